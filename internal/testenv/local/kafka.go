@@ -1,0 +1,173 @@
+package local
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+)
+
+// KafkaConfig changes a broker. The zero value is a plain broker on a free port.
+type KafkaConfig struct {
+	// Addr is where the listener named CLIENT listens.
+	Addr string
+	// Advertised is where clients are told to connect, such as a proxy in front of Addr.
+	Advertised string
+	// Protocol is that of CLIENT: PLAINTEXT (the default), SSL, SASL_PLAINTEXT or SASL_SSL.
+	Protocol string
+	// Properties are added to the broker's, and win over them.
+	Properties map[string]string
+	// FormatArgs go to the storage tool, such as --add-scram and its value.
+	FormatArgs []string
+	// JVMFlags replace the default ones, which favour a quick start over throughput.
+	JVMFlags []string
+}
+
+// Kafka is one Apache Kafka node, both broker and controller.
+type Kafka struct {
+	// Addr is the address for clients: the advertised one.
+	Addr string
+	// Direct is a second listener, always plain and never behind a proxy.
+	Direct string
+	// Process is the latest run of the broker.
+	Process *Process
+
+	dir      string
+	jvmFlags []string
+}
+
+var quickJVM = []string{"-Xmx768m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData"}
+
+// KafkaProperties are the settings of a lone broker for tests, less its addresses and folder.
+func KafkaProperties() map[string]string {
+	return map[string]string{
+		"process.roles":                            "broker,controller",
+		"node.id":                                  "1",
+		"controller.listener.names":                "CONTROLLER",
+		"inter.broker.listener.name":               "DIRECT",
+		"offsets.topic.replication.factor":         "1",
+		"offsets.topic.num.partitions":             "1",
+		"transaction.state.log.replication.factor": "1",
+		"transaction.state.log.min.isr":            "1",
+		"transaction.state.log.num.partitions":     "1",
+		"auto.create.topics.enable":                "false",
+		"group.initial.rebalance.delay.ms":         "0",
+		"group.min.session.timeout.ms":             "100",
+		"log.cleaner.backoff.ms":                   "200",
+		"log.cleaner.dedupe.buffer.size":           "8388608",
+		"log.initial.task.delay.ms":                "0",
+		"log.retention.check.interval.ms":          "1000",
+		"log.segment.delete.delay.ms":              "1000",
+		// Tests date their records as they please.
+		"log.retention.ms":                   "-1",
+		"log.message.timestamp.after.max.ms": "9223372036854775807",
+	}
+}
+
+// StartKafka formats and starts a broker, and waits until groups can form.
+func StartKafka(config KafkaConfig) (*Kafka, error) {
+	k := &Kafka{jvmFlags: config.JVMFlags}
+	if k.jvmFlags == nil {
+		k.jvmFlags = quickJVM
+	}
+	var controller string
+	err := fillAddrs(&config.Addr, &k.Direct, &controller)
+	if err != nil {
+		return nil, err
+	}
+	k.Addr = cmp.Or(config.Advertised, config.Addr)
+	if k.dir, err = os.MkdirTemp("", "tallymeter-kafka-"); err != nil {
+		return nil, err
+	}
+	if err = k.format(config, controller); err == nil {
+		err = k.Start()
+	}
+	if err != nil {
+		k.Close()
+		return nil, err
+	}
+	return k, nil
+}
+
+func (k *Kafka) format(config KafkaConfig, controller string) error {
+	properties := KafkaProperties()
+	properties["log.dirs"] = filepath.Join(k.dir, "data")
+	properties["controller.quorum.voters"] = "1@" + controller
+	properties["listeners"] = fmt.Sprintf("CLIENT://%s,DIRECT://%s,CONTROLLER://%s", config.Addr, k.Direct, controller)
+	properties["advertised.listeners"] = fmt.Sprintf("CLIENT://%s,DIRECT://%s", k.Addr, k.Direct)
+	properties["listener.security.protocol.map"] = "DIRECT:PLAINTEXT,CONTROLLER:PLAINTEXT,CLIENT:" + cmp.Or(config.Protocol, "PLAINTEXT")
+	maps.Copy(properties, config.Properties)
+
+	var file strings.Builder
+	escape := strings.NewReplacer(`\`, `\\`, "\n", `\n`) // PEM values span lines
+	for key, value := range properties {
+		file.WriteString(key + "=" + escape.Replace(value) + "\n")
+	}
+	if err := os.WriteFile(k.propertiesFile(), []byte(file.String()), 0o600); err != nil {
+		return err
+	}
+	args := []string{"format", "-t", "dGFsbHltZXRlci10ZXN0cw", "-c", k.propertiesFile()}
+	_, err := KafkaTool("kafka.tools.StorageTool", append(args, config.FormatArgs...)...)
+	return err
+}
+
+func (k *Kafka) propertiesFile() string { return filepath.Join(k.dir, "server.properties") }
+
+// Start starts a stopped broker again, on the same data and ports.
+func (k *Kafka) Start() error {
+	cmd, err := java(k.jvmFlags, "kafka.Kafka", k.propertiesFile())
+	if err != nil {
+		return err
+	}
+	process, err := serve(cmd, func(ctx context.Context) error { return KafkaReady(ctx, k.Direct) })
+	if err == nil {
+		k.Process = process
+	}
+	return err
+}
+
+// Stop shuts the broker down in good order.
+func (k *Kafka) Stop() { k.Process.stop(syscall.SIGTERM) }
+
+// Kill ends the broker as a crash would.
+func (k *Kafka) Kill() { k.Process.Kill() }
+
+// Close ends the broker and removes its data.
+func (k *Kafka) Close() {
+	if k.Process != nil {
+		k.Kill()
+	}
+	_ = os.RemoveAll(k.dir)
+}
+
+// ConsumerGroupCommand is the class behind kafka-consumer-groups.sh.
+const ConsumerGroupCommand = "org.apache.kafka.tools.consumer.group.ConsumerGroupCommand"
+
+// KafkaTool runs one of Kafka's tool classes and returns its standard output.
+func KafkaTool(class string, args ...string) (string, error) {
+	cmd, err := java(quickJVM, class, args...)
+	if err != nil {
+		return "", err
+	}
+	return run(cmd)
+}
+
+func java(flags []string, class string, args ...string) (*exec.Cmd, error) {
+	path, err := Program("java")
+	if err != nil {
+		return nil, err
+	}
+	dir := filepath.Join(CacheDir(), "kafka")
+	if jars, _ := filepath.Glob(filepath.Join(dir, "kafka_*.jar")); len(jars) == 0 {
+		return nil, fmt.Errorf("no Kafka jars in %s: run scripts/install-servers", dir)
+	}
+	cmd := exec.Command(path, flags...)
+	cmd.Args = append(cmd.Args, "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", filepath.Join(dir, "*"), class)
+	cmd.Args = append(cmd.Args, args...)
+	return cmd, nil
+}
