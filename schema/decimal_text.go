@@ -105,7 +105,7 @@ func parseWide[T text](mantissa T, negative bool, digits, exp int) Decimal {
 // checkDigits applies the limits of a value to a coefficient of so many digits.
 func checkDigits(digits, exp int, isOne bool) error {
 	if digits > maxDigits {
-		return reject(ReasonTooLarge, "%d significant digits, and the limit is %d", digits, maxDigits)
+		return reject(ReasonBadValue, "%d significant digits, and the limit is %d", digits, maxDigits)
 	}
 	magnitude := digits - 1 + exp
 	if magnitude < -maxDigits || magnitude > maxDigits || magnitude == maxDigits && (digits > 1 || !isOne) {

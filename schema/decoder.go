@@ -1,0 +1,153 @@
+package schema
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/tallymeter/tallymeter/internal/calendar"
+)
+
+// Rules are the settings by which records are read and judged.
+type Rules struct {
+	// Zone is that of times which carry no offset. Nil means UTC.
+	Zone *time.Location
+	// Earliest is the time before which a record is expired.
+	Earliest time.Time
+	// MaxFuture is how far a record's time may be ahead of its arrival.
+	MaxFuture time.Duration
+	// ReadingRetentionDays, unless 0, makes a reading expired when its date
+	// is more than so many days before that of its arrival.
+	ReadingRetentionDays int
+	// CalendarSlots says that a slot is a local day or month. A reading may then
+	// have a local time that the zone repeats or skips, since its date is certain.
+	CalendarSlots bool
+	// UsageFields and ReadingFields say where JSON holds a field: by the field's
+	// name, a dotted path, or several whose values are joined with ":".
+	UsageFields, ReadingFields map[string][]string
+	// OnUnknownField, if set, is called once for each of the first 100 field
+	// names that a Decoder ignores.
+	OnUnknownField func(name string)
+}
+
+// Decoder decodes and checks records. It is for one goroutine. A result points
+// into the input and into the Decoder, and is valid until the next call; only
+// its strings and decimals may be kept. Every error about a record is a [*Rejection].
+type Decoder struct {
+	rules           Rules
+	calendar        *calendar.Calendar
+	earliest        int64
+	usageLayout     layout
+	readingLayout   layout
+	unknown         map[string]bool
+	defaultCategory []byte
+	usage           Usage
+	reading         Reading
+}
+
+// NewDecoder returns a Decoder, or an error that names the bad entry of the rules' fields.
+func NewDecoder(rules Rules) (*Decoder, error) {
+	rules.Zone = cmp.Or(rules.Zone, time.UTC)
+	usage, usageErr := newLayout("usage", usageNames, rules.UsageFields)
+	reading, readingErr := newLayout("readings", readingNames, rules.ReadingFields)
+	if err := errors.Join(usageErr, readingErr); err != nil {
+		return nil, err
+	}
+	return &Decoder{
+		rules: rules, calendar: calendar.New(rules.Zone), earliest: rules.Earliest.UnixMilli(),
+		usageLayout: usage, readingLayout: reading,
+		unknown: map[string]bool{}, defaultCategory: []byte(DefaultCategory),
+	}, nil
+}
+
+// Usage decodes and checks a usage record. stamp is the Kafka record's timestamp,
+// or at most 0 if it has none, and now is the clock, both in Unix milliseconds.
+// A record with no time of its own takes stamp.
+func (d *Decoder) Usage(value []byte, stamp, now int64) (*Usage, error) {
+	body, isJSON, err := unwrap(value)
+	if err != nil {
+		return nil, err
+	}
+	now = arrival(stamp, now)
+	if isJSON {
+		err = d.usageFromJSON(body, stamp)
+	} else if d.usageFromWire(body, stamp) && d.CheckUsage(&d.usage, now) == nil {
+		return &d.usage, nil
+	} else {
+		err = d.usageFromProtobuf(body, stamp)
+	}
+	if err == nil {
+		err = d.CheckUsage(&d.usage, now)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return &d.usage, nil
+}
+
+// Reading decodes and checks a reading. stamp and now are as for [Decoder.Usage].
+func (d *Decoder) Reading(value []byte, stamp, now int64) (*Reading, error) {
+	body, isJSON, err := unwrap(value)
+	if err != nil {
+		return nil, err
+	}
+	now = arrival(stamp, now)
+	if isJSON {
+		err = d.readingFromJSON(body)
+	} else if d.readingFromWire(body) && d.CheckReading(&d.reading, now) == nil {
+		return &d.reading, nil
+	} else {
+		err = d.readingFromProtobuf(body)
+	}
+	if err == nil {
+		err = d.CheckReading(&d.reading, now)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return &d.reading, nil
+}
+
+// arrival prefers the record's stamp to the clock, so that a replay reaches the same verdict.
+func arrival(stamp, now int64) int64 {
+	if stamp > 0 {
+		return min(stamp, now)
+	}
+	return now
+}
+
+func (d *Decoder) newUsage(stamp int64) *Usage {
+	u := &d.usage
+	u.Category, u.Time, u.Uses, u.Gauges = nil, stamp, u.Uses[:0], u.Gauges[:0]
+	return u
+}
+
+func (d *Decoder) newReading() *Reading {
+	d.reading = Reading{Values: d.reading.Values[:0], Attributes: d.reading.Attributes[:0]}
+	return &d.reading
+}
+
+// noteUnknown is bounded, since a producer may put its data in its field names.
+func (d *Decoder) noteUnknown(name string) {
+	const mostNames, mostBytes = 100, 80
+	if d.rules.OnUnknownField == nil || len(d.unknown) == mostNames {
+		return
+	}
+	if name = name[:min(len(name), mostBytes)]; !d.unknown[name] {
+		name = strings.Clone(name)
+		d.unknown[name] = true
+		d.rules.OnUnknownField(strings.ToValidUTF8(name, "\uFFFD"))
+	}
+}
+
+func missing(field, why string) error {
+	return &Rejection{ReasonMissingField, fmt.Sprintf("%s: missing, %s", field, why)}
+}
+
+func missingKey() error { return missing("key", "and count needs one") }
+
+func missingUsageTime() error { return missing("time", "and the Kafka record has no timestamp either") }
+
+func missingReadingTime() error { return missing("time", "and a reading needs one") }
