@@ -2,6 +2,7 @@ package testenv
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 	"strings"
 	"testing"
@@ -77,4 +78,18 @@ func dockerRedis(t testing.TB, args []string) *container {
 	addr := FreeAddr(t)
 	options := dockertest.RunOptions{Repository: "redis", Tag: "8", Cmd: append([]string{"redis-server", "--save", ""}, args...)}
 	return runContainer(t, options, "6379/tcp", addr, func(ctx context.Context) error { return local.RedisReady(ctx, addr) })
+}
+
+func dockerDatabase(t testing.TB, kind string) string {
+	t.Helper()
+	addr, password := FreeAddr(t), rand.Text()
+	user, port := "root", "3306/tcp"
+	options := dockertest.RunOptions{Repository: "mariadb", Tag: "11", Env: []string{"MARIADB_ROOT_PASSWORD=" + password}}
+	if kind == "postgres" {
+		user, port = "postgres", "5432/tcp"
+		options = dockertest.RunOptions{Repository: "postgres", Tag: "17", Env: []string{"POSTGRES_PASSWORD=" + password}}
+	}
+	dsn := fmt.Sprintf("%s://%s:%s@%s/%s", kind, user, password, addr, kind)
+	runContainer(t, options, port, addr, func(ctx context.Context) error { return local.ExecOnce(ctx, dsn, "SELECT 1") })
+	return dsn
 }

@@ -68,6 +68,10 @@ func (k *KafkaServer) CreateTopic(t testing.TB, partitions int, configs ...strin
 func (k *KafkaServer) CreateNamedTopic(t testing.TB, name string, partitions int, configs ...string) {
 	t.Helper()
 	must(t, "creating topic "+name, local.Topics(k.direct).Create(name, partitions, configs...))
+	if k.Fake == nil && k.Local == nil {
+		// A shared broker outlives the test, which may have deleted the topic itself.
+		t.Cleanup(func() { _ = local.Topics(k.direct).Delete(name) })
+	}
 }
 
 // DeleteTopic deletes a topic and waits until it is no longer listed.

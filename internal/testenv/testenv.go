@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"github.com/tallymeter/tallymeter/internal/testenv/local"
+	"github.com/tallymeter/tallymeter/internal/testenv/proxy"
 )
 
 const (
@@ -105,6 +106,15 @@ func FreeAddr(t testing.TB) string {
 	addr, err := local.FreeAddr()
 	must(t, "reserving an address", err)
 	return addr
+}
+
+// Proxy starts a proxy in front of target, for the test to break connections with.
+func Proxy(t testing.TB, target string) *proxy.Proxy {
+	t.Helper()
+	p, err := proxy.Start(target)
+	must(t, "starting a proxy", err)
+	t.Cleanup(p.Close)
+	return p
 }
 
 func must(t testing.TB, doing string, err error) {
