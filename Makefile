@@ -1,0 +1,38 @@
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+PKGS ?= ./...
+
+# Nothing needs a C compiler but the race detector, and one setting lets all
+# targets share their compiled packages.
+export CGO_ENABLED = $(if $(findstring -race,$(ARGS)),1,0)
+
+# Go's test cache sees neither the servers nor the commands that tests build.
+TEST = go test -count=1 -timeout=15m $(ARGS) $(PKGS)
+
+.PHONY: build demo test test-real test-docker lint generate bench chaos
+
+build:
+	go build -ldflags '-X github.com/tallymeter/tallymeter/internal/app.Version=$(VERSION)' -o bin/ ./cmd/consumer ./cmd/backfill ./cmd/demo
+
+demo:
+	go run ./cmd/demo $(ARGS)
+
+test:
+	TALLYMETER_TEST_SERVERS=embedded $(TEST)
+
+test-real:
+	scripts/with-servers $(TEST)
+
+test-docker:
+	TALLYMETER_TEST_SERVERS=docker $(TEST)
+
+lint:
+	scripts/golangci-lint run $(ARGS) $(PKGS)
+
+generate:
+	go -C scripts/protogen run .
+
+bench: build
+	go run ./bench $(ARGS)
+
+chaos: build
+	go run ./chaos $(ARGS)
