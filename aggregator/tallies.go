@@ -1,0 +1,58 @@
+package aggregator
+
+import (
+	"github.com/tallymeter/tallymeter/internal/change"
+)
+
+// tallyRun counts consecutive records with one tally, to spare each a map
+// look-up.
+type tallyRun struct {
+	shard int
+	tally change.Tally
+	count int64
+}
+
+// Count adds records to a tally in the source's home shard. It reports false,
+// and does nothing, if that shard has counted them before.
+func (b *Batch) Count(from *change.Source, tally change.Tally, records int64) bool {
+	if !from.Needs(from.Home) {
+		return false
+	}
+	if run := &b.run; run.shard != from.Home || run.tally != tally {
+		b.endRun()
+		run.shard, run.tally = from.Home, tally
+	}
+	b.run.count += records
+	return true
+}
+
+func (b *Batch) endRun() {
+	run := &b.run
+	if run.count == 0 {
+		return
+	}
+	s := &b.shards[run.shard]
+	if s.Tallies == nil {
+		s.Tallies = map[change.Tally]int64{}
+	}
+	if s.Tallies[run.tally] == 0 {
+		b.spend(run.shard, 2, useBytes)
+	}
+	s.Tallies[run.tally] += run.count
+	run.count = 0
+}
+
+// Note keeps a rejection for the list of the latest ones. Call it when Count
+// has reported true for the rejected record.
+func (b *Batch) Note(from *change.Source, r change.Reject) {
+	s := &b.shards[from.Home]
+	if len(s.Rejects) == change.KeptRejects {
+		s.Rejects = s.Rejects[1:]
+	}
+	s.Rejects = append(s.Rejects, r)
+}
+
+// Lose records that a shard will never get a range of offsets.
+func (b *Batch) Lose(shard int, l change.Loss) {
+	b.shards[shard].Losses = append(b.shards[shard].Losses, l)
+}

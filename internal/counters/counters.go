@@ -1,0 +1,52 @@
+// Package counters keeps usage in Redis: counts in one sorted set per shard,
+// day and category, and beside them each day's total, each key's last day of
+// use, and gauges. docs/storage.md lists the keys.
+package counters
+
+import (
+	"strconv"
+
+	"github.com/tallymeter/tallymeter/internal/calendar"
+	"github.com/tallymeter/tallymeter/internal/layout"
+)
+
+// keys names one shard's keys. No category can hold a '#'.
+type keys string
+
+func keysOf(l *layout.Layout, shard int) keys { return keys(l.Prefix(shard)) }
+
+// counts is a sorted set of keys, scored by their uses on one day.
+func (k keys) counts(category string, day calendar.Day) string {
+	return string(k) + day.String() + ":" + category
+}
+
+// gauges is a sorted set of keys, scored by their values.
+func (k keys) gauges(category string) string { return string(k) + category }
+
+// gaugeTimes is a hash of each gauge's time and its source's rank, with a space
+// between them.
+func (k keys) gaugeTimes(category string) string { return string(k) + "#gauge-times:" + category }
+
+// lastUse is a sorted set of keys, scored by their last day of use.
+func (k keys) lastUse(category string) string { return string(k) + "#last:" + category }
+
+// days is a hash with the three dayFields of every day that has a use or a hold.
+func (k keys) days(category string) string { return string(k) + "#days:" + category }
+
+// categories is a set.
+func (k keys) categories() string { return string(k) + "#categories" }
+
+// streamed is a sorted set of categories, scored by the time of the earliest
+// use that the stream has counted.
+func (k keys) streamed() string { return string(k) + "#streamed" }
+
+// A day's total is high*totalBase + low. In one field, large counts could
+// overflow HINCRBY in the middle of a flush.
+const totalBase = 1_000_000_000
+
+// dayFields names a day's fields in the days hash. The token is random, and
+// changes with every write to the day's counts.
+func dayFields(day calendar.Day) (low, high, token string) {
+	low = strconv.Itoa(int(day))
+	return low, low + ":high", low + ":token"
+}

@@ -1,0 +1,68 @@
+package counters
+
+import (
+	_ "embed" // the script
+	"strconv"
+	"time"
+
+	"github.com/tallymeter/tallymeter/internal/calendar"
+	"github.com/tallymeter/tallymeter/internal/change"
+	"github.com/tallymeter/tallymeter/internal/layout"
+	"github.com/tallymeter/tallymeter/internal/ledger"
+)
+
+// Script is this package's part of the flush script.
+//
+//go:embed write.lua
+var Script string
+
+// grace keeps a day's counts a little past their retention, so that a query
+// under way at midnight, or on a machine whose clock is slow, finds them whole.
+const grace = time.Hour
+
+// Writer turns usage into arguments of the flush script.
+type Writer struct {
+	Layout *layout.Layout
+	// RetentionDays is how many days keep their counts, today included. 0 is all.
+	RetentionDays int
+}
+
+// Write adds a shard's days and gauges to a call. token is new for each flush.
+func (w Writer) Write(c *ledger.Call, shard int, s *change.Shard, token string, now time.Time) {
+	k := keysOf(w.Layout, shard)
+	c.Key(k.categories(), k.streamed())
+	c.Arg(token, len(s.Days))
+	for _, d := range s.Days {
+		w.writeDay(c, k, d, now)
+	}
+	c.Arg(len(s.Gauges))
+	for _, g := range s.Gauges {
+		c.Key(k.gauges(g.Category), k.gaugeTimes(g.Category))
+		c.Arg(g.Category, &g.Key, strconv.FormatFloat(g.Value, 'g', -1, 64), g.Time, g.Rank)
+	}
+}
+
+func (w Writer) writeDay(c *ledger.Call, k keys, d *change.Day, now time.Time) {
+	var low, high uint64
+	for _, u := range d.Uses {
+		low, high = low+u.Count%totalBase, high+u.Count/totalBase
+	}
+	streamed, expiry := "", "never"
+	if d.FirstStreamed != change.Never {
+		streamed = strconv.FormatInt(d.FirstStreamed, 10)
+	}
+	if w.RetentionDays > 0 {
+		end := w.Layout.Calendar.DayStart(d.Day + calendar.Day(w.RetentionDays))
+		if at := time.UnixMilli(end).Add(grace); at.After(now) {
+			expiry = strconv.FormatInt(at.Unix(), 10)
+		} else {
+			expiry = "past"
+		}
+	}
+	lowField, highField, tokenField := dayFields(d.Day)
+	c.Key(k.counts(d.Category, d.Day), k.lastUse(d.Category), k.days(d.Category))
+	c.Arg(d.Category, int(d.Day), expiry, streamed, lowField, low, highField, high, tokenField, len(d.Uses))
+	for _, u := range d.Uses {
+		c.Args = append(c.Args, &u.Count, &u.Key) // pointers need no allocation
+	}
+}

@@ -1,0 +1,136 @@
+-- Redis does not undo a script that fails halfway. So each part of the flush is
+-- a plan function, which reads its arguments and checks, and returns a function
+-- that writes and cannot fail. Positions and counts stay strings, since Lua's
+-- numbers are doubles.
+
+local call = redis.call
+local keys_read, args_read = 0, 0
+local refusal -- the reply, once any check has failed
+local displaced = 0
+
+local function key()
+  keys_read = keys_read + 1
+  return KEYS[keys_read]
+end
+
+local function arg()
+  args_read = args_read + 1
+  return ARGV[args_read]
+end
+
+local function number()
+  return tonumber(arg())
+end
+
+-- skip passes over n arguments, and returns the index of the first.
+local function skip(n)
+  args_read = args_read + n
+  return args_read - n + 1
+end
+
+local function refuse(...)
+  refusal = refusal or {...}
+end
+
+-- holds reports whether a key exists, and refuses one of another type.
+local function holds(name, want)
+  local have = call('TYPE', name).ok
+  if have ~= want and have ~= 'none' then
+    refuse('foreign', name, 'a ' .. have .. ' where a ' .. want .. ' belongs')
+  end
+  return have == want
+end
+
+-- countable refuses a field of an existing hash on which HINCRBY would fail.
+local function countable(name, field)
+  local value = call('HGET', name, field)
+  if value and not (value == '0' or (#value < 19 and string.find(value, '^[1-9]%d*$'))) then
+    refuse('foreign', name, 'its field ' .. field .. ' is not a count')
+  end
+end
+
+-- permitted refuses commands that the user's ACL bars.
+local function permitted(...)
+  if not redis.acl_check_cmd then return end
+  for _, command in ipairs({...}) do
+    local operands = ({DEL = 0, PERSIST = 0, LINDEX = 1, EXPIREAT = 1})[command] or 2
+    if not redis.acl_check_cmd(command, KEYS[1], unpack({'0', '0'}, 1, operands)) then
+      refuse('denied', command)
+    end
+  end
+end
+
+local function plan_guard(ledger)
+  local fingerprint, after, token, sources = arg(), arg(), arg(), number()
+  local first = skip(4 * sources)
+  local exists = holds(ledger, 'hash')
+  local function field(name)
+    return exists and call('HGET', ledger, name) or ''
+  end
+
+  local stored = field('settings')
+  if stored ~= '' and stored ~= fingerprint then refuse('settings', stored) end
+  local changes = {}
+  local function set(name, value)
+    changes[#changes + 1] = {name, value}
+  end
+  for i = first, first + 4 * sources - 1, 4 do
+    local source, from, to, own = ARGV[i], ARGV[i + 1], ARGV[i + 2], ARGV[i + 3] ~= ''
+    if field('at:' .. source) ~= from then refuse('moved') end
+    if own and after ~= '' and field('token:' .. source) ~= after then refuse('moved') end
+    if own and token ~= after then set('token:' .. source, token) end
+    if token == '' and to ~= from then set('at:' .. source, to) end
+  end
+  if #changes > 0 then
+    permitted('HSET', 'HDEL')
+    -- This comes first because Redis checks its memory limit only at a script's
+    -- first write, and only if that write can take memory.
+    table.insert(changes, 1, {'settings', fingerprint})
+  end
+
+  return function()
+    for _, change in ipairs(changes) do
+      if change[2] == '' then
+        call('HDEL', ledger, change[1])
+      else
+        call('HSET', ledger, change[1], change[2])
+      end
+    end
+  end
+end
+
+local function plan_tallies(tallies, rejects, lost)
+  displaced = number()
+  local counts = number()
+  local first_count = skip(2 * counts)
+  local kept, notes = number(), number()
+  local first_note = skip(notes)
+  local losses = number()
+  local first_loss = skip(losses)
+
+  permitted('HINCRBY')
+  if holds(tallies, 'hash') then
+    countable(tallies, 'displaced')
+    for i = first_count, first_count + 2 * counts - 1, 2 do countable(tallies, ARGV[i]) end
+  end
+  if notes > 0 then
+    permitted('LPUSH', 'LTRIM')
+    holds(rejects, 'list')
+  end
+  if losses > 0 then
+    permitted('SADD')
+    holds(lost, 'set')
+  end
+
+  return function()
+    if displaced > 0 then call('HINCRBY', tallies, 'displaced', displaced) end
+    for i = first_count, first_count + 2 * counts - 1, 2 do
+      call('HINCRBY', tallies, ARGV[i], ARGV[i + 1])
+    end
+    if notes > 0 then
+      call('LPUSH', rejects, unpack(ARGV, first_note, first_note + notes - 1))
+      call('LTRIM', rejects, 0, kept - 1)
+    end
+    for i = first_loss, first_loss + losses - 1 do call('SADD', lost, ARGV[i]) end
+  end
+end

@@ -1,0 +1,33 @@
+// Package progress compares the ledgers with Kafka, to say how far the whole
+// group has come. It needs no membership, so any instance can ask.
+package progress
+
+import "time"
+
+// Partition is how far one partition has been applied.
+type Partition struct {
+	Topic     string
+	Partition int32
+	// Applied is the next offset of the shard that is furthest behind.
+	Applied int64
+	// End is the last stable offset.
+	End int64
+	Lag int64
+	// Waited is how long the oldest unapplied record has waited.
+	Waited time.Duration
+}
+
+// Status is the progress on some topics.
+type Status struct {
+	Partitions []Partition // by topic and number
+	// Missing are the topics that do not exist. They hold nothing to apply.
+	Missing []string
+}
+
+// Lag returns the records yet to be applied, and the longest that one has waited.
+func (s Status) Lag() (records int64, waited time.Duration) {
+	for _, p := range s.Partitions {
+		records, waited = records+p.Lag, max(waited, p.Waited)
+	}
+	return records, waited
+}

@@ -1,0 +1,13 @@
+
+local guard = plan_guard(key())
+if refusal then return refusal end
+local tallies = plan_tallies(key(), key(), key())
+local readings = plan_readings()
+local usage = plan_usage()
+if refusal then return refusal end
+
+guard()
+readings()
+usage()
+tallies() -- last, since readings() adds to the displaced
+return {'ok'}
