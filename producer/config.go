@@ -1,0 +1,77 @@
+package producer
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+// Config holds a producer's settings. Only Brokers is required.
+type Config struct {
+	// Brokers are Kafka's addresses, each "host:port".
+	Brokers []string
+	// UsageTopic is "config-usage" by default.
+	UsageTopic string
+	// ReadingsTopic is "meter-readings" by default.
+	ReadingsTopic string
+	// Interval is how often uses are sent, and so what a crash can lose. The default is 5s.
+	Interval time.Duration
+	// Timeout is the longest that Reading, Flush and Close wait for Kafka. The default is 10s.
+	Timeout time.Duration
+	// BufferBytes is the room for unsent sums, each of which takes its names and
+	// 128 bytes. The default is 16 MiB.
+	BufferBytes int
+	// Logger is told of drops, at most once in each Interval. The default is slog's.
+	Logger *slog.Logger
+	// Kafka holds further options for the client, such as kgo.DialTLSConfig and
+	// kgo.SASL. They cannot change partitioning or turn idempotence off.
+	Kafka []kgo.Opt
+}
+
+func (c Config) withDefaults() (Config, error) {
+	if len(c.Brokers) == 0 {
+		return c, errors.New("producer: Brokers is empty")
+	}
+	if c.Interval < 0 || c.Timeout < 0 || c.BufferBytes < 0 {
+		return c, errors.New("producer: Interval, Timeout and BufferBytes must not be negative")
+	}
+	c.UsageTopic = cmp.Or(c.UsageTopic, "config-usage")
+	c.ReadingsTopic = cmp.Or(c.ReadingsTopic, "meter-readings")
+	c.Interval = cmp.Or(c.Interval, 5*time.Second)
+	c.Timeout = cmp.Or(c.Timeout, 10*time.Second)
+	c.BufferBytes = cmp.Or(c.BufferBytes, 16<<20)
+	c.Logger = cmp.Or(c.Logger, slog.Default())
+	return c, nil
+}
+
+func (c Config) newClient() (*kgo.Client, error) {
+	defaults := []kgo.Opt{
+		kgo.UnknownTopicRetries(-1),           // a missing topic is waited for, like a broker that is down
+		kgo.MaxBufferedRecords(math.MaxInt32), // bounded by bytes alone
+		kgo.MaxBufferedBytes(128 << 20),
+	}
+	fixed := []kgo.Opt{
+		kgo.SeedBrokers(c.Brokers...),
+		kgo.RecordPartitioner(kgo.StickyKeyPartitioner(nil)), // Java's murmur2
+	}
+	client, err := kgo.NewClient(slices.Concat(defaults, c.Kafka, fixed)...)
+	if err != nil {
+		return nil, fmt.Errorf("producer: %w", err)
+	}
+	for name, option := range map[string]any{
+		"DisableIdempotentWrite":             kgo.DisableIdempotentWrite,
+		"AllowIdempotentProduceCancellation": kgo.AllowIdempotentProduceCancellation,
+	} {
+		if client.OptValue(option) == true {
+			client.Close()
+			return nil, fmt.Errorf("producer: with kgo.%s a use could count twice", name)
+		}
+	}
+	return client, nil
+}
