@@ -1,0 +1,114 @@
+// Package config gathers the packages' settings, and loads them from a file and the environment.
+package config
+
+import (
+	"time"
+
+	"github.com/tallymeter/tallymeter/backfill"
+	"github.com/tallymeter/tallymeter/internal/api"
+	"github.com/tallymeter/tallymeter/internal/calendar"
+	"github.com/tallymeter/tallymeter/internal/kafka"
+	"github.com/tallymeter/tallymeter/internal/redisconn"
+	"github.com/tallymeter/tallymeter/internal/report"
+	"github.com/tallymeter/tallymeter/internal/setting"
+	"github.com/tallymeter/tallymeter/schema"
+)
+
+// Config is the whole configuration. A field's `key` tag is its name in a file, so a new
+// setting needs only a tagged field, a default and a row in docs/configuration.md.
+type Config struct {
+	// App prefixes the Redis keys, so that apps can share servers. Default: tallymeter.
+	App string `key:"app"`
+	// Timezone decides where a day begins, and is stored with the data. Default: UTC.
+	Timezone string `key:"timezone"`
+	// Earliest, spelled as in records, is the time before which a record is expired.
+	// Default: 1990-01-01, which catches devices whose clock fell back to 1970.
+	Earliest string `key:"earliest"`
+	// MaxFuture is how far ahead a record may be dated. Default: 24h. More forgives wrong
+	// clocks, whose records then pass for the latest.
+	MaxFuture time.Duration    `key:"max_future"`
+	Kafka     kafka.Config     `key:"kafka"`
+	Redis     redisconn.Config `key:"redis"`
+	HTTP      api.Config       `key:"http"`
+	Batch     Batch            `key:"batch"`
+	Usage     Usage            `key:"usage"`
+	Readings  Readings         `key:"readings"`
+	Backfill  backfill.Config  `key:"backfill"`
+
+	// Set by Validate.
+	calendar *calendar.Calendar
+	earliest time.Time
+}
+
+// Batch bounds what the consumer holds in memory.
+type Batch struct {
+	// MaxWait is the longest a record waits once the consumer has caught up. Default: 200ms.
+	// More merges more repeats into one write, and delays answers.
+	MaxWait time.Duration `key:"max_wait"`
+	// Memory is the size at which fetching pauses. Default: 256MiB. More drains a backlog
+	// with fewer writes.
+	Memory setting.Size `key:"memory"`
+}
+
+// Usage is the half that counts uses of keys.
+type Usage struct {
+	// Topics defaults to config-usage. None turns this half off.
+	Topics []string `key:"topics"`
+	// RetentionDays is how long counts per key are kept. Default: 30. 0 keeps every day,
+	// so that Redis grows without end.
+	RetentionDays int `key:"retention_days"`
+	// Fields gives, by field, its paths in JSON that has other names. Default: none.
+	Fields map[string][]string `key:"fields"`
+	// Catalogs list the keys that exist, by category. Without one, a key that was never
+	// used cannot be reported.
+	Catalogs map[string]report.CatalogConfig `key:"catalogs"`
+}
+
+// Readings is the half that stores series of values.
+type Readings struct {
+	// Topics defaults to meter-readings. None turns this half off.
+	Topics []string `key:"topics"`
+	// Slot holds one reading, and is stored with the data. Default: 1d. Too coarse a slot
+	// displaces readings; too fine a one spends memory on empty slots.
+	Slot calendar.Slot `key:"slot"`
+	// RetentionDays is how long readings are kept. Default: 0, for ever.
+	RetentionDays int `key:"retention_days"`
+	// BucketSlots is the length of one Redis list, and is stored with the data. Default: 128.
+	// More save memory on dense series, waste it on sparse ones, and slow each write.
+	BucketSlots int `key:"bucket_slots"`
+	// Fields is as for Usage.
+	Fields map[string][]string `key:"fields"`
+}
+
+// Default returns the defaults. Change what you need, then call Validate.
+func Default() Config {
+	return Config{
+		App:       "tallymeter",
+		Timezone:  "UTC",
+		Earliest:  "1990-01-01",
+		MaxFuture: 24 * time.Hour,
+		Kafka:     kafka.DefaultConfig(),
+		Redis:     redisconn.DefaultConfig(),
+		HTTP:      api.DefaultConfig(),
+		Batch:     Batch{MaxWait: 200 * time.Millisecond, Memory: 256 * setting.MiB},
+		Usage:     Usage{Topics: []string{"config-usage"}, RetentionDays: 30},
+		Readings:  Readings{Topics: []string{"meter-readings"}, BucketSlots: 128},
+		Backfill:  backfill.DefaultConfig(),
+	}
+}
+
+// Calendar returns the calendar of the app's zone, as of the last Validate.
+func (c Config) Calendar() *calendar.Calendar { return c.calendar }
+
+// Rules returns the settings by which records are judged. Validate must have passed.
+func (c Config) Rules() schema.Rules {
+	return schema.Rules{
+		Zone:                 c.calendar.Zone(),
+		Earliest:             c.earliest,
+		MaxFuture:            c.MaxFuture,
+		ReadingRetentionDays: c.Readings.RetentionDays,
+		CalendarSlots:        c.Readings.Slot.IsCalendar(),
+		UsageFields:          c.Usage.Fields,
+		ReadingFields:        c.Readings.Fields,
+	}
+}

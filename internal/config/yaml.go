@@ -1,0 +1,144 @@
+package config
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/tallymeter/tallymeter/internal/setting"
+)
+
+const quoteHint = "put quotes around a value that starts with * & ! @ % [ or {, and inside [] or {} around ${NAME} and commas"
+
+// readYAML walks the nodes, because decoding would guess types and quote values in errors.
+func (s settings) readYAML(path string, data []byte) error {
+	decoder := yaml.NewDecoder(bytes.NewReader(data))
+	for found := false; ; {
+		var document yaml.Node
+		err := decoder.Decode(&document)
+		switch {
+		case errors.Is(err, io.EOF):
+			return nil
+		case err != nil && strings.Contains(err.Error(), "anchor"): // quotes what may be a password
+			return setting.Errorf(path, "a value that starts with * names no anchor; %s", quoteHint)
+		case err != nil:
+			return setting.Errorf(path, "%v (indent with spaces; %s)", err, quoteHint)
+		}
+		switch root := document.Content[0]; {
+		case root.Tag == "!!null":
+		case found:
+			return setting.Errorf(path, "line %d starts a second YAML document; only one is allowed", document.Line)
+		case root.Kind != yaml.MappingNode:
+			return setting.Errorf(path, "must be YAML with lines of `key: value`, or have a name that ends in .properties")
+		default:
+			found = true
+			if err := s.readMapping(path, "", root); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+func (s settings) readMapping(path, prefix string, mapping *yaml.Node) error {
+	if strings.Count(prefix, ".") > 80 { // a catalog can be an alias of itself
+		return setting.Errorf(path, "line %d is nested too deep", mapping.Line)
+	}
+	pairs, err := mergedPairs(mapping, 0)
+	if err != nil {
+		return setting.Errorf(path, "%w", err)
+	}
+	for _, pair := range pairs {
+		name, node := prefix+pair[0].Value, dealias(pair[1])
+		v := value{origin: fmt.Sprintf("%s, line %d", path, pair[0].Line)}
+		k, entry, known := findDotted(name)
+		if !known && node.Tag == "!!null" && mapping.Style == yaml.FlowStyle {
+			// In {password: a,b} the unknown key is the end of a password.
+			return setting.Errorf(v.origin, "an item in {} is not `key: value`; put quotes around a value with a comma, and a space after each colon")
+		}
+		if !known {
+			return unknownKey(name, v.origin)
+		}
+		if node.Kind != yaml.MappingNode && !v.readNode(node) || node.Kind == yaml.MappingNode && !k.section {
+			return setting.Errorf(name, "takes text or a list of texts; %s (%s)", quoteHint, v.origin)
+		}
+		v.isNull = v.isNull || node.Kind == yaml.MappingNode
+		if first, twice := s[name]; twice {
+			return setting.Errorf(name, "is set twice (%s, and %s)", first.origin, v.origin)
+		}
+		if err := s.add(k, entry, v); err != nil {
+			return err
+		}
+		if node.Kind == yaml.MappingNode {
+			if err := s.readMapping(path, name+".", node); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// readNode reports whether node is a scalar or a list of them. An unquoted password that
+// starts with ! or & is a tag or an anchor to YAML, and would be lost in silence.
+func (v *value) readNode(node *yaml.Node) bool {
+	plain := func(n *yaml.Node) bool {
+		return n.Kind == yaml.ScalarNode && strings.HasPrefix(n.Tag, "!!") &&
+			(n.Value != "" || n.Tag == "!!str" || n.Anchor == "" && n.Style&yaml.TaggedStyle == 0)
+	}
+	if node.Kind != yaml.SequenceNode {
+		if v.isNull = node.Tag == "!!null"; !v.isNull {
+			v.text = node.Value
+		}
+		return plain(node)
+	}
+	v.isList = true
+	for _, item := range node.Content {
+		if item = dealias(item); !plain(item) {
+			return false
+		}
+		v.items = append(v.items, item.Value)
+	}
+	return true
+}
+
+// mergedPairs returns a mapping's keys and values, then those it inherits through <<.
+func mergedPairs(mapping *yaml.Node, depth int) ([][2]*yaml.Node, error) {
+	if mapping.Kind != yaml.MappingNode || depth > 8 {
+		return nil, fmt.Errorf("line %d: << takes mappings, nested up to 8 deep", mapping.Line)
+	}
+	var pairs [][2]*yaml.Node
+	var bases []*yaml.Node
+	present := map[string]bool{}
+	for i := 0; i < len(mapping.Content); i += 2 {
+		switch name, node := mapping.Content[i], mapping.Content[i+1]; {
+		case name.Tag != "!!merge":
+			pairs, present[name.Value] = append(pairs, [2]*yaml.Node{name, node}), true
+		case node.Kind == yaml.SequenceNode:
+			bases = append(bases, node.Content...)
+		default:
+			bases = append(bases, node)
+		}
+	}
+	for _, base := range bases {
+		inherited, err := mergedPairs(dealias(base), depth+1)
+		if err != nil {
+			return nil, err
+		}
+		for _, pair := range inherited {
+			if !present[pair[0].Value] {
+				pairs, present[pair[0].Value] = append(pairs, pair), true
+			}
+		}
+	}
+	return pairs, nil
+}
+
+func dealias(node *yaml.Node) *yaml.Node {
+	if node.Kind == yaml.AliasNode {
+		return node.Alias
+	}
+	return node
+}
