@@ -79,6 +79,12 @@ func checkJSON(body []byte) error {
 	}
 	// Only encoding/json can say what is wrong.
 	if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(body, new(json.RawMessage))); ok {
+		// Python and others write these bare, though JSON has no such numbers.
+		for _, word := range []string{"NaN", "Infinity"} {
+			if bytes.HasPrefix(body[max(syntax.Offset-1, 0):], []byte(word)) {
+				return reject(ReasonBadValue, "%s at byte %d is not a finite number: %s", word, syntax.Offset, quote(body))
+			}
+		}
 		return reject(ReasonMalformed, "invalid JSON at byte %d: %v", syntax.Offset, syntax)
 	}
 	return reject(ReasonMalformed, "invalid JSON: %s", quote(body))
