@@ -29,7 +29,7 @@ lint:
 	scripts/golangci-lint run $(ARGS) $(PKGS)
 
 generate:
-	go -C scripts/protogen run .
+	go generate ./schema
 
 bench: build
 	go run ./bench $(ARGS)
