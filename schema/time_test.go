@@ -90,8 +90,8 @@ func TestLocalTimesAreRightOrAmbiguous(t *testing.T) {
 			change, _ := time.Unix(7e8+random.Int64N(1e9), 0).In(z).ZoneBounds()
 			want := change.Add(time.Duration(random.IntN(6*3600)-3*3600) * time.Second)
 			s, twice := want.Format(time.DateTime), false
-			for _, shift := range []time.Duration{-60, -30, 30, 60} {
-				twice = twice || want.Add(shift*time.Minute).Format(time.DateTime) == s
+			for _, shift := range []time.Duration{-time.Hour, -time.Hour / 2, time.Hour / 2, time.Hour} {
+				twice = twice || want.Add(shift).Format(time.DateTime) == s
 			}
 			if got, err := ParseTime(s, z); twice {
 				wantRejection(t, s, err, ReasonBadTime, "ambiguous")
