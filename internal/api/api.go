@@ -1,0 +1,88 @@
+// Package api serves Tallymeter's HTTP routes. docs/api.md describes them.
+package api
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net/http"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/tallymeter/tallymeter/internal/calendar"
+	"github.com/tallymeter/tallymeter/internal/progress"
+	"github.com/tallymeter/tallymeter/internal/report"
+	"github.com/tallymeter/tallymeter/internal/store"
+	"github.com/tallymeter/tallymeter/schema"
+)
+
+// Progress says how far the group has come. It fails if Kafka or Redis cannot be asked.
+type Progress interface {
+	Status(ctx context.Context, topics []string) (progress.Status, error)
+}
+
+// Publisher returns once Kafka has all the records. It is idempotent, and
+// partitions by the murmur2 hash of the key.
+type Publisher interface {
+	Publish(ctx context.Context, records []*kgo.Record) error
+}
+
+// Options are what the routes need. Config, Store and Progress are required.
+type Options struct {
+	Config Config
+	Store  *store.Store
+	// A POST goes to the first topic of its kind.
+	UsageTopics, ReadingTopics []string
+	Progress                   Progress
+	Catalogs                   *report.Catalogs
+	// Rules are the consumer's.
+	Rules     schema.Rules
+	Publisher Publisher
+	// Backfills returns the body of /v1/backfills.
+	Backfills func(ctx context.Context) (any, error)
+	// Metrics gets /metrics, and Page gets / and all under /ui/. Neither needs the token.
+	Metrics, Page http.Handler
+	Logger        *slog.Logger
+	Now           func() time.Time
+}
+
+type server struct {
+	Options
+	calendar *calendar.Calendar
+	mux      *http.ServeMux
+	queries  gate
+}
+
+// New returns the handler of every route. It does no I/O.
+func New(o Options) (http.Handler, error) {
+	if o.Store == nil || o.Progress == nil {
+		return nil, errors.New("the API needs a store and a source of progress")
+	}
+	if err := o.Config.Validate(); err != nil {
+		return nil, err
+	}
+	if o.Logger == nil {
+		o.Logger = slog.Default()
+	}
+	if o.Now == nil {
+		o.Now = time.Now
+	}
+	s := &server{Options: o, calendar: o.Store.Layout.Calendar, mux: http.NewServeMux(), queries: make(gate, o.Config.MaxQueries)}
+	s.readingRoutes()
+	s.statusRoutes()
+	if o.Metrics != nil {
+		s.mux.Handle("GET /metrics", o.Metrics)
+	}
+	if o.Page != nil {
+		s.mux.Handle("GET /{$}", o.Page)
+		s.mux.Handle("GET /ui/", o.Page)
+	}
+	s.mux.HandleFunc(anyPath, s.noRoute)
+	return s.guard(s.mux), nil
+}
+
+func (s *server) today() calendar.Day { return s.calendar.DayOf(s.Now().UnixMilli()) }
+
+// timeText spells Unix milliseconds as replies do.
+func (s *server) timeText(ms int64) string { return s.calendar.Time(ms).Format(time.RFC3339Nano) }

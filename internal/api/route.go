@@ -1,0 +1,110 @@
+package api
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// maxRows is the most points or rows in a JSON reply.
+const maxRows = 1_000_000
+
+// call is one request. A handler reads its parameters, checks c.done(), and
+// then returns c.json(…), the result of a table's close, or an error.
+type call struct {
+	*params
+	// ctx ends when the client goes or the query times out.
+	ctx context.Context
+	w   http.ResponseWriter
+	r   *http.Request
+
+	timeout time.Duration
+	timer   *time.Timer
+	started bool // some of the reply has been sent
+}
+
+type handler func(c *call) error
+
+// route registers a handler whose cost does not grow with the data.
+func (s *server) route(pattern string, h handler) {
+	s.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+		ctx, cancel := context.WithCancelCause(r.Context())
+		defer cancel(nil)
+		c := &call{params: parseParams(r.URL.RawQuery), ctx: ctx, w: w, r: r, timeout: s.Config.QueryTimeout}
+		c.timer = time.AfterFunc(c.timeout, func() { cancel(errTimeout) })
+		defer c.timer.Stop()
+		if err := h(c); err != nil {
+			s.fail(c, err)
+		}
+	})
+}
+
+// heavy registers a handler that counts against http.max_queries.
+func (s *server) heavy(pattern string, h handler) { s.route(pattern, s.queries.around(h)) }
+
+// gate bounds how many handlers run at once.
+type gate chan struct{}
+
+// gatePatience lets a burst, such as that of a page being loaded, queue up.
+const gatePatience = 3 * time.Second
+
+func (g gate) around(h handler) handler {
+	return func(c *call) error {
+		select {
+		case g <- struct{}{}:
+			defer func() { <-g }()
+			return h(c)
+		case <-time.After(min(gatePatience, c.timeout/2)):
+			return &failure{http.StatusServiceUnavailable, "busy", "too many requests are under way: try again, or raise http.max_queries"}
+		case <-c.ctx.Done():
+			return c.ctx.Err()
+		}
+	}
+}
+
+// json sends a 200.
+func (c *call) json(body any) error { return c.jsonStatus(http.StatusOK, body) }
+
+func (c *call) jsonStatus(status int, body any) error {
+	text, err := json.Marshal(body)
+	if err != nil {
+		return &failure{http.StatusInternalServerError, "internal", "encoding the reply: " + err.Error()}
+	}
+	c.w.Header().Set("Content-Type", "application/json")
+	c.w.Header().Set("Content-Length", strconv.Itoa(len(text)+1))
+	c.w.WriteHeader(status)
+	_, err = c.Write(append(text, '\n'))
+	return err
+}
+
+// Write sends part of the reply. Each part earns the query more time, so a
+// long export goes on while one that stalls, at either end, frees its place.
+func (c *call) Write(part []byte) (int, error) {
+	c.started = true
+	c.timer.Reset(c.timeout)
+	// A writer that has no deadlines has no connection to stall either.
+	_ = http.NewResponseController(c.w).SetWriteDeadline(time.Now().Add(c.timeout))
+	return c.w.Write(part)
+}
+
+const anyPath = "/"
+
+func (s *server) noRoute(w http.ResponseWriter, r *http.Request) {
+	var allowed []string
+	for _, method := range []string{http.MethodGet, http.MethodPost} {
+		other := *r
+		other.Method = method
+		if _, pattern := s.mux.Handler(&other); pattern != anyPath {
+			allowed = append(allowed, method)
+		}
+	}
+	if len(allowed) == 0 {
+		(&failure{http.StatusNotFound, "not_found", "no such route: /openapi.yaml lists them"}).send(w)
+		return
+	}
+	w.Header().Set("Allow", strings.Join(allowed, ", "))
+	(&failure{http.StatusMethodNotAllowed, "method_not_allowed", "this route takes " + strings.Join(allowed, " or ")}).send(w)
+}

@@ -1,0 +1,149 @@
+package api
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/tallymeter/tallymeter/schema"
+)
+
+func (s *server) statusRoutes() {
+	s.route("GET /v1/status", s.getStatus)
+	s.route("GET /v1/rejects", s.getRejects)
+	s.route("GET /v1/backfills", s.getBackfills)
+	s.route("GET /healthz", func(c *call) error { return c.json(healthy) })
+	s.route("GET /readyz", s.getReady)
+}
+
+var healthy = map[string]string{"status": "ok"}
+
+func (s *server) getReady(c *call) error {
+	ctx, cancel := context.WithTimeout(c.ctx, 2*time.Second)
+	defer cancel()
+	ping := func(ctx context.Context, node *redis.Client) error { return node.Ping(ctx).Err() }
+	var err error
+	if cluster, ok := s.Store.Client.(*redis.ClusterClient); ok {
+		err = cluster.ForEachMaster(ctx, ping)
+	} else {
+		err = s.Store.Client.Ping(ctx).Err()
+	}
+	if err != nil {
+		// This route needs no token, so the cause stays out of the reply.
+		s.Logger.Debug("not ready", "error", err)
+		return &failure{http.StatusServiceUnavailable, "unavailable", "Redis does not answer"}
+	}
+	return c.json(healthy)
+}
+
+type statusReply struct {
+	CaughtUp      bool                    `json:"caught_up"`
+	Lag           int64                   `json:"lag"`
+	Partitions    []partitionRow          `json:"partitions"`
+	MissingTopics []string                `json:"missing_topics"`
+	Lost          []lossRow               `json:"lost"`
+	Rejected      map[schema.Reason]int64 `json:"rejected"`
+	Displaced     int64                   `json:"displaced"`
+}
+
+type partitionRow struct {
+	Topic      string  `json:"topic"`
+	Partition  int32   `json:"partition"`
+	Applied    int64   `json:"applied"`
+	End        int64   `json:"end"`
+	Lag        int64   `json:"lag"`
+	LagSeconds float64 `json:"lag_seconds"`
+}
+
+type lossRow struct {
+	Topic     string `json:"topic"`
+	Partition int32  `json:"partition"`
+	From      int64  `json:"from"`
+	To        int64  `json:"to"`
+	Records   int64  `json:"records"`
+	Until     string `json:"until"`
+}
+
+func (s *server) getStatus(c *call) error {
+	asCSV := c.wantsCSV()
+	if err := c.done(); err != nil {
+		return err
+	}
+	// Progress comes first, so that caught_up vouches for the counts beside it.
+	status, err := s.progressOn(c.ctx, slices.Concat(s.UsageTopics, s.ReadingTopics))
+	if err != nil {
+		return err
+	}
+	tallies, err := s.Store.Ledger.Tallies(c.ctx)
+	if err != nil {
+		return err
+	}
+	losses, err := s.Store.Ledger.Losses(c.ctx)
+	if err != nil {
+		return err
+	}
+	lag, _ := status.Lag()
+	reply := statusReply{
+		CaughtUp: lag == 0, Lag: lag, Partitions: []partitionRow{}, MissingTopics: append([]string{}, status.Missing...),
+		Lost: []lossRow{}, Rejected: tallies.Rejected, Displaced: tallies.Displaced,
+	}
+	for _, p := range status.Partitions {
+		waited := float64(p.Waited.Milliseconds()) / 1000
+		reply.Partitions = append(reply.Partitions, partitionRow{p.Topic, p.Partition, p.Applied, p.End, p.Lag, waited})
+	}
+	for _, l := range losses {
+		reply.Lost = append(reply.Lost, lossRow{l.Topic, l.Partition, l.From, l.To, l.To - l.From, s.timeText(l.Until)})
+	}
+	if asCSV {
+		return sendCSV(c.csv("status", "topic", "partition", "applied", "end", "lag"), reply.Partitions,
+			func(p partitionRow) []any { return []any{p.Topic, p.Partition, p.Applied, p.End, p.Lag} })
+	}
+	return c.json(reply)
+}
+
+type rejectRow struct {
+	Source    string      `json:"source"`
+	Partition int32       `json:"partition"`
+	Offset    json.Number `json:"offset"`
+	Reason    string      `json:"reason"`
+	Message   string      `json:"message"`
+	Time      string      `json:"time"`
+}
+
+func (s *server) getRejects(c *call) error {
+	asCSV, part := c.wantsCSV(), c.page(0)
+	if err := c.done(); err != nil {
+		return err
+	}
+	rejects, err := s.Store.Ledger.Rejects(c.ctx)
+	if err != nil {
+		return err
+	}
+	rows := []rejectRow{}
+	for _, r := range cutPage(rejects, part) {
+		rows = append(rows, rejectRow{r.Source, r.Partition, json.Number(r.Offset), string(r.Reason), r.Message, s.timeText(r.Time)})
+	}
+	if asCSV {
+		return sendCSV(c.csv("rejects", "source", "partition", "offset", "reason", "message", "time"), rows,
+			func(r rejectRow) []any { return []any{r.Source, r.Partition, r.Offset, r.Reason, r.Message, r.Time} })
+	}
+	return c.json(map[string]any{"rejects": rows})
+}
+
+func (s *server) getBackfills(c *call) error {
+	if err := c.done(); err != nil {
+		return err
+	}
+	if s.Backfills == nil {
+		return c.json(map[string]any{"jobs": []any{}})
+	}
+	body, err := s.Backfills(c.ctx)
+	if err != nil {
+		return err
+	}
+	return c.json(body)
+}

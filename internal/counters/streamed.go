@@ -1,0 +1,31 @@
+package counters
+
+import (
+	"context"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/tallymeter/tallymeter/internal/layout"
+	"github.com/tallymeter/tallymeter/internal/ledger"
+)
+
+// Streamed returns, by category, the time in Unix milliseconds of the earliest
+// use that the stream has counted. A backfill from then on could count it again.
+func Streamed(ctx context.Context, client redis.UniversalClient, l *layout.Layout) (map[string]int64, error) {
+	replies, err := ledger.EachShard(ctx, client, l, func(p redis.Pipeliner, shard int) *redis.ZSliceCmd {
+		return p.ZRangeWithScores(ctx, keysOf(l, shard).streamed(), 0, -1)
+	})
+	if err != nil {
+		return nil, err
+	}
+	first := map[string]int64{}
+	for _, reply := range replies {
+		for _, z := range reply.Val() {
+			category, _ := z.Member.(string)
+			if at, seen := first[category]; !seen || int64(z.Score) < at {
+				first[category] = int64(z.Score)
+			}
+		}
+	}
+	return first, nil
+}

@@ -1,0 +1,140 @@
+package report
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// loadTimeout turns a database that hangs into a failed refresh.
+	loadTimeout = time.Minute
+	retryPause  = 10 * time.Second
+)
+
+// Catalog is the keys that exist in one category. It is immutable.
+type Catalog struct {
+	Entries []Entry // by key
+	Loaded  time.Time
+	// Stale is why the last refresh failed, or nil if it did not.
+	Stale error
+}
+
+// Entry is a key of a catalog.
+type Entry struct {
+	Key     string
+	Created time.Time // zero if the catalog does not say
+	Groups  []string  // sorted; several if the key is repeated
+}
+
+// Catalogs keeps each category's catalog fresh. A nil *Catalogs has none.
+type Catalogs struct {
+	sources map[string]*source
+	zone    *time.Location
+	logger  *slog.Logger
+}
+
+type source struct {
+	CatalogConfig
+	tried  chan struct{} // closed after the first attempt
+	latest atomic.Pointer[Catalog]
+}
+
+// OpenCatalogs checks the configuration and does no I/O, so that a database
+// which is down cannot keep a consumer from starting. zone is that of creation
+// times which carry none.
+func OpenCatalogs(configs map[string]CatalogConfig, zone *time.Location, logger *slog.Logger) (*Catalogs, error) {
+	c := &Catalogs{sources: map[string]*source{}, zone: zone, logger: logger}
+	for category, config := range configs {
+		if err := config.Validate(category); err != nil {
+			return nil, err
+		}
+		c.sources[category] = &source{CatalogConfig: config, tried: make(chan struct{})}
+	}
+	return c, nil
+}
+
+// Categories returns those that have a catalog, in order.
+func (c *Catalogs) Categories() []string {
+	if c == nil {
+		return nil
+	}
+	return slices.Sorted(maps.Keys(c.sources))
+}
+
+// Check runs each query once, and says which fail.
+func (c *Catalogs) Check(ctx context.Context) error {
+	var failures []error
+	for _, category := range c.Categories() {
+		if _, err := load(ctx, c.sources[category].CatalogConfig, c.zone); err != nil {
+			failures = append(failures, fmt.Errorf("usage.catalogs.%s: %w", category, err))
+		}
+	}
+	return errors.Join(failures...)
+}
+
+// Run loads and refreshes the catalogs until ctx ends. Call it once.
+func (c *Catalogs) Run(ctx context.Context) {
+	var running sync.WaitGroup
+	for _, category := range c.Categories() {
+		running.Go(func() {
+			s := c.sources[category]
+			pause := c.refresh(ctx, category, s)
+			close(s.tried)
+			for {
+				select {
+				case <-ctx.Done():
+					return
+				case <-time.After(pause):
+					pause = c.refresh(ctx, category, s)
+				}
+			}
+		})
+	}
+	running.Wait()
+}
+
+// refresh returns the time until the next one.
+func (c *Catalogs) refresh(ctx context.Context, category string, s *source) time.Duration {
+	started := time.Now()
+	entries, err := load(ctx, s.CatalogConfig, c.zone)
+	if err == nil {
+		s.latest.Store(&Catalog{Entries: entries, Loaded: started})
+		return s.Refresh
+	}
+	if ctx.Err() == nil && c.logger != nil {
+		c.logger.Warn("cannot load the catalog", "category", category, "error", err)
+	}
+	var kept Catalog
+	if last := s.latest.Load(); last != nil {
+		kept = *last
+	}
+	kept.Stale = err
+	s.latest.Store(&kept)
+	return min(s.Refresh, retryPause)
+}
+
+// Get returns a category's catalog, or nil if none is configured. One that has
+// never loaded is an error: taken as empty, it would make a report look clean.
+func (c *Catalogs) Get(ctx context.Context, category string) (*Catalog, error) {
+	if c == nil || c.sources[category] == nil {
+		return nil, nil
+	}
+	s := c.sources[category]
+	select {
+	case <-s.tried:
+	case <-ctx.Done():
+		return nil, fmt.Errorf("the catalog of %s is still loading: %w", category, ctx.Err())
+	}
+	catalog := s.latest.Load()
+	if catalog.Loaded.IsZero() {
+		return nil, fmt.Errorf("the catalog of %s has never loaded: %w", category, catalog.Stale)
+	}
+	return catalog, nil
+}
