@@ -1,6 +1,7 @@
 package config
 
 import (
+	"bytes"
 	"io"
 	"os"
 	"path/filepath"
@@ -106,7 +107,8 @@ func (s settings) readProperties(path string, data []byte) error {
 		return setting.Errorf(path, "is not UTF-8; save it in that encoding")
 	}
 	loader := properties.Loader{Encoding: properties.UTF8, DisableExpansion: true}
-	file, err := loader.LoadBytes(data)
+	// The library ends a continued line at the LF of a CRLF.
+	file, err := loader.LoadBytes(bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n")))
 	if err != nil {
 		return setting.Errorf(path, `%w (write a backslash as \\)`, err)
 	}

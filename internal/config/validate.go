@@ -3,6 +3,7 @@ package config
 import (
 	"cmp"
 	"regexp"
+	"strings"
 	"time"
 
 	"github.com/tallymeter/tallymeter/internal/calendar"
@@ -94,11 +95,9 @@ func (c *Config) validateTopics() error {
 }
 
 func (c *Config) validateFields() error {
-	if _, err := schema.NewDecoder(schema.Rules{UsageFields: c.Usage.Fields}); err != nil {
-		return setting.Errorf("usage.fields", "%w", err)
-	}
-	if _, err := schema.NewDecoder(schema.Rules{ReadingFields: c.Readings.Fields}); err != nil {
-		return setting.Errorf("readings.fields", "%w", err)
+	if _, err := schema.NewDecoder(c.Rules()); err != nil {
+		key, message, _ := strings.Cut(err.Error(), ": ") // it begins with the field's key
+		return setting.Errorf(key, "%s", message)
 	}
 	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"sync/atomic"
 
 	"github.com/redis/go-redis/v9"
 
@@ -25,12 +26,18 @@ func Check(ctx context.Context, client redis.UniversalClient) error {
 	if !ok {
 		return explain(checkServer(ctx, client, false))
 	}
-	return explain(cluster.ForEachMaster(ctx, func(ctx context.Context, master *redis.Client) error {
+	var found atomic.Bool
+	err := cluster.ForEachMaster(ctx, func(ctx context.Context, master *redis.Client) error {
+		found.Store(true)
 		if err := checkServer(ctx, master, true); err != nil {
 			return fmt.Errorf("node %s: %w", master.Options().Addr, err)
 		}
 		return nil
-	}))
+	})
+	if err == nil && !found.Load() {
+		return errors.New("no node of the cluster has been given slots yet")
+	}
+	return explain(err)
 }
 
 func checkServer(ctx context.Context, server redis.UniversalClient, inCluster bool) error {
