@@ -165,8 +165,12 @@ func TestClusterClientFindsTheNewMaster(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer func() { _ = client.Close() }()
-	healthy := func() error { return errors.Join(client.Set(t.Context(), "b", 1, 0).Err(), Check(t.Context(), client)) }
+	healthy := func() error {
+		ctx := t.Context()
+		return errors.Join(client.Set(ctx, "b", 1, 0).Err(), Check(ctx, client), client.ScriptLoad(ctx, "return 1").Err())
+	}
 	testenv.Eventually(t, healthy)
+	servers.Replicas[1].Kill()
 	servers.Masters[0].Kill() // the only seed, and the owner of b's slot
 	testenv.Eventually(t, func() error {
 		err := healthy()

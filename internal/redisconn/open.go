@@ -64,7 +64,9 @@ func Open(c Config) (redis.UniversalClient, error) {
 		cluster.MaxRetries = -1 // per node; redirects are the cluster's retries
 		cluster.ClusterStateReloadInterval = topologyMaxAge
 		cluster.DisableRoutingPolicies = true
-		return redis.NewClusterClient(cluster), nil
+		client := redis.NewClusterClient(cluster)
+		client.OnNewNode(func(node *redis.Client) { node.AddHook(servingNodes{}) })
+		return client, nil
 	case Sentinel:
 		return redis.NewFailoverClient(options.Failover()), nil
 	default:
