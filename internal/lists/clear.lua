@@ -1,0 +1,27 @@
+
+-- Empties the slots that a backfill wrote, in the buckets that follow the
+-- ledger's keys. A bucket with nothing of the stream's is deleted.
+local guard = plan_guard(key())
+if refusal then return refusal end
+local buckets = {}
+for i = 5, #KEYS do
+  if holds(KEYS[i], 'list') then buckets[#buckets + 1] = KEYS[i] end
+end
+permitted('LRANGE', 'LSET', 'DEL')
+if refusal then return refusal end
+
+for _, list in ipairs(buckets) do
+  local loaded, streamed = {}, false
+  for index, element in ipairs(call('LRANGE', list, 0, -1)) do
+    if element ~= '' then
+      if string.byte(element) >= 128 then streamed = true else loaded[#loaded + 1] = index - 1 end
+    end
+  end
+  if streamed then
+    for _, index in ipairs(loaded) do call('LSET', list, index, '') end
+  else
+    call('DEL', list)
+  end
+end
+guard()
+return {'ok'}

@@ -1,0 +1,193 @@
+package table
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/go-sql-driver/mysql"
+	"github.com/jackc/pgx/v5/pgconn"
+	"modernc.org/sqlite"
+
+	"github.com/tallymeter/tallymeter/internal/sqldb"
+)
+
+// Spec says what to read.
+type Spec struct {
+	DSN, Table, Where string
+	// Columns has the ID first. The others are a page's columns, in order.
+	Columns []Column
+}
+
+// Column is a column's name, and the job's key that gave it.
+type Column struct{ Key, Name string }
+
+// OpenSQL connects, and tries everything that a scan will rely on. What the
+// database refuses is a *Fault, and any other error may pass.
+func OpenSQL(ctx context.Context, spec Spec) (*SQL, error) {
+	db, err := sqldb.Open(spec.DSN)
+	if err != nil {
+		return nil, &Fault{"dsn", strings.TrimPrefix(err.Error(), "dsn: ")}
+	}
+	db.SetMaxIdleConns(64)
+	s := &SQL{db: db, table: db.Quote(spec.Table)}
+	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
+	defer cancel()
+	if err := s.inspect(ctx, spec); err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
+	return s, nil
+}
+
+func (s *SQL) inspect(ctx context.Context, spec Spec) error {
+	if err := s.identify(ctx, spec.Table); err != nil {
+		return blame("dsn", err)
+	}
+	if err := s.findColumns(ctx, spec); err != nil {
+		return err
+	}
+	if strings.TrimSpace(spec.Where) != "" {
+		s.where = " AND (" + spec.Where + "\n)" // it may end in a comment
+	}
+	query := fmt.Sprintf("SELECT 1 FROM %s WHERE %s IS NULL%s LIMIT 1", s.table, s.id, s.where)
+	err := s.each(ctx, query, func([]driver.Value) error {
+		return &Fault{"columns.id", s.id + " is NULL in some rows, which paging by it would skip: give them IDs, or leave them out with where"}
+	})
+	if err != nil {
+		return blame("where", err)
+	}
+	s.Unindexed = s.sortsByID(ctx)
+	_, err = s.Bounds(ctx)
+	return err
+}
+
+// identify spells the table as database.table, or database.schema.table.
+func (s *SQL) identify(ctx context.Context, table string) error {
+	query := map[sqldb.Kind]string{
+		sqldb.SQLite:   "SELECT file, 'main' FROM pragma_database_list WHERE name = 'main'",
+		sqldb.MySQL:    "SELECT '', DATABASE()",
+		sqldb.Postgres: "SELECT current_database(), coalesce(current_schema(), '')",
+	}[s.db.Kind]
+	var database, schema string
+	if err := s.db.QueryRowContext(ctx, query).Scan(&database, &schema); err != nil {
+		return err
+	}
+	if !strings.Contains(table, ".") {
+		table = schema + "." + table
+	}
+	s.Identity = strings.ToLower(strings.TrimLeft(filepath.Base(database)+"."+table, "."))
+	return nil
+}
+
+var integerType = regexp.MustCompile(`^(UNSIGNED )?((TINY|SMALL|MEDIUM|BIG)?INT[248]?|DECIMAL|NUMERIC)$`)
+
+func (s *SQL) findColumns(ctx context.Context, spec Spec) error {
+	present, err := s.describe(ctx, "*")
+	var refused *Fault
+	if errors.As(blame("table", err), &refused) {
+		// A user who is granted only some columns may not ask for all.
+		var quoted []string
+		for _, c := range spec.Columns {
+			quoted = append(quoted, s.db.QuoteColumn(c.Name))
+		}
+		if present, err = s.describe(ctx, strings.Join(quoted, ", ")); err != nil {
+			return refused
+		}
+	}
+	if err != nil {
+		return err
+	}
+	var names, selected []string
+	for _, c := range present {
+		names = append(names, c.Name())
+	}
+	for i, c := range spec.Columns {
+		at := slices.Index(names, c.Name)
+		if at < 0 {
+			at = slices.IndexFunc(names, func(name string) bool { return strings.EqualFold(name, c.Name) })
+		}
+		name, typeName := c.Name, ""
+		if at >= 0 {
+			name, typeName = names[at], present[at].DatabaseTypeName()
+		} else if _, err := s.describe(ctx, s.db.QuoteColumn(name)); err != nil || s.db.Kind != sqldb.SQLite { // its rowid is hidden
+			return &Fault{c.Key, fmt.Sprintf("%s has no column %q; its columns are %s", spec.Table, c.Name, strings.Join(names, ", "))}
+		}
+		quoted := s.db.QuoteColumn(name)
+		if i == 0 {
+			if s.db.Kind != sqldb.SQLite && !integerType.MatchString(typeName) {
+				return &Fault{c.Key, fmt.Sprintf("must be a column of integers, and %s is %s", name, typeName)}
+			}
+			s.id, selected = quoted, []string{quoted}
+			continue
+		}
+		if s.db.Kind == sqldb.SQLite {
+			quoted = "+" + quoted // an expression has no declared type, so the driver leaves times as they are written
+		}
+		t := typeOf(s.db.Kind, typeName)
+		s.binary = s.binary || t == single && s.db.Kind == sqldb.MySQL
+		s.types, selected = append(s.types, t), append(selected, quoted)
+	}
+	s.selected = strings.Join(selected, ", ")
+	return nil
+}
+
+func (s *SQL) describe(ctx context.Context, columns string) ([]*sql.ColumnType, error) {
+	rows, err := s.db.QueryContext(ctx, "SELECT "+columns+" FROM "+s.table+" LIMIT 0")
+	if err != nil {
+		return nil, err
+	}
+	types, err := rows.ColumnTypes()
+	return types, errors.Join(err, rows.Close(), rows.Err())
+}
+
+// sortsByID asks the planner, which also sees through a view. It serves only a
+// warning, so a plan that may not be seen counts as good.
+func (s *SQL) sortsByID(ctx context.Context) (sorts bool) {
+	explain, sign := "EXPLAIN", "Using filesort"
+	switch s.db.Kind {
+	case sqldb.SQLite:
+		explain, sign = "EXPLAIN QUERY PLAN", "TEMP B-TREE FOR ORDER BY"
+	case sqldb.Postgres:
+		sign = "Sort Key:"
+	case sqldb.MySQL:
+	}
+	query := fmt.Sprintf("%s SELECT %s FROM %s ORDER BY %[2]s LIMIT 1", explain, s.id, s.table)
+	_ = s.each(ctx, query, func(row []driver.Value) error {
+		for _, value := range row {
+			sorts = sorts || strings.Contains(string(plain.appendText(nil, value)), sign)
+		}
+		return nil
+	})
+	return sorts
+}
+
+// blame turns an error into a Fault of key if the server understood the request
+// and refused it, rather than being down or busy.
+func blame(key string, err error) error {
+	var (
+		my      *mysql.MySQLError
+		pg      *pgconn.PgError
+		lite    *sqlite.Error
+		refused bool
+	)
+	switch {
+	case errors.As(err, &my):
+		state := string(my.SQLState[:2]) // login, syntax or access, and data
+		refused = (state == "28" || state == "42" || state == "22") && my.Number != 1203 && my.Number != 1226
+	case errors.As(err, &pg):
+		refused = slices.Contains([]string{"28", "42", "22", "3D", "3F"}, pg.Code[:2])
+	case errors.As(err, &lite):
+		const busy, locked, interrupted = 5, 6, 9
+		refused = !slices.Contains([]int{busy, locked, interrupted}, lite.Code()&0xff)
+	}
+	if refused {
+		return &Fault{key, err.Error()}
+	}
+	return err
+}
