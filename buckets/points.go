@@ -1,0 +1,122 @@
+package buckets
+
+import (
+	"context"
+	"iter"
+	"time"
+
+	"github.com/tallymeter/tallymeter/internal/lists"
+	"github.com/tallymeter/tallymeter/schema"
+)
+
+// Point is one reading.
+type Point struct {
+	Time     time.Time
+	Value    schema.Decimal
+	HasValue bool // false if the reading has only Values or Attributes
+	// Values and Attributes are sorted by name.
+	Values     []schema.Field
+	Attributes []schema.Attribute
+}
+
+func (f *Finder) point(r *lists.Reading) Point {
+	return Point{f.layout.Calendar.Time(r.Time), r.Value, r.HasValue, r.Values, r.Attributes}
+}
+
+// Points returns one series' readings from from, included, to to, excluded,
+// oldest first. A zero time leaves that end open. A short range, such as a year
+// of days, takes one round trip. For more than fits in memory, use [Finder.Readings].
+func (f *Finder) Points(ctx context.Context, s Series, from, to time.Time) ([]Point, error) {
+	w, err := f.window(Query{From: from, To: to})
+	if err != nil {
+		return nil, err
+	}
+	scan := f.reader.Forward(s.name(), w.low, w.high)
+	if err := f.reader.Fetch(ctx, lists.SoloSlots, scan); err != nil {
+		return nil, err
+	}
+	var points []Point
+	fetched := scan.Fetched()
+	err = scan.Finish(ctx, func(r *lists.Reading) bool {
+		if w.holds(r) {
+			if points == nil {
+				points = make([]Point, 0, fetched)
+			}
+			points = append(points, f.point(r))
+		}
+		return true
+	})
+	if err != nil {
+		return nil, err
+	}
+	return points, nil
+}
+
+// Readings yields each matching series, in the order of [Finder.Series], with
+// its readings in the range.
+func (f *Finder) Readings(ctx context.Context, q Query) iter.Seq2[Result[Point], error] {
+	return answer(ctx, f, q, func(w window) (plan[Point], error) {
+		return forward(ctx, f, w, func(scan *lists.Scan, yield func(Point) bool) error {
+			return scan.Finish(ctx, func(r *lists.Reading) bool { return !w.holds(r) || yield(f.point(r)) })
+		}), nil
+	})
+}
+
+// Latest is [Finder.Readings] with only each series' last reading in the range.
+func (f *Finder) Latest(ctx context.Context, q Query) iter.Seq2[Result[Point], error] {
+	return answer(ctx, f, q, func(w window) (plan[Point], error) {
+		return plan[Point]{open: func(names []string) ([]source[Point], error) {
+			sources := make([]source[Point], len(names))
+			for i := range sources {
+				sources[i] = func(func(Point) bool) error { return nil }
+			}
+			return sources, f.lookBack(ctx, names, w.low, w.high, 1, func(i int, r *lists.Reading) bool {
+				if !w.holds(r) {
+					return true
+				}
+				latest := f.point(r)
+				sources[i] = func(yield func(Point) bool) error {
+					yield(latest)
+					return nil
+				}
+				return false
+			})
+		}}, nil
+	})
+}
+
+// Gap is a run of empty slots.
+type Gap struct {
+	From, To time.Time // the start of its first slot and the end of its last
+	Slots    int64
+}
+
+// Gaps yields each matching series with its gaps, among the slots that the
+// range touches. At an open end it stops at the series' first or last reading.
+func (f *Finder) Gaps(ctx context.Context, q Query) iter.Seq2[Result[Gap], error] {
+	return answer(ctx, f, q, func(w window) (plan[Gap], error) {
+		return forward(ctx, f, w, func(scan *lists.Scan, yield func(Gap) bool) error {
+			next, begun := w.low, !q.From.IsZero()
+			gapUntil := func(slot int64) bool {
+				if !begun || slot <= next {
+					return true
+				}
+				from, to := f.layout.SlotStart(next), f.layout.SlotStart(slot)
+				// A date that the zone skips is a slot of no length.
+				return from == to || yield(Gap{f.layout.Calendar.Time(from), f.layout.Calendar.Time(to), slot - next})
+			}
+			err := scan.Finish(ctx, func(r *lists.Reading) bool {
+				if !w.pick(r) {
+					return true
+				}
+				wanted := gapUntil(r.Slot)
+				next, begun = r.Slot+1, true
+				return wanted
+			})
+			if err == nil && !q.To.IsZero() {
+				gapUntil(w.high + 1)
+			}
+			return err
+		}), nil
+	})
+}

@@ -1,0 +1,165 @@
+package lists
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/tallymeter/tallymeter/internal/element"
+	"github.com/tallymeter/tallymeter/internal/ledger"
+)
+
+const (
+	// fewSeries is how many series are worth sorting in memory, for every page,
+	// to avoid walking an index that is in the right order but does not narrow.
+	fewSeries = 5000
+	// pipelineCommands bounds one pipeline of index commands.
+	pipelineCommands = 2048
+)
+
+// Find yields the names of the matching series, in an order, until yield
+// returns false. Unless after is "", it starts behind the series of that name,
+// at a cost that does not depend on how many come before.
+func (r *Reader) Find(ctx context.Context, filter Filter, order By, after string, yield func(name string) bool) error {
+	q := search{Reader: r, filter: filter.spelled(), order: order, yield: yield}
+	if after != "" {
+		q.after = BySite.respell(after, order)
+	}
+	f := &q.filter
+	if n := len(f[BySite].OneOf) * len(f[ByMeter].OneOf) * len(f[ByAddress].OneOf); n > 0 && n <= pipelineCommands {
+		return q.lookUp(ctx)
+	}
+	if order == BySite {
+		// For one meter or address, its index is in the order of names too.
+		for _, by := range [...]By{BySite, ByAddress, ByMeter} {
+			if f[by].named() {
+				return q.merge(ctx, by, q.stretches(by, q.resume), q.offer)
+			}
+		}
+	}
+	for by, c := range f {
+		if By(by) == order || !c.named() && c.Prefix == "" {
+			continue
+		}
+		if done, err := q.sortIfFew(ctx, By(by)); done || err != nil {
+			return err
+		}
+	}
+	return q.merge(ctx, order, q.stretches(order, q.resume), q.offer)
+}
+
+type search struct {
+	*Reader
+	filter Filter
+	order  By
+	after  string // a member of the order's index, or ""
+	yield  func(name string) bool
+}
+
+// offer yields a member of the order's index, if it is wanted.
+func (q *search) offer(member string) bool {
+	return member <= q.after || !q.filter.matches(q.order.parts(member)) || q.yield(q.order.respell(member, BySite))
+}
+
+func (q *search) offerSorted(members []string) {
+	slices.Sort(members)
+	for _, member := range members {
+		if !q.offer(member) {
+			return
+		}
+	}
+}
+
+// lookUp asks each fully named series' own shard whether it exists.
+func (q *search) lookUp(ctx context.Context) error {
+	p, scores := q.client.Pipeline(), map[string]*redis.FloatCmd{}
+	for _, site := range q.filter[BySite].OneOf {
+		for _, meter := range q.filter[ByMeter].OneOf {
+			for _, address := range q.filter[ByAddress].OneOf {
+				name := BySite.member(parts{site, meter, address})
+				scores[name] = p.ZScore(ctx, q.keysOf(name).bySite(), name)
+			}
+		}
+	}
+	if err := ledger.Exec(ctx, p); err != nil {
+		return err
+	}
+	var members []string
+	for name, score := range scores {
+		if score.Err() == nil {
+			members = append(members, BySite.respell(name, q.order))
+		}
+	}
+	q.offerSorted(members)
+	return nil
+}
+
+// sortIfFew answers from an index in another order, if that narrows the search enough.
+func (q *search) sortIfFew(ctx context.Context, by By) (done bool, err error) {
+	var filled []*stretch
+	total := int64(0)
+	for chunk := range slices.Chunk(q.stretches(by, nil), pipelineCommands) {
+		p, counts := q.client.Pipeline(), make([]*redis.IntCmd, len(chunk))
+		for i, s := range chunk {
+			counts[i] = p.ZLexCount(ctx, s.key, s.from, s.to)
+		}
+		if err := ledger.Exec(ctx, p); err != nil {
+			return false, err
+		}
+		for i, count := range counts {
+			if total += count.Val(); total > fewSeries {
+				return false, nil
+			}
+			if count.Val() > 0 {
+				filled = append(filled, chunk[i])
+			}
+		}
+	}
+	members := make([]string, 0, total)
+	err = q.merge(ctx, by, filled, func(member string) bool {
+		members = append(members, member)
+		return true
+	})
+	if err == nil {
+		q.offerSorted(members)
+	}
+	return true, err
+}
+
+// stretches returns the parts of all shards' indexes that can hold a match.
+// lowest, if given, says where one with a prefix begins at the earliest.
+func (q *search) stretches(by By, lowest func(by By, prefix string) string) []*stretch {
+	var all []*stretch
+	for _, prefix := range q.filter.prefixes(by) {
+		from, to := prefix, prefix+Beyond
+		if lowest != nil && q.after != "" {
+			from = max(from, lowest(by, prefix))
+		}
+		if from >= to {
+			continue
+		}
+		for shard := range q.layout.Shards {
+			all = append(all, &stretch{key: by.index(keysOf(q.layout, shard)), from: "[" + from, to: "(" + to})
+		}
+	}
+	return all
+}
+
+// resume returns a member at or just before the first one that follows q.after.
+func (q *search) resume(by By, prefix string) string {
+	if by == q.order {
+		return q.after
+	}
+	value, _, _ := strings.Cut(prefix, element.Separator)
+	p := BySite.parts(q.after)
+	switch {
+	case by == ByMeter && value < p[ByMeter]:
+		p[ByAddress] = Beyond // this meter is done with that site
+	case by == ByMeter && value > p[ByMeter]:
+		p[ByAddress] = ""
+	}
+	p[by] = value
+	return by.member(p)
+}

@@ -1,0 +1,179 @@
+package rollup
+
+import (
+	"math"
+	"slices"
+
+	"github.com/tallymeter/tallymeter/schema"
+)
+
+// passes is how many sieves a reading goes through. The second finds a fault
+// that another one hid, as in 100, 99999, 101, 99999, 102.
+const passes = 2
+
+// Context is how many readings before a range settle the verdicts inside it,
+// unless faults lie among them.
+const Context = 2*passes*reach + 1
+
+// Rules say what to make of a register's falls and rises. A zero sets no rule.
+type Rules struct{ Rollover, MaxRise schema.Decimal }
+
+// Delta sums the rises of a cumulative register. Give it the readings before
+// the range through Recall, then the rest through Add, then Close it. Each
+// period's result is then the same as if it had been given the whole series.
+type Delta struct {
+	periods  Periods
+	rules    Rules
+	from, to int64
+
+	// What Recall has found, latest first. Zeros wait for the value before them.
+	history, zeros []Reading
+	trial          int // the length of history at which to try it next
+	started        bool
+
+	positive bool // the latest reading other than 0 is
+	sieves   [passes]sieve
+	last     Reading // the latest sound reading
+	hasLast  bool
+	open     []*Period // whose readings are still in the sieves
+	end      int64     // of the last of those
+	yield    func(Period) bool
+	done     bool
+}
+
+// NewDelta returns a Delta for the rises that end after from, up to and including to.
+func NewDelta(periods Periods, rules Rules, from, to int64) *Delta {
+	return &Delta{periods: periods, rules: rules, from: from, to: to, trial: Context, end: math.MinInt64}
+}
+
+// Recall takes the readings before those for Add, latest first, and reports
+// whether it needs an earlier one.
+func (d *Delta) Recall(r Reading) bool {
+	sign := r.Value.Sign()
+	if sign == 0 {
+		if len(d.zeros) < Context { // more of the same would change no verdict
+			d.zeros = append(d.zeros, r)
+		}
+		return true
+	}
+	if d.history == nil {
+		d.positive, d.history = sign > 0, make([]Reading, 0, Context)
+	}
+	if sign < 0 {
+		d.history = append(d.history, d.zeros...)
+	}
+	d.history, d.zeros = append(d.history, r), d.zeros[:0]
+	if len(d.history) < d.trial {
+		return true
+	}
+	d.trial = 2 * len(d.history)
+	d.replay(reach)
+	d.started = d.hasLast
+	return !d.started
+}
+
+// replay sends the history through fresh sieves.
+func (d *Delta) replay(blind int) {
+	for i := range d.sieves {
+		d.sieves[i] = sieve{blind: blind}
+	}
+	for _, r := range slices.Backward(d.history) {
+		d.sift(0, &sample{Reading: r})
+	}
+}
+
+// Start ends the recalling. Finished periods go to yield, until it returns false.
+func (d *Delta) Start(yield func(Period) bool) {
+	if !d.started { // Recall has seen the series' first reading
+		d.history = append(d.history, d.zeros...)
+		d.replay(0)
+	}
+	d.history, d.zeros, d.yield = nil, nil, yield
+}
+
+// Add takes the next reading, which counts as taken at boundary, and reports
+// whether more are needed. That goes on for some readings after the range.
+func (d *Delta) Add(r Reading, boundary int64) bool {
+	s := sample{Reading: r, late: boundary > d.to}
+	if boundary > d.from && !s.late {
+		// A rise that ends on a period's first instant happened in the one before.
+		if boundary > d.end {
+			p := new(Period)
+			p.Start, d.end = d.periods.Calendar.Period(d.periods.Step, boundary-1)
+			d.open = append(d.open, p)
+		}
+		s.period = d.open[len(d.open)-1]
+	}
+	switch sign := r.Value.Sign(); {
+	case sign != 0 || !d.positive:
+		d.positive = sign > 0
+		d.sift(0, &s)
+	case s.period != nil:
+		s.period.Skipped++
+	}
+	return !d.done && (!s.late || len(d.open) > 0)
+}
+
+// Close finishes the remaining periods.
+func (d *Delta) Close() {
+	for i := range d.sieves {
+		d.sieves[i].end()
+		d.drain(i)
+	}
+	d.finishBefore(nil)
+}
+
+func (d *Delta) sift(pass int, s *sample) {
+	if pass == passes {
+		d.count(s)
+		return
+	}
+	d.sieves[pass].push(s)
+	d.drain(pass)
+}
+
+func (d *Delta) drain(pass int) {
+	for s := d.sieves[pass].pop(); s != nil; s = d.sieves[pass].pop() {
+		d.sift(pass+1, s)
+	}
+}
+
+// count takes the next sound reading.
+func (d *Delta) count(s *sample) {
+	if s.period != nil || s.late {
+		d.finishBefore(s.period)
+	}
+	if p := s.period; p != nil && d.hasLast {
+		if p.Count++; p.Count == 1 {
+			p.First = d.last
+		}
+		if rise, ok := d.rules.rise(d.last.Value, s.Value); ok {
+			p.Value = p.Value.Add(rise)
+		} else {
+			p.Resets++
+		}
+	}
+	d.last, d.hasLast = s.Reading, true
+}
+
+// finishBefore yields the open periods before stop, or all if it is nil.
+func (d *Delta) finishBefore(stop *Period) {
+	for ; len(d.open) > 0 && d.open[0] != stop; d.open = d.open[1:] {
+		p := d.open[0]
+		if p.Last = d.last; p.Count == 0 {
+			p.First = d.last
+		}
+		if !d.done && p.Count+p.Skipped > 0 {
+			d.done = !d.yield(*p)
+		}
+	}
+}
+
+// rise returns what the register counted between two sound readings, or false for a reset.
+func (r Rules) rise(from, to schema.Decimal) (schema.Decimal, bool) {
+	rise := to.Sub(from)
+	if rise.Sign() < 0 && r.Rollover.Sign() > 0 && from.Cmp(r.Rollover) <= 0 {
+		rise = rise.Add(r.Rollover)
+	}
+	return rise, rise.Sign() >= 0 && (r.MaxRise.Sign() == 0 || rise.Cmp(r.MaxRise) <= 0)
+}
