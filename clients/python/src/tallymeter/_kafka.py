@@ -14,7 +14,8 @@ DEFAULTS = {
     "compression.type": "lz4",
     "queue.buffering.max.messages": 0,  # bounded by bytes alone
     "queue.buffering.max.kbytes": 128 * 1024,
-    "topic.metadata.propagation.max.ms": 3_600_000,  # the longest it will wait for a new topic
+    # How long a missing topic is waited for. With the allowed maximum, an hour, it is not at all.
+    "topic.metadata.propagation.max.ms": 1_800_000,
 }
 FIXED = {
     "enable.idempotence": True,
