@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/tallymeter/tallymeter/internal/calendar"
+	"github.com/tallymeter/tallymeter/internal/counters"
 	"github.com/tallymeter/tallymeter/internal/progress"
 	"github.com/tallymeter/tallymeter/internal/report"
 	"github.com/tallymeter/tallymeter/internal/store"
@@ -52,6 +53,7 @@ type server struct {
 	calendar *calendar.Calendar
 	mux      *http.ServeMux
 	queries  gate
+	counts   *counters.Reader
 }
 
 // New returns the handler of every route. It does no I/O.
@@ -71,6 +73,11 @@ func New(o Options) (http.Handler, error) {
 	s := &server{Options: o, calendar: o.Store.Layout.Calendar, mux: http.NewServeMux(), queries: make(gate, o.Config.MaxQueries)}
 	s.readingRoutes()
 	s.statusRoutes()
+	s.counts = counters.NewReader(o.Store.Client, o.Store.Layout, o.Store.Retention.UsageDays)
+	s.usageRoutes()
+	if err := s.publishRoutes(); err != nil {
+		return nil, err
+	}
 	if o.Metrics != nil {
 		s.mux.Handle("GET /metrics", o.Metrics)
 	}

@@ -58,7 +58,7 @@ func (g gate) around(h handler) handler {
 			defer func() { <-g }()
 			return h(c)
 		case <-time.After(min(gatePatience, c.timeout/2)):
-			return &failure{http.StatusServiceUnavailable, "busy", "too many requests are under way: try again, or raise http.max_queries"}
+			return &failure{http.StatusServiceUnavailable, "busy", "too many such requests are under way: try again shortly"}
 		case <-c.ctx.Done():
 			return c.ctx.Err()
 		}

@@ -1,0 +1,95 @@
+package api
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/tallymeter/tallymeter/internal/calendar"
+	"github.com/tallymeter/tallymeter/internal/counters"
+)
+
+type dailyReply struct {
+	From string   `json:"from"`
+	To   string   `json:"to"`
+	Days []dayRow `json:"days"`
+}
+
+type dayRow struct {
+	Date  string              `json:"date"`
+	Count counters.Count      `json:"count"`
+	Keys  []counters.KeyCount `json:"keys,omitzero"`
+}
+
+func (s *server) getDaily(c *call) error {
+	q, asCSV, part, byKey := s.usageQuery(c), c.wantsCSV(), c.page(0), c.choice("by", "key") != ""
+	if err := c.done(); err != nil {
+		return err
+	}
+	daily, err := counters.Daily{From: q.From}, error(nil)
+	if q.All() && !byKey {
+		daily.Counts, err = s.counts.DayTotals(c.ctx, q.Category, q.From, q.To)
+	} else {
+		daily, err = s.counts.Daily(c.ctx, q)
+	}
+	if err != nil {
+		return err
+	}
+	var days []calendar.Day
+	for day := daily.From; day <= q.To; day++ {
+		days = append(days, day)
+	}
+	keyRows := 0
+	if !byKey {
+		days = cutPage(days, part)
+	} else if keyRows = daily.Rows; part.limit > 0 {
+		keyRows = min(keyRows, part.limit*len(days))
+	}
+
+	switch {
+	case asCSV && byKey:
+		return s.sendKeysByDay(c, q, days, daily, part)
+	case asCSV:
+		return sendCSV(c.csv(q.Category+"-daily", "date", "count"), days,
+			func(day calendar.Day) []any { return []any{day, daily.Counts[day]} })
+	case max(len(days), keyRows) > maxRows:
+		return tooManyRows("ask for fewer days or keys")
+	}
+	reply := dailyReply{daily.From.String(), q.To.String(), make([]dayRow, len(days))}
+	for i, day := range days {
+		reply.Days[i] = dayRow{Date: day.String(), Count: daily.Counts[day]}
+		if byKey {
+			if reply.Days[i], err = s.dayWithKeys(c.ctx, q, day, daily, part); err != nil {
+				return err
+			}
+		}
+	}
+	return c.json(reply)
+}
+
+// sendKeysByDay holds one day's keys at a time.
+func (s *server) sendKeysByDay(c *call, q counters.Query, days []calendar.Day, daily counters.Daily, part page) error {
+	t := c.csv(q.Category+"-daily", "date", "key", "count")
+	for _, day := range days {
+		row, err := s.dayWithKeys(c.ctx, q, day, daily, part)
+		for i := 0; i < len(row.Keys) && err == nil; i++ {
+			err = t.row(row.Date, row.Keys[i].Key, row.Keys[i].Count)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return t.close()
+}
+
+// dayWithKeys takes the day's count from the same read as its keys, so that they agree.
+func (s *server) dayWithKeys(ctx context.Context, q counters.Query, day calendar.Day, daily counters.Daily, part page) (dayRow, error) {
+	if daily.Counts[day].IsZero() {
+		return dayRow{Date: day.String(), Keys: []counters.KeyCount{}}, nil
+	}
+	q.From, q.To = day, day
+	totals, err := s.counts.Totals(ctx, q, part.top())
+	if err == nil && totals.From != day {
+		err = fmt.Errorf("the counts of %s expired while they were read", day)
+	}
+	return dayRow{day.String(), totals.Total, cutPage(totals.Keys, part)}, err
+}

@@ -1,0 +1,119 @@
+package api
+
+import (
+	"encoding/json"
+	"strconv"
+
+	"github.com/tallymeter/tallymeter/internal/counters"
+	"github.com/tallymeter/tallymeter/schema"
+)
+
+const defaultKeys = 100
+
+func (s *server) usageRoutes() {
+	s.route("GET /v1/usage", s.getCategories)
+	s.heavy("GET /v1/usage/{category}/totals", s.getTotals)
+	s.heavy("GET /v1/usage/{category}/daily", s.getDaily)
+	s.heavy("GET /v1/usage/{category}/gauges", s.getGauges)
+	s.heavy("GET /v1/usage/{category}/report", s.getReport)
+}
+
+// category is checked because it becomes part of Redis keys.
+func (c *call) category() string {
+	category := c.r.PathValue("category")
+	if err := schema.CheckCategory(category); err != nil {
+		c.refuse("%v", err)
+	}
+	return category
+}
+
+func (p *params) keyFilter() counters.Filter {
+	return counters.Filter{Keys: p.list("key"), Prefix: p.text("prefix")}
+}
+
+func (s *server) usageQuery(c *call) counters.Query {
+	q := counters.Query{Category: c.category(), Today: s.today(), Filter: c.keyFilter()}
+	q.From, q.To = s.dateRange(c.params)
+	return q
+}
+
+// top is how many of the most used keys a page needs, or 0 for all.
+func (p page) top() int {
+	if p.limit == 0 {
+		return 0
+	}
+	return p.offset + p.limit
+}
+
+func (s *server) getCategories(c *call) error {
+	asCSV, part := c.wantsCSV(), c.page(0)
+	if err := c.done(); err != nil {
+		return err
+	}
+	categories, err := s.counts.Categories(c.ctx)
+	if err != nil {
+		return err
+	}
+	categories = cutPage(categories, part)
+	if asCSV {
+		return sendCSV(c.csv("categories", "category"), categories, func(name string) []any { return []any{name} })
+	}
+	return c.json(map[string]any{"categories": categories})
+}
+
+type totalsReply struct {
+	From   string              `json:"from"`
+	To     string              `json:"to"`
+	Total  counters.Count      `json:"total"`
+	Active int                 `json:"active"`
+	Keys   []counters.KeyCount `json:"keys"`
+}
+
+func (s *server) getTotals(c *call) error {
+	q, asCSV, part := s.usageQuery(c), c.wantsCSV(), c.page(defaultKeys)
+	if err := c.done(); err != nil {
+		return err
+	}
+	totals, err := s.counts.Totals(c.ctx, q, part.top())
+	if err != nil {
+		return err
+	}
+	keys := cutPage(totals.Keys, part)
+	if asCSV {
+		// The name is all that a saved file has to show where its range was cut.
+		return sendCSV(c.csv(q.Category+"-totals-"+totals.From.String()+"-to-"+q.To.String(), "key", "count"), keys,
+			func(k counters.KeyCount) []any { return []any{k.Key, k.Count} })
+	}
+	if len(keys) > maxRows {
+		return tooManyRows("give limit or prefix")
+	}
+	return c.json(totalsReply{totals.From.String(), q.To.String(), totals.Total, totals.Active, keys})
+}
+
+type gaugeRow struct {
+	Key   string      `json:"key"`
+	Value json.Number `json:"value"`
+	Time  string      `json:"time"`
+}
+
+func (s *server) getGauges(c *call) error {
+	category, filter, asCSV, part := c.category(), c.keyFilter(), c.wantsCSV(), c.page(0)
+	if err := c.done(); err != nil {
+		return err
+	}
+	gauges, err := s.counts.Gauges(c.ctx, category, filter)
+	if err != nil {
+		return err
+	}
+	rows := []gaugeRow{}
+	for _, g := range cutPage(gauges, part) {
+		rows = append(rows, gaugeRow{g.Key, json.Number(strconv.FormatFloat(g.Value, 'f', -1, 64)), s.timeText(g.Time)})
+	}
+	if asCSV {
+		return sendCSV(c.csv(category+"-gauges", "key", "value", "time"), rows, func(g gaugeRow) []any { return []any{g.Key, g.Value, g.Time} })
+	}
+	if len(rows) > maxRows {
+		return tooManyRows("give limit or prefix")
+	}
+	return c.json(map[string]any{"gauges": rows})
+}

@@ -1,0 +1,122 @@
+// Package report answers "which configs can we delete?". It keeps the catalogs
+// of the keys that exist, and judges each key by its uses.
+//
+// Calling a live key unused is the worst mistake it could make. So a key is
+// unused only if nothing suggests that a use could have gone unseen.
+package report
+
+import (
+	"slices"
+
+	"github.com/tallymeter/tallymeter/internal/calendar"
+	"github.com/tallymeter/tallymeter/internal/counters"
+	"github.com/tallymeter/tallymeter/internal/ledger"
+)
+
+// State is the verdict on a key.
+type State string
+
+// The states.
+const (
+	Active   State = "active"
+	Unused   State = "unused"
+	New      State = "new"
+	Unknown  State = "unknown"
+	Unlisted State = "unlisted"
+)
+
+// Evidence is all that is known of one category.
+type Evidence struct {
+	Calendar *calendar.Calendar
+	// The window starts at From and has no end: a use dated after Today is a use.
+	From, Today calendar.Day
+	Catalog     *Catalog // nil if there is none
+	LastUses    map[string]calendar.Day
+	Counts      []counters.KeyCount
+	// Days has every day on which the category was used or held.
+	Days    map[calendar.Day]counters.Count
+	Tallies ledger.Tallies
+	// Caveats are those that the caller has found about the stream.
+	Caveats []Caveat
+}
+
+// Never is the last use of a key that has had none.
+const Never calendar.Day = -1 << 31
+
+// Row is the verdict on one key.
+type Row struct {
+	Key      string
+	Groups   []string
+	State    State
+	Count    counters.Count
+	LastUsed calendar.Day
+}
+
+// Report is the verdicts on a category.
+type Report struct {
+	Rows    []Row // in no order
+	States  map[State]int
+	Caveats []Caveat // never nil
+}
+
+// Judge gives each key its state. It does no I/O.
+func Judge(e Evidence) Report {
+	rows := e.rows()
+	r := Report{Rows: rows, States: map[State]int{}}
+	r.Caveats = slices.Concat(e.Caveats, e.rejections(), e.history(), e.catalogFit(rows))
+	doubtAll := len(r.Caveats) > 0
+	silent := silentGroups(rows)
+	r.Caveats = append(append([]Caveat{}, r.Caveats...), silence(silent)...)
+	for i := range rows {
+		row := &rows[i]
+		if row.State == Unused && (doubtAll || slices.ContainsFunc(row.Groups, func(g string) bool { return silent[g] })) {
+			row.State = Unknown
+		}
+		r.States[row.State]++
+	}
+	return r
+}
+
+// rows gives each key the state it would have if the evidence were whole.
+func (e Evidence) rows() []Row {
+	var entries []Entry
+	if e.Catalog != nil {
+		entries = e.Catalog.Entries
+	}
+	rows := make([]Row, 0, max(len(entries), len(e.LastUses)))
+	places := make(map[string]int, cap(rows))
+	start := e.Calendar.DayStart(e.From)
+	for _, entry := range entries {
+		row := Row{Key: entry.Key, Groups: entry.Groups, State: Unused, LastUsed: Never}
+		if !entry.Created.IsZero() && entry.Created.UnixMilli() >= start {
+			row.State = New
+		}
+		places[entry.Key], rows = len(rows), append(rows, row)
+	}
+	for key, day := range e.LastUses {
+		used := day >= e.From
+		place, listed := places[key]
+		switch {
+		case listed:
+		case e.Catalog == nil:
+			place, rows = len(rows), append(rows, Row{Key: key, State: Unused})
+		case used:
+			place, rows = len(rows), append(rows, Row{Key: key, State: Unlisted})
+		default:
+			continue // no longer in the catalog, nor in use
+		}
+		places[key], rows[place].LastUsed = place, day
+		if used && rows[place].State != Unlisted {
+			rows[place].State = Active
+		}
+	}
+	for _, k := range e.Counts {
+		if place, found := places[k.Key]; found {
+			// Counts and last uses are read one after the other. Either proves a use.
+			if rows[place].Count = k.Count; rows[place].State != Unlisted {
+				rows[place].State = Active
+			}
+		}
+	}
+	return rows
+}

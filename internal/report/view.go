@@ -1,0 +1,70 @@
+package report
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+)
+
+// View selects and orders rows. The zero value is all, longest unused first.
+type View struct {
+	States []State  // any of these, unless empty
+	Groups []string // likewise; "" is no group
+	Prefix string
+	// Search is part of a key, in any letter case.
+	Search string
+	// Sort is one of Sorts, or "".
+	Sort string
+}
+
+// Sorts are the orders of a view. A minus reverses one, and ties go by key.
+var Sorts = []string{"last_used", "-last_used", "key", "-key", "count", "-count", "group", "-group", "state", "-state"}
+
+// Group returns the first of the row's groups, or "".
+func (r Row) Group() string {
+	if len(r.Groups) == 0 {
+		return ""
+	}
+	return r.Groups[0]
+}
+
+// Apply returns the selected rows in order.
+func (v View) Apply(rows []Row) []Row {
+	var selected []Row
+	search := strings.ToLower(v.Search)
+	for _, row := range rows {
+		if len(v.Groups) > 0 {
+			// A key of several groups is shown in the one that was asked for.
+			i := slices.IndexFunc(row.Groups, func(g string) bool { return slices.Contains(v.Groups, g) })
+			if i < 0 && !slices.Contains(v.Groups, row.Group()) {
+				continue
+			}
+			row.Groups = row.Groups[max(i, 0):]
+		}
+		if (len(v.States) == 0 || slices.Contains(v.States, row.State)) && strings.HasPrefix(row.Key, v.Prefix) &&
+			(search == "" || strings.Contains(strings.ToLower(row.Key), search)) {
+			selected = append(selected, row)
+		}
+	}
+	column, reversed := strings.CutPrefix(v.Sort, "-")
+	compare := orders[cmp.Or(column, "last_used")]
+	slices.SortFunc(selected, func(a, b Row) int {
+		switch order := compare(a, b); {
+		case order == 0:
+			return strings.Compare(a.Key, b.Key)
+		case reversed:
+			return -order
+		default:
+			return order
+		}
+	})
+	return selected
+}
+
+var orders = map[string]func(a, b Row) int{
+	"last_used": func(a, b Row) int { return cmp.Compare(a.LastUsed, b.LastUsed) },
+	"key":       func(a, b Row) int { return strings.Compare(a.Key, b.Key) },
+	"count":     func(a, b Row) int { return a.Count.Cmp(b.Count) },
+	"group":     func(a, b Row) int { return strings.Compare(a.Group(), b.Group()) },
+	"state":     func(a, b Row) int { return cmp.Compare(a.State, b.State) },
+}
