@@ -68,6 +68,12 @@ func (s *Store) Flush(ctx context.Context, shards []change.Shard, moves []ledger
 	return group.Wait()
 }
 
+// Probe runs the flush script with nothing to write. It fails if Redis does not
+// let us run it.
+func (s *Store) Probe(ctx context.Context) error {
+	return s.Flush(ctx, make([]change.Shard, s.Layout.Shards), nil)
+}
+
 type flush struct {
 	*Store
 	moves []ledger.Move

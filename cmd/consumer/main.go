@@ -1,0 +1,31 @@
+// Command consumer applies Kafka's usage events and meter readings to Redis,
+// exactly once, and serves the answers.
+package main
+
+import (
+	"context"
+	"log/slog"
+	"os"
+
+	"github.com/tallymeter/tallymeter/internal/app"
+	"github.com/tallymeter/tallymeter/internal/config"
+)
+
+func main() {
+	var flags struct {
+		Config  string `placeholder:"FILE" help:"A YAML or .properties file. TALLYMETER_* variables override its keys."`
+		APIOnly bool   `name:"api-only" help:"Serve the API and the page without joining the consumer group."`
+		Check   bool   `help:"Try the configuration and each server, say what is wrong, and exit."`
+	}
+	app.Parse(&flags, "consumer", "Applies usage events and meter readings from Kafka to Redis, exactly once, and serves the answers.")
+	app.Main(func(ctx context.Context, log *slog.Logger) error {
+		cfg, err := config.Load(flags.Config, os.Environ())
+		if err != nil {
+			return err
+		}
+		if flags.Check {
+			return app.Check(ctx, cfg, os.Stdout)
+		}
+		return app.Consumer{Config: cfg, Logger: log, APIOnly: flags.APIOnly}.Run(ctx)
+	})
+}

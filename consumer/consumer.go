@@ -1,0 +1,146 @@
+// Package consumer applies Kafka's records to Redis, exactly once.
+//
+// The consumer group only shares out partitions. Where to read is decided by
+// the ledger in Redis, which also refuses an owner that has been replaced.
+//
+// The package serves Tallymeter's own commands: its Options cannot be filled
+// from outside this module.
+package consumer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/tallymeter/tallymeter/internal/kafka"
+	"github.com/tallymeter/tallymeter/internal/progress"
+	"github.com/tallymeter/tallymeter/internal/setting"
+	"github.com/tallymeter/tallymeter/internal/store"
+	"github.com/tallymeter/tallymeter/internal/waiting"
+	"github.com/tallymeter/tallymeter/schema"
+)
+
+// Options are what Run works with.
+type Options struct {
+	Kafka                      kafka.Config
+	UsageTopics, ReadingTopics []string
+	Rules                      schema.Rules
+	// MaxWait is the longest that a record waits in memory when there is no backlog.
+	MaxWait time.Duration
+	// Memory bounds all batches together, in bytes.
+	Memory int64
+
+	Client    *kafka.Client
+	Publisher *kafka.Publisher
+	Store     *store.Store
+	Monitor   *progress.Monitor
+	Registry  prometheus.Registerer
+	Logger    *slog.Logger
+}
+
+// topicPoll is how often Kafka is asked for new topics and partitions.
+const topicPoll = time.Second
+
+type consumer struct {
+	Options
+	topics  []string
+	owned   owned
+	metrics *metrics
+
+	kafkaWait, groupWait, topicWait, letterWait *waiting.Wait
+	// joined is false until the first generation. Till then a refusal by Kafka
+	// is a wrong configuration, and later it may be a passing one.
+	joined bool
+}
+
+// Run consumes until ctx ends, then flushes and returns nil. It waits out
+// missing topics and servers that are down. It fails only if Kafka refuses it at
+// the start, or if Redis holds the app under other settings.
+func Run(ctx context.Context, o Options) error {
+	c := &consumer{
+		Options:    o,
+		topics:     slices.Concat(o.UsageTopics, o.ReadingTopics),
+		kafkaWait:  waiting.For(o.Logger, "Kafka"),
+		groupWait:  waiting.For(o.Logger, "the consumer group "+o.Kafka.Group),
+		topicWait:  waiting.For(o.Logger, "a topic"),
+		letterWait: waiting.For(o.Logger, "the dead-letter topic, and going on without its copies"),
+	}
+	c.Rules.OnUnknownField = logOnce(o.Logger)
+	c.metrics = newMetrics(c)
+	if len(c.topics) == 0 {
+		<-ctx.Done()
+	}
+	for ctx.Err() == nil {
+		sizes, err := c.topicSizes(ctx)
+		if err == nil && len(sizes) > 0 {
+			err = c.takePart(ctx, sizes)
+		} else if !c.fatal(err) {
+			waiting.Sleep(ctx, topicPoll/2)
+		}
+		if c.fatal(err) {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *consumer) fatal(err error) bool {
+	var wrong *setting.Error
+	return err != nil && (errors.As(err, &wrong) || !c.joined && (kafka.Refused(err) || errors.Is(err, kafka.ErrTooOld)))
+}
+
+// topicSizes returns the number of partitions of each topic that exists, and
+// says what is out of reach.
+func (c *consumer) topicSizes(ctx context.Context) (map[string]int, error) {
+	partitions, missing, err := c.Client.Partitions(ctx, c.topics)
+	if err != nil {
+		if ctx.Err() == nil {
+			c.kafkaWait.Fail(kafka.Explain(err))
+		}
+		return nil, kafka.Explain(err)
+	}
+	c.kafkaWait.Over()
+	if len(missing) > 0 {
+		c.topicWait.Fail(fmt.Errorf("%v not found: create it, or take it out of usage.topics or readings.topics", missing))
+	} else {
+		c.topicWait.Over()
+	}
+	sizes := map[string]int{}
+	for _, p := range partitions {
+		sizes[p.Topic]++
+	}
+	return sizes, nil
+}
+
+// watchTopics returns when ctx ends, or when the topics are no longer as the
+// group's assignment assumed.
+func (c *consumer) watchTopics(ctx context.Context, assumed func() map[string]int) {
+	for waiting.Sleep(ctx, topicPoll) {
+		if sizes, err := c.topicSizes(ctx); err == nil && !maps.Equal(sizes, assumed()) {
+			c.Logger.Info("the topics have changed", "partitions", sizes)
+			return
+		}
+	}
+}
+
+// logOnce tells of each unknown field once, however many decoders meet it.
+func logOnce(log *slog.Logger) func(name string) {
+	const most = 1000 // a producer may make up names without end
+	var mu sync.Mutex
+	seen := map[string]bool{}
+	return func(name string) {
+		mu.Lock()
+		defer mu.Unlock()
+		if !seen[name] && len(seen) < most {
+			seen[name] = true
+			log.Warn("ignoring an unknown field", "field", name)
+		}
+	}
+}

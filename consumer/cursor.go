@@ -1,0 +1,180 @@
+package consumer
+
+import (
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/tallymeter/tallymeter/aggregator"
+	"github.com/tallymeter/tallymeter/internal/change"
+	"github.com/tallymeter/tallymeter/internal/kafka"
+	"github.com/tallymeter/tallymeter/internal/ledger"
+	"github.com/tallymeter/tallymeter/internal/progress"
+	"github.com/tallymeter/tallymeter/schema"
+)
+
+// cursor carries one partition's records into a session's batches.
+type cursor struct {
+	kafka.Partition
+	lane    *lane
+	resumed progress.Resumption
+	source  change.Source
+
+	// stored is what the ledgers will hold once the flushes so far have succeeded.
+	stored []string
+	// at is the position after the last step that was added.
+	at progress.Position
+	// level is the offset from which no shard is ahead of the others.
+	level int64
+	// begun is false until a fetch has proved that the topic's ID is current.
+	begun  bool
+	behind bool
+	counts counts // since the last cut
+}
+
+// counts are what a batch adds to a topic's metrics.
+type counts struct {
+	applied, lost int64
+	rejected      map[schema.Reason]int64
+}
+
+func newCursor(l *lane, p kafka.Partition, r progress.Resumption, stored []string) *cursor {
+	c := &cursor{Partition: p, lane: l, resumed: r, stored: stored, at: r.Position, level: slices.Max(r.Next)}
+	c.source = change.Source{
+		Stream: true,
+		Rank:   int64(crc32.ChecksumIEEE([]byte(p.Topic)))<<20 | int64(p.Number),
+		Home:   l.Store.Layout.ShardOf([]byte(p.ID.String())),
+		// at.Offset-1 is the offset of the record being added.
+		Has: func(shard int) bool { return c.at.Offset <= r.Next[shard] },
+	}
+	return c
+}
+
+// begin notes a chunk before it is decoded. With the first, it adds the losses
+// to the batch and reports true.
+func (c *cursor) begin(b *aggregator.Batch, chunk *kafka.Chunk, now time.Time) bool {
+	c.behind = chunk.Next < chunk.End
+	c.lane.owned.saw(c.ID, c.at, chunk.End)
+	if c.begun {
+		return false
+	}
+	c.begun = true
+	widest := map[string]change.Loss{} // by log
+	for shard, losses := range c.resumed.Losses {
+		for _, loss := range losses {
+			// What was dropped is older than what survives.
+			loss.Until = now.UnixMilli()
+			if loss.Log == c.at.Log && chunk.Newest > 0 {
+				loss.Until = min(loss.Until, chunk.Newest)
+			}
+			b.Lose(shard, loss)
+			if other, ok := widest[loss.Log]; !ok || loss.From < other.From {
+				widest[loss.Log] = loss
+			}
+		}
+	}
+	for _, loss := range widest {
+		c.counts.lost += loss.To - loss.From
+		c.lane.Logger.Error("Kafka dropped records before they were applied",
+			"topic", c.Topic, "partition", c.Number, "from", loss.From, "to", loss.To-1)
+	}
+	return true
+}
+
+// apply adds one step to the batch. It returns the dead letter for a rejected
+// record, if one is wanted.
+func (c *cursor) apply(b *aggregator.Batch, r *kafka.Record, now int64) *kgo.Record {
+	c.at.Offset, c.at.Epoch = r.Offset+1, r.Epoch
+	if r.Count == 0 {
+		return nil
+	}
+	if r.Offset >= c.level {
+		c.source.Has = nil
+	}
+	tally := change.Tally{Usage: c.lane.usage}
+	if tally.Usage {
+		arrived := now
+		if r.Timestamp > 0 {
+			arrived = min(r.Timestamp, now)
+		}
+		tally.Day = c.lane.Store.Layout.Calendar.DayOf(arrived)
+	}
+	if err := c.add(b, r, now); err != nil {
+		return c.reject(b, r, tally, rejectionOf(r, err), now)
+	}
+	if b.Count(&c.source, tally, 1) {
+		c.counts.applied++
+	}
+	return nil
+}
+
+func (c *cursor) add(b *aggregator.Batch, r *kafka.Record, now int64) error {
+	if r.Unreadable != nil {
+		return r.Unreadable
+	}
+	if c.lane.usage {
+		usage, err := c.lane.records.Usage(r.Value, r.Timestamp, now)
+		if err == nil {
+			b.AddUsage(&c.source, usage)
+		}
+		return err
+	}
+	reading, err := c.lane.records.Reading(r.Value, r.Timestamp, now)
+	if err == nil {
+		b.AddReading(&c.source, reading)
+	}
+	return err
+}
+
+func rejectionOf(r *kafka.Record, err error) *schema.Rejection {
+	var rejection *schema.Rejection
+	if errors.As(err, &rejection) {
+		return rejection
+	}
+	rejection = &schema.Rejection{
+		Reason:  schema.ReasonMalformed,
+		Message: fmt.Sprintf("%v; its %d records up to this offset are skipped", err, r.Count),
+	}
+	if errors.Is(err, kafka.ErrTooLarge) {
+		rejection.Reason = schema.ReasonTooLarge
+	}
+	return rejection
+}
+
+func (c *cursor) reject(b *aggregator.Batch, r *kafka.Record, tally change.Tally, why *schema.Rejection, now int64) *kgo.Record {
+	tally.Reason = why.Reason
+	if !b.Count(&c.source, tally, r.Count) {
+		return nil
+	}
+	if c.counts.rejected == nil {
+		c.counts.rejected = map[schema.Reason]int64{}
+	}
+	c.counts.rejected[why.Reason] += r.Count
+	note := change.Reject{
+		Source: c.Topic, Partition: c.Number, Offset: strconv.FormatInt(r.Offset, 10),
+		Reason: why.Reason, Message: why.Message, Time: now,
+	}
+	b.Note(&c.source, note)
+	return c.lane.letters.write(b, r, note)
+}
+
+// step is a cursor's part in one flush.
+type step struct {
+	cursor *cursor
+	move   ledger.Move
+	to     progress.Position
+	counts counts
+}
+
+// cut ends the cursor's part in the present batch.
+func (c *cursor) cut() step {
+	s := step{cursor: c, to: c.at, counts: c.counts}
+	s.move = ledger.Move{Source: c.ID.String(), From: c.stored, To: c.resumed.Advance(c.stored, c.at)}
+	c.stored, c.counts = s.move.To, counts{}
+	return s
+}

@@ -1,0 +1,75 @@
+package consumer
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/tallymeter/tallymeter/internal/kafka"
+	"github.com/tallymeter/tallymeter/internal/waiting"
+)
+
+const (
+	// longPoll is how long a broker may hold a request for which it has nothing.
+	longPoll = 500 * time.Millisecond
+	// At the head of the log, a fetcher rests this long between requests, so that
+	// a steady trickle does not cost a request per record.
+	fetchRest = 10 * time.Millisecond
+
+	minReplyBytes, maxReplyBytes = 1 << 20, 8 << 20
+)
+
+// startFetchers runs one fetcher for each leader. A fetcher holds at most one
+// reply that has not been taken.
+func (s *session) startFetchers(ctx context.Context) <-chan []kafka.Chunk {
+	byLeader := map[int32][]kafka.Want{}
+	for _, c := range s.cursors {
+		byLeader[c.Leader] = append(byLeader[c.Leader], kafka.Want{Partition: c.Partition, Offset: c.at.Offset})
+	}
+	replyBytes := int32(min(max(s.batchBytes/int64(4*len(byLeader)), minReplyBytes), maxReplyBytes))
+	replies := make(chan []kafka.Chunk)
+	for _, wants := range byLeader {
+		go fetch(ctx, s.Client, wants, replyBytes, min(fetchRest, s.MaxWait/4), replies)
+	}
+	return replies
+}
+
+// fetch sends replies until ctx ends. A partition's first error is its last chunk.
+func fetch(ctx context.Context, client *kafka.Client, wants []kafka.Want, replyBytes int32, rest time.Duration, replies chan<- []kafka.Chunk) {
+	for wait := time.Duration(0); len(wants) > 0; wait = longPoll {
+		chunks, err := client.Fetch(ctx, wants, replyBytes, wait)
+		if err != nil {
+			for _, w := range wants {
+				chunks = append(chunks, kafka.Chunk{Want: w, Err: err})
+			}
+		}
+		// Partitions that got nothing go first next time, so none is starved by
+		// the limit on a reply.
+		var unserved, served []kafka.Want
+		behind := false
+		for _, chunk := range chunks {
+			next := kafka.Want{Partition: chunk.Partition, Offset: chunk.Next}
+			switch {
+			case chunk.Err != nil:
+				continue
+			case chunk.Next == chunk.Offset:
+				unserved = append(unserved, next)
+			default:
+				served = append(served, next)
+			}
+			behind = behind || chunk.Next < chunk.End
+		}
+		wants = slices.Concat(unserved, served)
+		if ctx.Err() != nil {
+			return
+		}
+		select {
+		case replies <- chunks:
+		case <-ctx.Done():
+			return
+		}
+		if !behind || len(served) == 0 {
+			waiting.Sleep(ctx, rest)
+		}
+	}
+}

@@ -1,0 +1,191 @@
+package consumer
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"runtime"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	kafkago "github.com/segmentio/kafka-go"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/tallymeter/tallymeter/internal/kafka"
+	"github.com/tallymeter/tallymeter/internal/waiting"
+)
+
+const (
+	// Members learn of a rebalance from their heartbeats, so this is most of the
+	// time that a takeover needs beyond the session timeout.
+	heartbeat   = 500 * time.Millisecond
+	joinBackoff = 500 * time.Millisecond
+	leaveWait   = 2 * time.Second
+	commitEvery = time.Second
+	maxLanes    = 8 // of each kind
+)
+
+// takePart is a member of the group until ctx ends or the topics change. It
+// joins only with topics that exist, since a missing one would empty
+// everybody's assignment.
+func (c *consumer) takePart(ctx context.Context, sizes map[string]int) error {
+	dialer, err := c.Kafka.Dialer()
+	if err != nil {
+		return err
+	}
+	dealer := &balancer{}
+	dealer.sizes.Store(&sizes)
+	group, err := kafkago.NewConsumerGroup(kafkago.ConsumerGroupConfig{
+		ID:                c.Kafka.Group,
+		Brokers:           c.Kafka.Brokers,
+		Dialer:            dialer,
+		Topics:            slices.Sorted(maps.Keys(sizes)),
+		GroupBalancers:    []kafkago.GroupBalancer{dealer},
+		SessionTimeout:    c.Kafka.SessionTimeout,
+		HeartbeatInterval: min(heartbeat, c.Kafka.SessionTimeout/4),
+		JoinGroupBackoff:  joinBackoff,
+	})
+	if err != nil {
+		return err
+	}
+	defer leave(group)
+
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	go func() {
+		c.watchTopics(ctx, func() map[string]int { return *dealer.sizes.Load() })
+		cancel()
+	}()
+	for {
+		generation, err := group.Next(ctx)
+		switch {
+		case ctx.Err() != nil:
+			return nil
+		case errors.Is(err, kafkago.InvalidSessionTimeout):
+			return kafka.ErrSessionTimeout(c.Kafka.SessionTimeout)
+		case err != nil:
+			if err = kafka.Explain(err); c.fatal(err) {
+				return err
+			}
+			c.groupWait.Fail(err)
+		default:
+			c.joined = true
+			c.groupWait.Over()
+			if err := c.serve(ctx, generation); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+// leave does not wait long for a group that is stuck in a join or a dial.
+func leave(group *kafkago.ConsumerGroup) {
+	left, done := context.WithCancel(context.Background())
+	go func() {
+		_ = group.Close() // always nil
+		done()
+	}()
+	waiting.Sleep(left, leaveWait)
+}
+
+// balancer deals out partitions, and remembers how many it saw. A leader may
+// deal from metadata older than our own, and then the group must deal again.
+type balancer struct {
+	kafkago.RoundRobinGroupBalancer
+	sizes atomic.Pointer[map[string]int]
+}
+
+func (b *balancer) AssignGroups(members []kafkago.GroupMember, partitions []kafkago.Partition) kafkago.GroupMemberAssignments {
+	dealt := map[string]int{}
+	for topic := range *b.sizes.Load() {
+		dealt[topic] = 0
+	}
+	for _, p := range partitions {
+		if _, ours := dealt[p.Topic]; ours {
+			dealt[p.Topic]++
+		}
+	}
+	b.sizes.Store(&dealt)
+	return b.RoundRobinGroupBalancer.AssignGroups(members, partitions)
+}
+
+// serve consumes a generation's partitions until it or ctx ends. The group does
+// not go on until the last batches are flushed.
+func (c *consumer) serve(ctx context.Context, generation *kafkago.Generation) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	served := make(chan struct{})
+	defer close(served)
+	generation.Start(func(alive context.Context) {
+		select {
+		case <-alive.Done():
+			cancel()
+			<-served
+		case <-served:
+		}
+	})
+
+	ids := c.owned.take(generation.Assignments)
+	defer c.owned.release()
+	c.Logger.Info("joined the group", "generation", generation.ID, "partitions", ids)
+	lanes, err := c.lanes(ids)
+	if err != nil {
+		return err
+	}
+	c.metrics.watch(lanes)
+	defer c.metrics.watch(nil)
+	group, ctx := errgroup.WithContext(ctx)
+	for _, l := range lanes {
+		group.Go(func() error { return l.run(ctx) })
+	}
+
+	// The commits serve Kafka's lag tools, and never decide where to read.
+	var committed map[kafka.ID]int64
+	commit := func() {
+		if applied := c.owned.offsets(); !maps.Equal(applied, committed) && commitOffsets(generation, applied) == nil {
+			committed = applied
+		}
+	}
+	for waiting.Sleep(ctx, commitEvery) {
+		commit()
+	}
+	err = group.Wait()
+	commit()
+	return err
+}
+
+func commitOffsets(generation *kafkago.Generation, applied map[kafka.ID]int64) error {
+	offsets := map[string]map[int]int64{}
+	for id, offset := range applied {
+		if offsets[id.Topic] == nil {
+			offsets[id.Topic] = map[int]int64{}
+		}
+		offsets[id.Topic][int(id.Number)] = offset
+	}
+	return generation.CommitOffsets(offsets)
+}
+
+// lanes spreads partitions over as many lanes as the cores can keep busy. Fewer
+// lanes merge more repeats. The two kinds never share one, so that neither's
+// backlog delays the other.
+func (c *consumer) lanes(ids []kafka.ID) ([]*lane, error) {
+	var lanes []*lane
+	for _, usage := range []bool{true, false} {
+		ofKind := slices.DeleteFunc(slices.Clone(ids), func(id kafka.ID) bool {
+			return slices.Contains(c.UsageTopics, id.Topic) != usage
+		})
+		n := min(len(ofKind), max(1, runtime.GOMAXPROCS(0)/2), maxLanes)
+		for i := range n {
+			l, err := newLane(c, usage, ofKind[i*len(ofKind)/n:(i+1)*len(ofKind)/n])
+			if err != nil {
+				return nil, err
+			}
+			lanes = append(lanes, l)
+		}
+	}
+	for _, l := range lanes {
+		l.batchBytes = c.Memory / int64(2*len(lanes)) // one fills while one is flushed
+	}
+	return lanes, nil
+}

@@ -1,0 +1,134 @@
+package consumer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/tallymeter/tallymeter/internal/kafka"
+	"github.com/tallymeter/tallymeter/internal/ledger"
+	"github.com/tallymeter/tallymeter/internal/progress"
+	"github.com/tallymeter/tallymeter/internal/setting"
+	"github.com/tallymeter/tallymeter/internal/waiting"
+	"github.com/tallymeter/tallymeter/schema"
+)
+
+// lane consumes some partitions of one kind into one batch.
+//
+// Its life is a series of sessions. Each starts from what the ledgers say, and
+// ends at the first surprise from either server. So start-up, crashes, lost
+// replies, rival owners, rollbacks and changes of leader all take one path.
+type lane struct {
+	*consumer
+	usage      bool
+	ids        []kafka.ID
+	batchBytes int64
+
+	steps   *kafka.Decoder
+	records *schema.Decoder
+	letters deadLetters
+
+	redisWait, fetchWait *waiting.Wait
+	// doubted is the flush that ended the last session, if one did.
+	doubted *flush
+}
+
+func newLane(c *consumer, usage bool, ids []kafka.ID) (*lane, error) {
+	steps, err := kafka.NewDecoder()
+	if err != nil {
+		return nil, err
+	}
+	records, err := schema.NewDecoder(c.Rules)
+	if err != nil {
+		return nil, err
+	}
+	return &lane{
+		consumer: c, usage: usage, ids: ids, steps: steps, records: records,
+		letters:   deadLetters{consumer: c},
+		redisWait: waiting.For(c.Logger, "Redis"),
+		fetchWait: waiting.For(c.Logger, "a partition"),
+	}, nil
+}
+
+// kafkaError marks an error as Kafka's. A session's other errors are Redis's.
+type kafkaError struct{ error }
+
+func (e kafkaError) Unwrap() error { return e.error }
+
+// run returns when ctx ends, or with a setting.Error.
+func (l *lane) run(ctx context.Context) error {
+	for {
+		s, err := l.open(ctx)
+		if err == nil {
+			err = s.run(ctx)
+		}
+		var wrong *setting.Error
+		var fromKafka kafkaError
+		switch {
+		case errors.As(err, &wrong):
+			return err
+		case ctx.Err() != nil:
+			if s != nil && err != nil && !errors.As(err, &fromKafka) {
+				l.Logger.Warn("the last flush failed, so the next owner will read its records again", "cause", err)
+			}
+			return nil
+		case errors.Is(err, ledger.ErrMoved):
+			l.Logger.Info("going back to what Redis holds", "partitions", l.ids)
+		case errors.As(err, &fromKafka):
+			l.fetchWait.Fail(kafka.Explain(fromKafka.error))
+			l.fetchWait.Pause(ctx)
+		default:
+			l.redisWait.Fail(err)
+			l.redisWait.Pause(ctx)
+		}
+	}
+}
+
+// open reads the ledgers, then Kafka, and returns a session for the partitions
+// that can be read now.
+func (l *lane) open(ctx context.Context) (*session, error) {
+	if err := l.Store.Ledger.SaveSettings(ctx); err != nil {
+		return nil, err
+	}
+	sources := make([]string, len(l.ids))
+	for i, id := range l.ids {
+		sources[i] = id.String()
+	}
+	stored, err := l.Store.Ledger.Positions(ctx, sources...)
+	if err != nil {
+		return nil, err
+	}
+	if l.doubted != nil {
+		l.metrics.rewinds.Inc()
+		l.doubted.settle(func(c *cursor) []string { return stored[slices.Index(l.ids, c.ID)] })
+		l.doubted = nil
+	}
+
+	partitions, _, err := l.Client.Partitions(ctx, l.topics)
+	if err != nil {
+		return nil, kafkaError{err}
+	}
+	partitions = slices.DeleteFunc(partitions, func(p kafka.Partition) bool { return !slices.Contains(l.ids, p.ID) })
+	bounds := l.Client.Bounds(ctx, partitions)
+	s := newSession(l)
+	if len(partitions) < len(l.ids) {
+		s.trouble = fmt.Errorf("some of %v no longer exist", l.ids)
+	}
+	for _, p := range partitions {
+		held := stored[slices.Index(l.ids, p.ID)]
+		r, err := progress.Resume(ctx, l.Client, p, *bounds[p.ID], held, l.owned.pastOf(p.ID))
+		if err != nil {
+			s.trouble = fmt.Errorf("%s: %w", p.ID, err)
+			continue
+		}
+		if held[0] != "" {
+			l.owned.confirm(p.ID, r.Position)
+		}
+		s.cursors[p.ID] = newCursor(l, p, r, held)
+	}
+	if len(s.cursors) == 0 {
+		return nil, kafkaError{s.trouble}
+	}
+	return s, nil
+}

@@ -1,0 +1,93 @@
+package consumer
+
+import (
+	"cmp"
+	"slices"
+	"sync"
+
+	kafkago "github.com/segmentio/kafka-go"
+
+	"github.com/tallymeter/tallymeter/internal/kafka"
+	"github.com/tallymeter/tallymeter/internal/progress"
+)
+
+// owned is what this process remembers of partitions. It feeds the commits and
+// the lag metrics, and shows a loss after Redis has forgotten everything.
+type owned struct {
+	mu   sync.Mutex
+	past map[kafka.ID]progress.Past
+	// current has the partitions of this generation. A position has no Log until
+	// Redis has confirmed it, and is till then the group's commit.
+	current map[kafka.ID]progress.Position
+}
+
+// take notes a new assignment, and returns its partitions in order.
+func (o *owned) take(assignments map[string][]kafkago.PartitionAssignment) []kafka.ID {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.past == nil {
+		o.past = map[kafka.ID]progress.Past{}
+	}
+	o.current = map[kafka.ID]progress.Position{}
+	var ids []kafka.ID
+	for topic, partitions := range assignments {
+		for _, p := range partitions {
+			id := kafka.ID{Topic: topic, Number: int32(p.ID)}
+			past := o.past[id]
+			past.Committed = p.Offset > 0
+			o.past[id], o.current[id] = past, progress.Position{Offset: p.Offset}
+			ids = append(ids, id)
+		}
+	}
+	slices.SortFunc(ids, func(a, b kafka.ID) int {
+		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Number, b.Number))
+	})
+	return ids
+}
+
+func (o *owned) release() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.current = nil
+}
+
+// confirm notes that every shard has a partition's records up to at.
+func (o *owned) confirm(id kafka.ID, at progress.Position) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.current[id] = at
+}
+
+// saw notes how far a partition's log reaches.
+func (o *owned) saw(id kafka.ID, at progress.Position, end int64) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.past[id] = progress.Past{Position: at, End: end}
+}
+
+func (o *owned) pastOf(id kafka.ID) progress.Past {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.past[id]
+}
+
+func (o *owned) positions() map[kafka.ID]progress.Position {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	positions := make(map[kafka.ID]progress.Position, len(o.current))
+	for id, at := range o.current {
+		positions[id] = at
+	}
+	return positions
+}
+
+// offsets returns the positions that Redis has confirmed.
+func (o *owned) offsets() map[kafka.ID]int64 {
+	offsets := map[kafka.ID]int64{}
+	for id, at := range o.positions() {
+		if at.Log != "" {
+			offsets[id] = at.Offset
+		}
+	}
+	return offsets
+}

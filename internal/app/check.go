@@ -1,0 +1,66 @@
+package app
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"strings"
+	"time"
+
+	"github.com/tallymeter/tallymeter/internal/config"
+	"github.com/tallymeter/tallymeter/internal/kafka"
+)
+
+const checkTimeout = 15 * time.Second
+
+// Check tries each server in cfg once and writes a line about it. It changes
+// nothing. Its error wraps a setting.Error if the configuration is at fault.
+func Check(ctx context.Context, cfg config.Config, out io.Writer) error {
+	p, err := connect(cfg, slog.New(slog.DiscardHandler))
+	if err != nil {
+		return err
+	}
+	defer p.close()
+
+	var failures []error
+	try := func(what string, check func(context.Context) error) {
+		ctx, cancel := context.WithTimeout(ctx, checkTimeout)
+		defer cancel()
+		verdict := "ok      " + what
+		if err := check(ctx); err != nil {
+			verdict = "FAILED  " + what
+			failures = append(failures, fmt.Errorf("%s: %w", what, err))
+		}
+		_, _ = fmt.Fprintln(out, verdict) // the exit status tells all the same
+	}
+
+	try("configuration", func(context.Context) error { return cfg.Validate() })
+	try("Redis at "+strings.Join(cfg.Redis.Addrs, ", "), func(ctx context.Context) error {
+		if err := checkStore(ctx, p.store); err != nil {
+			return err
+		}
+		return p.store.Probe(ctx)
+	})
+	topics := topicsOf(cfg)
+	if cfg.Kafka.DeadLetterTopic != "" {
+		topics = append(topics, cfg.Kafka.DeadLetterTopic)
+	}
+	if len(topics) > 0 {
+		before := len(failures)
+		try("Kafka at "+strings.Join(cfg.Kafka.Brokers, ", "), func(ctx context.Context) error {
+			return kafka.Explain(p.kafka.CheckGroup(ctx, cfg.Kafka.Group))
+		})
+		if len(failures) > before {
+			topics = nil
+		}
+	}
+	for _, topic := range topics {
+		try("topic "+topic, func(ctx context.Context) error { return kafka.Explain(p.kafka.CheckTopic(ctx, topic)) })
+	}
+	if categories := p.catalogs.Categories(); len(categories) > 0 {
+		try("catalogs of "+strings.Join(categories, ", "), p.catalogs.Check)
+	}
+	return errors.Join(failures...)
+}

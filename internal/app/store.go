@@ -1,0 +1,101 @@
+package app
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	"github.com/tallymeter/tallymeter/internal/config"
+	"github.com/tallymeter/tallymeter/internal/layout"
+	"github.com/tallymeter/tallymeter/internal/lists"
+	"github.com/tallymeter/tallymeter/internal/redisconn"
+	"github.com/tallymeter/tallymeter/internal/store"
+	"github.com/tallymeter/tallymeter/internal/waiting"
+)
+
+const (
+	recheckEvery = 5 * time.Second
+	sweepEvery   = time.Hour
+	sweepRetry   = time.Minute
+)
+
+// NewStore returns the store that cfg describes, without connecting. Close its
+// Client when done.
+func NewStore(cfg config.Config) (*store.Store, error) {
+	l, err := layout.New(cfg.App, layout.Settings{
+		Shards: cfg.Redis.Shards, Timezone: cfg.Timezone, Slot: cfg.Readings.Slot, BucketSlots: cfg.Readings.BucketSlots,
+	})
+	if err != nil {
+		return nil, err
+	}
+	client, err := redisconn.Open(cfg.Redis)
+	if err != nil {
+		return nil, err
+	}
+	return store.New(client, l, store.Retention{UsageDays: cfg.Usage.RetentionDays, ReadingDays: cfg.Readings.RetentionDays}), nil
+}
+
+// OpenStore is NewStore that also waits until Redis answers. It fails if Redis
+// refuses us, is unsafe, or holds the app under other settings. It stores
+// nothing: a writer calls Ledger.SaveSettings.
+func OpenStore(ctx context.Context, cfg config.Config, log *slog.Logger) (*store.Store, error) {
+	s, err := NewStore(cfg)
+	if err != nil {
+		return nil, err
+	}
+	if err := awaitStore(ctx, s, log); err != nil {
+		_ = s.Client.Close() // err says more
+		return nil, err
+	}
+	return s, nil
+}
+
+func checkStore(ctx context.Context, s *store.Store) error {
+	if err := redisconn.Check(ctx, s.Client); err != nil {
+		return err
+	}
+	return s.Ledger.CheckSettings(ctx)
+}
+
+// hopeless reports whether waiting cannot mend an error of checkStore.
+func hopeless(err error) bool { return err != nil && (isWrongSetting(err) || redisconn.Refused(err)) }
+
+func awaitStore(ctx context.Context, s *store.Store, log *slog.Logger) error {
+	wait := waiting.For(log, "Redis")
+	for {
+		err := checkStore(ctx, s)
+		switch {
+		case ctx.Err() != nil:
+			return ctx.Err()
+		case err == nil:
+			wait.Over()
+			return nil
+		case hopeless(err):
+			return err
+		}
+		wait.Fail(err)
+		wait.Pause(ctx)
+	}
+}
+
+// watchSettings fails if the app comes to be stored under other settings, after
+// which this instance would look for the data in the wrong places.
+func watchSettings(ctx context.Context, s *store.Store) error {
+	for waiting.Sleep(ctx, recheckEvery) {
+		if err := s.Ledger.CheckSettings(ctx); isWrongSetting(err) {
+			return err
+		}
+	}
+	return nil
+}
+
+// sweep keeps the indexes free of expired readings until ctx ends.
+func sweep(ctx context.Context, s *store.Store, log *slog.Logger) {
+	for pause := time.Duration(0); waiting.Sleep(ctx, pause); {
+		pause = sweepEvery
+		if err := lists.Sweep(ctx, s.Client, s.Layout, s.Retention.ReadingDays, time.Now()); err != nil && ctx.Err() == nil {
+			log.Warn("the sweep of expired readings failed", "cause", err, "retry", sweepRetry)
+			pause = sweepRetry
+		}
+	}
+}

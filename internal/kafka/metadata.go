@@ -1,0 +1,72 @@
+package kafka
+
+import (
+	"cmp"
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// ID names a partition.
+type ID struct {
+	Topic  string
+	Number int32
+}
+
+// String is also the partition's name as a source in the ledger.
+func (id ID) String() string { return id.Topic + "/" + strconv.Itoa(int(id.Number)) }
+
+// Partition is what the cluster says of one partition.
+type Partition struct {
+	ID
+	TopicID     [16]byte
+	Leader      int32 // negative while it has none
+	LeaderEpoch int32
+}
+
+// Log is the topic's ID as Kafka's tools print it. A topic that is deleted and
+// created again has another.
+func (p Partition) Log() string { return base64.RawURLEncoding.EncodeToString(p.TopicID[:]) }
+
+// Partitions returns the topics' partitions in order, and the topics that do
+// not exist. It never creates one.
+func (c *Client) Partitions(ctx context.Context, topics []string) (partitions []Partition, missing []string, err error) {
+	if err := c.checkVersions(ctx); err != nil {
+		return nil, nil, err
+	}
+	req := kmsg.NewPtrMetadataRequest()
+	req.AllowAutoTopicCreation = false
+	req.Topics = make([]kmsg.MetadataRequestTopic, len(topics))
+	for i := range topics {
+		req.Topics[i].Topic = &topics[i]
+	}
+	reply, err := request[*kmsg.MetadataResponse](ctx, c, anyBroker, metadataVersion, req)
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, t := range reply.Topics {
+		if t.Topic == nil {
+			continue
+		}
+		switch err := kerr.ErrorForCode(t.ErrorCode); {
+		case errors.Is(err, kerr.UnknownTopicOrPartition):
+			missing = append(missing, *t.Topic)
+		case err != nil:
+			return nil, nil, fmt.Errorf("topic %s: %w", *t.Topic, err)
+		}
+		for _, p := range t.Partitions {
+			partitions = append(partitions, Partition{ID{*t.Topic, p.Partition}, t.TopicID, p.Leader, p.LeaderEpoch})
+		}
+	}
+	slices.Sort(missing)
+	slices.SortFunc(partitions, func(a, b Partition) int {
+		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Number, b.Number))
+	})
+	return partitions, missing, nil
+}

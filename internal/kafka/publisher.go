@@ -1,0 +1,108 @@
+package kafka
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+const (
+	// sharedBatchBytes keeps batches of many records under a broker's default limit.
+	sharedBatchBytes = 1_000_000
+	// A record from loneRecordBytes up travels alone, and the topic's own limit
+	// decides its fate.
+	loneRecordBytes = 900_000
+	bufferedBytes   = 2 * MaxBatchBytes
+)
+
+// Publisher writes records idempotently, so a lost acknowledgement makes no
+// duplicate. Keys pick partitions as in Java. It never creates a topic.
+type Publisher struct {
+	shared, lone *kgo.Client
+}
+
+// NewPublisher connects on first use.
+func NewPublisher(c Config) (*Publisher, error) {
+	opts, err := c.ClientOptions()
+	if err != nil {
+		return nil, err
+	}
+	opts = slices.Clip(append(opts,
+		kgo.ProducerLinger(0), kgo.UnknownTopicRetries(1), kgo.MetadataMinAge(250*time.Millisecond),
+		kgo.MaxBufferedRecords(1<<20), kgo.MaxBufferedBytes(bufferedBytes), kgo.DisableClientMetrics()))
+	shared, err := kgo.NewClient(append(opts, kgo.ProducerBatchMaxBytes(sharedBatchBytes))...)
+	if err != nil {
+		return nil, err
+	}
+	lone, err := kgo.NewClient(append(opts, kgo.ProducerBatchMaxBytes(MaxBatchBytes))...)
+	if err != nil {
+		shared.Close()
+		return nil, err
+	}
+	return &Publisher{shared, lone}, nil
+}
+
+// Close drops whatever has not been sent.
+func (p *Publisher) Close() {
+	p.shared.Close()
+	p.lone.Close()
+}
+
+// Publish returns once Kafka has all the records. After an error it may have
+// any of them.
+func (p *Publisher) Publish(ctx context.Context, records []*kgo.Record) error {
+	_, err := p.Send(ctx, records)
+	return err
+}
+
+// Send is Publish that also says how many records Kafka has confirmed.
+func (p *Publisher) Send(ctx context.Context, records []*kgo.Record) (confirmed int, err error) {
+	results := make(chan error, len(records))
+	pending := 0
+	// franz-go cannot recall a request in flight, so its promises may outlast ctx.
+	await := func() {
+		for ; pending > 0; pending-- {
+			select {
+			case result := <-results:
+				if result == nil {
+					confirmed++
+				} else if err == nil {
+					err = result
+				}
+			case <-ctx.Done():
+				err = ctx.Err()
+				return
+			}
+		}
+	}
+	for _, r := range records {
+		client := p.shared
+		if size(r) >= loneRecordBytes {
+			client = p.lone
+			await()
+		}
+		pending++
+		client.Produce(ctx, r, func(r *kgo.Record, err error) {
+			if err != nil {
+				err = fmt.Errorf("writing to topic %s: %w", r.Topic, err)
+			}
+			results <- err
+		})
+		if client == p.lone {
+			await()
+		}
+	}
+	await()
+	return confirmed, err
+}
+
+func size(r *kgo.Record) int {
+	n := len(r.Key) + len(r.Value)
+	for _, h := range r.Headers {
+		n += len(h.Key) + len(h.Value) + 10
+	}
+	return n
+}

@@ -1,0 +1,41 @@
+package progress
+
+import (
+	"fmt"
+	"strconv"
+)
+
+// Position is a shard's place in a partition, as its ledger stores it.
+type Position struct {
+	// Log is the topic's ID, or "" for a shard that has no position.
+	Log string
+	// Epoch is the leader epoch of the last applied batch, or -1. After a
+	// truncation an offset can recur, but not under the same epoch.
+	Epoch int32
+	// Offset is the next one to apply.
+	Offset int64
+	// Origin is the offset at which the app began to read this log. Records that
+	// were gone by then are no loss.
+	Origin int64
+}
+
+// String is the stored form.
+func (p Position) String() string {
+	return p.Log + " " + strconv.Itoa(int(p.Epoch)) + " " + strconv.FormatInt(p.Offset, 10) + " " + strconv.FormatInt(p.Origin, 10)
+}
+
+// parsePositions reads a partition's position in each shard.
+func parsePositions(stored []string) ([]Position, error) {
+	positions := make([]Position, len(stored))
+	for shard, text := range stored {
+		p := &positions[shard]
+		if shard > 0 && text == stored[shard-1] {
+			*p = positions[shard-1]
+		} else if text != "" {
+			if _, err := fmt.Sscanf(text, "%s %d %d %d", &p.Log, &p.Epoch, &p.Offset, &p.Origin); err != nil {
+				return nil, fmt.Errorf("shard %d's ledger holds %q, which is no position: %w", shard, text, err)
+			}
+		}
+	}
+	return positions, nil
+}
