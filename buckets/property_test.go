@@ -1,0 +1,186 @@
+package buckets_test
+
+import (
+	"fmt"
+	"math/big"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/tallymeter/tallymeter/buckets"
+	"github.com/tallymeter/tallymeter/internal/testenv"
+	"github.com/tallymeter/tallymeter/schema"
+)
+
+var (
+	steps = []string{"hour", "day", "week", "month", "year", "all"}
+	folds = []string{"sum", "avg", "min", "max", "count", "first", "last"}
+)
+
+func pick[T any](random *rand.Rand, among ...T) T { return among[random.IntN(len(among))] }
+
+// scene is one random series, stored and in memory.
+type scene struct {
+	*app
+	random   *rand.Rand
+	slot     string
+	readings []reading
+}
+
+// eachScene makes registers with holes, runs of zeros, resets, and from no faults to nothing else.
+func eachScene(t *testing.T, check func(t *testing.T, s *scene)) {
+	client := testenv.Redis(t).Client()
+	for seed := range uint64(40) {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			random := rand.New(rand.NewPCG(seed, 1))
+			s := &scene{random: random, slot: pick(random, "1h", "1d", "1d", "1mo")}
+			s.app = newAppOn(t, client, settings(pick(random, "Europe/Amsterdam", "America/New_York"), s.slot, 2, pick(random, 3, 16, 128)))
+			at, register := s.at(pick(random, "1969-11-20", "1980-10-20", "1985-03-20")), pick[int64](random, 0, -300, 99000)
+			faults, zeros := pick(random, 0, 0.1, 0.4, 0.9), 0
+			var records []string
+			for range 200 {
+				start, end := slotOf(s.slot, at)
+				if at = end; random.IntN(5) == 0 {
+					continue
+				}
+				register += random.Int64N(4) * 25
+				value := register
+				switch {
+				case zeros > 0:
+					zeros, value = zeros-1, 0
+				case random.IntN(60) == 0:
+					zeros = random.IntN(40)
+				case random.IntN(60) == 0:
+					register = random.Int64N(100)
+				case random.Float64() < faults:
+					value = pick(random, 0, -7, 999999, register+random.Int64N(400)-200, random.Int64N(200000))
+				}
+				length := end.Sub(start)
+				when := start.Add(pick(random, 0, 0, length/2, length/3, length-time.Millisecond))
+				s.readings = append(s.readings, reading{when, big.NewRat(value, 100)})
+				records = append(records, record(home, when.Format(time.RFC3339Nano), fmt.Sprintf(`"value":%de-2`, value)))
+			}
+			s.write(records...)
+			check(t, s)
+		})
+	}
+}
+
+// query picks ends that are open, on a reading, on a slot's edge or just beside.
+func (s *scene) query() (q buckets.Query) {
+	var ends []time.Time
+	for range 2 {
+		when := pick(s.random, s.readings...).time
+		start, _ := slotOf(s.slot, when)
+		ends = append(ends, pick(s.random, when, start, start, when.Add(time.Millisecond)))
+	}
+	slices.SortFunc(ends, time.Time.Compare)
+	return buckets.Query{From: pick(s.random, ends[0], ends[0], ends[0], open), To: pick(s.random, ends[1], ends[1], ends[1], open)}
+}
+
+func (r reading) String() string { return r.time.Format(time.RFC3339Nano) + " " + r.value.RatString() }
+
+func asReading(p buckets.Point) reading { return reading{p.Time, ratOf(p.Value)} }
+
+func TestAggregatesMatchTheModel(t *testing.T) {
+	eachScene(t, func(t *testing.T, s *scene) {
+		for range 30 {
+			q, a := s.query(), buckets.Aggregation{Step: pick(s.random, steps...), Agg: pick(s.random, "delta", "delta", pick(s.random, folds...))}
+			var want []*modelPeriod
+			if a.Agg == "delta" {
+				a.Rollover, a.MaxRise = schema.NewDecimal(pick[int64](s.random, 0, 1000), 0), schema.NewDecimal(pick[int64](s.random, 0, 1), 0)
+				want = modelDelta(s.readings, s.slot, a.Step, q.From, q.To, ratOf(a.Rollover), ratOf(a.MaxRise))
+			} else {
+				want = modelFold(s.readings, a.Step, a.Agg, q.From, q.To)
+			}
+			got := spell(items(t, s.Aggregate(t.Context(), q, a)), func(p buckets.Period) string {
+				text := fmt.Sprint(reading{p.Start, ratOf(p.Value)}, p.Count, p.Skipped, p.Resets)
+				if p.First != nil {
+					text += fmt.Sprint(asReading(*p.First), asReading(*p.Last))
+				}
+				return text
+			})
+			expect(t, fmt.Sprint(q, a), got, spell(want, func(p *modelPeriod) string {
+				if a.Step == "all" {
+					if p.start = q.From; q.From.IsZero() {
+						p.start = p.first.time
+					}
+				}
+				text := fmt.Sprint(reading{p.start, p.value}, p.count, p.skipped, p.resets)
+				if a.Agg == "delta" {
+					text += fmt.Sprint(p.first, p.last)
+				}
+				return text
+			}))
+		}
+	})
+}
+
+func TestPeriodsAndRangesAddUpToTheWhole(t *testing.T) {
+	eachScene(t, func(t *testing.T, s *scene) {
+		total := func(agg, step string, ranges ...buckets.Query) string {
+			var sum buckets.Period
+			for _, q := range ranges {
+				for _, p := range items(t, s.Aggregate(t.Context(), q, buckets.Aggregation{Step: step, Agg: agg})) {
+					sum = buckets.Period{Value: sum.Value.Add(p.Value), Count: sum.Count + p.Count, Skipped: sum.Skipped + p.Skipped, Resets: sum.Resets + p.Resets}
+				}
+			}
+			return fmt.Sprint(sum.Value, sum.Count, sum.Skipped, sum.Resets)
+		}
+		for _, agg := range []string{"sum", "delta"} {
+			q := s.query()
+			whole, part := total(agg, "all", buckets.Query{}), total(agg, "all", q)
+			for _, step := range steps {
+				expect(t, fmt.Sprint(agg, step, q), total(agg, step, q), part)
+				cut := pick(s.random, s.readings...).time
+				expect(t, fmt.Sprint(agg, step, cut), total(agg, step, buckets.Query{To: cut}, buckets.Query{From: cut}), whole)
+			}
+		}
+	})
+}
+
+func TestPointsLatestAndGapsMatchTheModel(t *testing.T) {
+	eachScene(t, func(t *testing.T, s *scene) {
+		text := func(p buckets.Point) string { return asReading(p).String() }
+		for range 5 {
+			q := s.query()
+			want := slices.DeleteFunc(slices.Clone(s.readings), func(r reading) bool { return !within(r.time, q.From, q.To) })
+			expect(t, "points", spell(must(s.Points(t.Context(), home, q.From, q.To)), text), spell(want, reading.String))
+			expect(t, "readings", spell(items(t, s.Readings(t.Context(), q)), text), spell(want, reading.String))
+			expect(t, "latest", spell(items(t, s.Latest(t.Context(), q)), text), spell(want[max(len(want)-1, 0):], reading.String))
+			if !q.From.IsZero() {
+				q.From = q.From.AddDate(0, 0, -s.random.IntN(9))
+			}
+			if !q.To.IsZero() {
+				q.To = q.To.AddDate(0, 0, s.random.IntN(9)).Add(time.Millisecond)
+			}
+			expect(t, fmt.Sprint("gaps ", q), fmt.Sprint(items(t, s.Gaps(t.Context(), q))), fmt.Sprint(s.gaps(q.From, q.To)))
+		}
+	})
+}
+
+func (s *scene) gaps(from, to time.Time) (gaps []buckets.Gap) {
+	filled := map[int64]bool{}
+	for _, r := range s.readings {
+		start, _ := slotOf(s.slot, r.time)
+		filled[start.Unix()] = true
+	}
+	if from.IsZero() {
+		from = s.readings[0].time
+	}
+	if to.IsZero() {
+		to = s.readings[len(s.readings)-1].time
+	}
+	for start, end := slotOf(s.slot, from); start.Before(to); start, end = slotOf(s.slot, end) {
+		if filled[start.Unix()] {
+			continue
+		}
+		if len(gaps) == 0 || !gaps[len(gaps)-1].To.Equal(start) {
+			gaps = append(gaps, buckets.Gap{From: start})
+		}
+		gaps[len(gaps)-1].To = end
+		gaps[len(gaps)-1].Slots++
+	}
+	return gaps
+}

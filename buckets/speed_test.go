@@ -1,0 +1,57 @@
+package buckets_test
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/tallymeter/tallymeter/internal/calendar"
+	"github.com/tallymeter/tallymeter/internal/testenv"
+)
+
+// yearOfDays stores a register for each day of 2025, and returns a query for them.
+func yearOfDays(t testing.TB) (*app, func()) {
+	a := newAppOn(t, testenv.Redis(t).Client(), settings("Europe/Amsterdam", "1d", 64, 128))
+	var records []string
+	for day := range 365 {
+		records = append(records, record(home, calendar.Date(2025, 1, 1+day).String(), fmt.Sprintf(`"value":%de-2`, 5000000+day*1237)))
+	}
+	a.write(records...)
+	from, to := a.at("2025-01-01"), a.at("2026-01-01")
+	return a, func() {
+		if points, err := a.Points(t.Context(), home, from, to); len(points) != 365 {
+			t.Fatalf("%d points, %v", len(points), err)
+		}
+	}
+}
+
+func TestAYearOfDaysIsOneRoundTrip(t *testing.T) {
+	a, query := yearOfDays(t)
+	if testenv.Real() { // the embedded server's own allocations would count
+		if n := testing.AllocsPerRun(20, query); n > 365/3 {
+			t.Errorf("%v allocations for 365 points", n)
+		}
+	}
+	query()
+	var seen traffic
+	a.store.Client.AddHook(&seen)
+	if query(); seen.trips.Load() != 1 {
+		t.Errorf("%d round trips", seen.trips.Load())
+	}
+}
+
+// BenchmarkYearOfDays sets a query beside the floor, a round trip that does nothing.
+func BenchmarkYearOfDays(b *testing.B) {
+	testenv.RequireReal(b)
+	a, query := yearOfDays(b)
+	b.Run("points", func(b *testing.B) {
+		b.ReportAllocs()
+		for b.Loop() {
+			query()
+		}
+	})
+	b.Run("ping", func(b *testing.B) {
+		for b.Loop() {
+			must(a.store.Client.Ping(b.Context()).Result())
+		}
+	})
+}
