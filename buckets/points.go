@@ -3,6 +3,7 @@ package buckets
 import (
 	"context"
 	"iter"
+	"slices"
 	"time"
 
 	"github.com/tallymeter/tallymeter/internal/lists"
@@ -19,8 +20,17 @@ type Point struct {
 	Attributes []schema.Attribute
 }
 
-func (f *Finder) point(r *lists.Reading) Point {
-	return Point{f.layout.Calendar.Time(r.Time), r.Value, r.HasValue, r.Values, r.Attributes}
+func (f *Finder) point(r *lists.Reading) (p Point) {
+	f.fill(&p, r)
+	return p
+}
+
+// fill sets a zero Point in place, which is much cheaper than copying one.
+func (f *Finder) fill(p *Point, r *lists.Reading) {
+	p.Time, p.Value, p.HasValue = f.layout.Calendar.Time(r.Time), r.Value, r.HasValue
+	if len(r.Values)+len(r.Attributes) > 0 {
+		p.Values, p.Attributes = r.Values, r.Attributes
+	}
 }
 
 // Points returns one series' readings from from, included, to to, excluded,
@@ -39,10 +49,11 @@ func (f *Finder) Points(ctx context.Context, s Series, from, to time.Time) ([]Po
 	fetched := scan.Fetched()
 	err = scan.Finish(ctx, func(r *lists.Reading) bool {
 		if w.holds(r) {
-			if points == nil {
-				points = make([]Point, 0, fetched)
+			if len(points) == cap(points) {
+				points = slices.Grow(points, max(fetched, len(points), 1))
 			}
-			points = append(points, f.point(r))
+			points = points[:len(points)+1]
+			f.fill(&points[len(points)-1], r)
 		}
 		return true
 	})

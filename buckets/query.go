@@ -61,7 +61,7 @@ type window struct {
 }
 
 func (f *Finder) window(q Query) (window, error) {
-	if !q.To.IsZero() && q.To.Before(q.From) {
+	if !q.From.IsZero() && !q.To.IsZero() && q.To.Before(q.From) {
 		return window{}, badQuery("from (%s) is after to (%s)", q.From.Format(time.RFC3339), q.To.Format(time.RFC3339))
 	}
 	w := window{from: millisecond(q.From, dawn), to: millisecond(q.To, dusk), field: q.Field}

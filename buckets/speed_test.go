@@ -2,7 +2,9 @@ package buckets_test
 
 import (
 	"fmt"
+	"slices"
 	"testing"
+	"time"
 
 	"github.com/tallymeter/tallymeter/internal/calendar"
 	"github.com/tallymeter/tallymeter/internal/testenv"
@@ -43,15 +45,17 @@ func TestAYearOfDaysIsOneRoundTrip(t *testing.T) {
 func BenchmarkYearOfDays(b *testing.B) {
 	testenv.RequireReal(b)
 	a, query := yearOfDays(b)
-	b.Run("points", func(b *testing.B) {
-		b.ReportAllocs()
-		for b.Loop() {
-			query()
-		}
-	})
-	b.Run("ping", func(b *testing.B) {
-		for b.Loop() {
-			must(a.store.Client.Ping(b.Context()).Result())
-		}
-	})
+	b.ReportAllocs()
+	var queries, pings []time.Duration
+	for b.Loop() {
+		start := time.Now()
+		must(a.store.Client.Ping(b.Context()).Result())
+		middle := time.Now()
+		query()
+		pings, queries = append(pings, middle.Sub(start)), append(queries, time.Since(middle))
+	}
+	for unit, times := range map[string][]time.Duration{"points-p50-µs": queries, "ping-p50-µs": pings} {
+		slices.Sort(times)
+		b.ReportMetric(float64(times[len(times)/2].Microseconds()), unit)
+	}
 }
