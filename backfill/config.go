@@ -163,12 +163,18 @@ func (j Job) validateSource(name string) error {
 	if err := sqldb.CheckDSN(j.DSN); err != nil {
 		return setting.Errorf("backfill.jobs."+name+".dsn", "%w", err)
 	}
+	if j.Table == "" {
+		return setting.Errorf("backfill.jobs."+name+".table", "is required: a table or a view")
+	}
+	return j.validateColumns(name)
+}
+
+func (j Job) validateColumns(name string) error {
 	c, usage := j.Columns, j.Kind == "usage"
 	series := c.Site+c.Meter+c.Address != ""
 	content := c.Value != "" || len(c.Values)+len(c.Attributes) > 0
 	return firstFault(name, []jobFault{
 		{!usage && j.Kind != "readings", "kind", "must be readings or usage"},
-		{j.Table == "", "table", "is required: a table or a view"},
 		{c.ID == "", "columns.id", "is required: a unique integer column"},
 		{c.Time == "", "columns.time", "is required"},
 		{usage && c.Key == "", "columns.key", "is required for usage"},

@@ -1,0 +1,247 @@
+package backfill
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/tallymeter/tallymeter/aggregator"
+	"github.com/tallymeter/tallymeter/internal/change"
+	"github.com/tallymeter/tallymeter/internal/joblog"
+	"github.com/tallymeter/tallymeter/internal/ledger"
+	"github.com/tallymeter/tallymeter/internal/table"
+)
+
+const loggedRejections = 10
+
+// errLimit ends a scan at the run's own limit.
+var errLimit = errors.New("the run's limit is reached")
+
+// attempt loads rows from the lowest position in the ledgers on.
+//
+// The overlap is the rows up to that position which are read again. Writing a
+// part of it could put a row over a higher one of the same slot. So no limit
+// cuts it short, and until it is passed the position still asks for it.
+type attempt struct {
+	*run
+	start   *start
+	lowest  joblog.Position
+	ahead   table.ID // the highest shard's cursor
+	overlap bool     // whether this attempt has one
+	rows    *rowDecoder
+	from    change.Source
+	id      table.ID // of the last row taken
+
+	batch    *aggregator.Batch
+	cut      cutter
+	flushing chan error // nil unless a flush is under way
+	flushed  table.ID   // by that flush
+	streamed map[string]int64
+}
+
+func (r *run) attempt(ctx context.Context) error {
+	a, ids, err := r.begin(ctx)
+	if err != nil {
+		return err
+	}
+	reading, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	var timer *time.Timer
+	var failed error // a write's or a refusal's error, as opposed to the table's
+	err = r.reader.Scan(reading, ids, func(p *table.Page) error {
+		if failed = a.addPage(ctx, p); failed != nil {
+			return failed
+		}
+		if timer == nil && r.maxTime > 0 && !a.inOverlap() {
+			timer = time.AfterFunc(r.maxTime-time.Since(r.began), func() { stop(errLimit) })
+		}
+		if r.meter.show(r.result.Rows, ids, a.id); r.options.onPage != nil {
+			r.options.onPage(r.result.Rows)
+		}
+		return nil
+	})
+	if timer != nil {
+		timer.Stop()
+	}
+	complete := err == nil
+	if errors.Is(failed, errLimit) || failed == nil && reading.Err() != nil {
+		err, failed = nil, nil
+	}
+	if failed == nil && (complete || !a.inOverlap()) {
+		failed = a.flush(ctx, complete)
+	}
+	if failed = errors.Join(failed, a.await()); failed != nil {
+		return failed
+	}
+	if err != nil {
+		return err
+	}
+	r.result.Complete = complete
+	return a.confirm(ctx)
+}
+
+// begin reads the ledgers, and returns the IDs that are to be read.
+func (r *run) begin(ctx context.Context) (*attempt, table.Range, error) {
+	s := r.loader.store
+	a := &attempt{run: r, ahead: table.NoID, from: change.Source{Home: s.Layout.ShardOf([]byte(joblog.Source(r.name)))}}
+	var err error
+	if a.start, err = r.readStart(ctx, r.source); err != nil {
+		return nil, table.Range{}, err
+	}
+	for _, p := range a.start.positions {
+		a.ahead = table.Higher(a.ahead, p.Cursor)
+	}
+	a.lowest = joblog.Lowest(a.start.positions)
+	r.advanced, r.reached = r.reached.Less(a.lowest.Cursor), a.lowest.Cursor
+	if a.ahead == table.NoID && slices.Max(a.start.stored) != "" {
+		r.logger.Info("the job's settings have changed, so it loads every row again; what it loaded before stays until --clear")
+	}
+	if err := a.prepare(ctx); err != nil {
+		return nil, table.Range{}, err
+	}
+
+	ids, err := r.present(ctx, r.wanted)
+	if err != nil {
+		return nil, ids, err
+	}
+	if ids.Last.Less(a.lowest.Cursor) && a.lowest.Cursor != table.NoID {
+		r.logger.Warn("the cursor is past the last row; if IDs have started again, new rows are being missed", "cursor", a.lowest.Cursor.String())
+	}
+	first := a.lowest.Cursor.Plus(1)
+	if a.overlap = a.lowest.Complete && !r.isUsage() && r.OverlapRows > 0; a.overlap {
+		loaded := ids.Within(table.Range{First: table.MinID, Last: a.lowest.Cursor})
+		err = r.retry(ctx, func() (err error) {
+			first, err = r.reader.Table.Back(ctx, loaded, r.OverlapRows)
+			return err
+		})
+	}
+	ids.First = table.Higher(ids.First, first)
+	a.id = table.Lower(ids.First.Minus(1), a.lowest.Cursor)
+	return a, ids, err
+}
+
+func (a *attempt) prepare(ctx context.Context) (err error) {
+	if a.rows, err = a.newDecoder(); err != nil {
+		return err
+	}
+	a.newBatch()
+	if err := a.loader.store.Ledger.SaveSettings(ctx); err != nil {
+		return err
+	}
+	if a.isUsage() {
+		return a.readStreamed(ctx)
+	}
+	return a.loader.log.AddWriter(ctx, a.name)
+}
+
+func (a *attempt) inOverlap() bool { return a.overlap && a.id.Less(a.lowest.Cursor) }
+
+// has reports whether a shard needs no more of the present row. A shard that is
+// ahead gets no overlap, since the rows that follow it would be left out.
+func (a *attempt) has(shard int) bool {
+	cursor := a.start.positions[shard].Cursor
+	return !cursor.Less(a.id) && cursor != a.lowest.Cursor
+}
+
+func (a *attempt) addPage(ctx context.Context, p *table.Page) error {
+	a.rows.turnTo(p)
+	if a.from.Has = nil; a.ahead != a.lowest.Cursor && a.id.Less(a.ahead) {
+		a.from.Has = a.has
+	}
+	usage := a.isUsage()
+	for row, id := range p.IDs {
+		unseen := a.highest.Less(id)
+		if unseen && a.lowest.Cursor.Less(id) {
+			if a.newRows == a.maxRows && a.maxRows > 0 {
+				return errLimit
+			}
+			a.newRows++
+		}
+		var verdict, err error
+		if usage {
+			verdict, err = a.addUsage(ctx, id, row)
+		} else {
+			verdict, err = a.addReading(ctx, id, row)
+		}
+		if err != nil {
+			return err
+		}
+		a.id = id
+		if verdict != nil && !errors.Is(verdict, errLeft) {
+			a.reject(verdict, unseen)
+		}
+		if unseen {
+			a.highest = id
+			a.result.Rows++
+		}
+	}
+	if a.cut.stale() {
+		return a.flush(ctx, false)
+	}
+	return nil
+}
+
+// addReading returns why the row was left out, if it was, and an error that ends the attempt.
+func (a *attempt) addReading(ctx context.Context, id table.ID, row int) (verdict, err error) {
+	r, verdict := a.rows.readingAt(row)
+	if verdict != nil {
+		return verdict, nil
+	}
+	if a.cut.before(r.Time) || a.batch.Full() {
+		if err := a.flush(ctx, false); err != nil {
+			return nil, err
+		}
+	}
+	a.id = id
+	a.batch.AddReading(&a.from, r)
+	return nil, nil
+}
+
+func (a *attempt) addUsage(ctx context.Context, id table.ID, row int) (verdict, err error) {
+	u, verdict := a.rows.usageAt(row)
+	if verdict != nil {
+		return verdict, nil
+	}
+	if a.batch.Full() {
+		if err := a.flush(ctx, false); err != nil {
+			return nil, err
+		}
+	}
+	if first, counted := a.streamed[string(u.Category)]; counted && first < a.before {
+		return nil, a.refuse("before", "the stream has already counted uses of the category %q from %s on, so they could be counted twice: "+
+			"set before to that time, or use --force if the table and the stream hold different uses",
+			u.Category, a.loader.store.Layout.Calendar.Time(first).Format(time.RFC3339Nano))
+	}
+	a.id = id
+	a.batch.AddUsage(&a.from, u)
+	return nil, nil
+}
+
+// reject counts a row in Redis only as the job's cursor first passes it.
+func (a *attempt) reject(verdict error, unseen bool) {
+	r := rejectionOf(verdict)
+	if unseen {
+		if a.result.Rejected++; a.result.Rejected <= loggedRejections {
+			a.logger.Warn("a row is rejected", "id", a.id.String(), "reason", r.Reason, "message", r.Message)
+		}
+	}
+	if a.lowest.Cursor.Less(a.id) && !a.options.ranged() && a.batch.Count(&a.from, change.Tally{Reason: r.Reason}, 1) {
+		a.batch.Note(&a.from, change.Reject{
+			Source: a.source, Offset: a.id.String(), Reason: r.Reason, Message: r.Message, Time: a.rows.now,
+		})
+	}
+}
+
+// confirm notices a rollback that came after a shard's last write.
+func (a *attempt) confirm(ctx context.Context) error {
+	stored, err := a.loader.store.Ledger.Positions(context.WithoutCancel(ctx), a.source)
+	if err != nil {
+		return err
+	}
+	positions, err := joblog.ParsePositions(stored[0])
+	if err == nil && joblog.Lowest(positions).Cursor.Less(a.reached) {
+		return ledger.ErrMoved
+	}
+	return err
+}

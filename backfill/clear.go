@@ -1,0 +1,132 @@
+package backfill
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/tallymeter/tallymeter/internal/change"
+	"github.com/tallymeter/tallymeter/internal/joblog"
+	"github.com/tallymeter/tallymeter/internal/ledger"
+	"github.com/tallymeter/tallymeter/internal/lists"
+	"github.com/tallymeter/tallymeter/internal/setting"
+)
+
+// A clear marks every ledger, deletes, and then resets the cursors. Each flush
+// of readings compares the mark, and a finished clear leaves a new one, so a
+// run that slept through it cannot write what it read before.
+const (
+	clearSource  = "backfill-clear"
+	markClearing = "clearing "
+	markCleared  = "cleared "
+)
+
+// checkClearMarks refuses shards that are being cleared, or that went back to
+// before a clear and so hold readings that it removed.
+func checkClearMarks(marks, positions []string) error {
+	for shard, mark := range marks {
+		stale := positions[shard] != "" && mark == "" && slices.Max(marks) != ""
+		for other := range marks {
+			stale = stale || positions[shard] != "" && mark != "" && marks[other] != "" && marks[other] != mark
+		}
+		if stale || strings.HasPrefix(mark, markClearing) {
+			return givenUp{errors.New("a --clear is under way, was cut short, or was partly undone by Redis: wait for it, or run backfill --clear again")}
+		}
+	}
+	return nil
+}
+
+// clear removes every reading that a backfill wrote, and forgets the cursors
+// of the readings jobs. running is the jobs that will load again.
+func (l *Loader) clear(ctx context.Context, running []*openJob, force bool) error {
+	j := running[0]
+	return j.retry(ctx, func() error {
+		writers, err := l.writers(ctx)
+		if err != nil {
+			return err
+		}
+		for _, name := range writers {
+			switch {
+			case slices.ContainsFunc(running, func(j *openJob) bool { return j.name == name }):
+			case l.jobs[name] != nil:
+				return setting.Errorf("--clear", "would also wipe the readings of the job %q, which is not being run: name each readings job with --job", name)
+			case !force:
+				return setting.Errorf("--clear", "would also wipe the readings of the job %q, which is not in this configuration: add it, or give them up with --force", name)
+			}
+		}
+		l.logger.Info("removing every reading that a backfill wrote")
+		if err := l.wipe(ctx, writers); err != nil {
+			return err
+		}
+		for _, name := range writers {
+			if l.jobs[name] == nil {
+				err = errors.Join(err, l.log.RemoveWriter(ctx, name))
+			}
+		}
+		return err
+	})
+}
+
+// writers returns the jobs that may have readings in Redis. It asks the ledgers
+// too, since a cluster can lose the job log alone.
+func (l *Loader) writers(ctx context.Context) ([]string, error) {
+	names, err := l.log.Writers(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range slices.Sorted(maps.Keys(l.jobs)) {
+		if l.jobs[name].isUsage() {
+			names = slices.DeleteFunc(names, func(n string) bool { return n == name })
+			continue
+		}
+		stored, err := l.store.Ledger.Positions(ctx, joblog.Source(name))
+		if err != nil {
+			return nil, err
+		}
+		if slices.Max(stored[0]) != "" {
+			names = append(names, name)
+		}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(names))), nil
+}
+
+func (l *Loader) wipe(ctx context.Context, jobs []string) error {
+	s, token := l.store, rand.Text()[:16]
+	nothing := make([]change.Shard, s.Layout.Shards)
+	everywhere := func(position string) []string { return slices.Repeat([]string{position}, s.Layout.Shards) }
+
+	old, err := s.Ledger.Positions(ctx, clearSource)
+	if err != nil {
+		return err
+	}
+	marks := everywhere(markClearing + token)
+	if err := s.Flush(ctx, nothing, []ledger.Move{{Source: clearSource, From: old[0], To: marks}}); err != nil {
+		return err
+	}
+	steps := 0
+	for shard := range marks {
+		err := lists.Clear(ctx, s.Client, s.Layout, shard, func() ledger.Move {
+			from := slices.Clone(marks)
+			steps++
+			marks[shard] = markClearing + token + " " + strconv.Itoa(steps)
+			return ledger.Move{Source: clearSource, From: from, To: marks}
+		})
+		if err != nil {
+			return err
+		}
+	}
+
+	moves := []ledger.Move{{Source: clearSource, From: marks, To: everywhere(markCleared + token)}}
+	for _, name := range jobs {
+		stored, err := s.Ledger.Positions(ctx, joblog.Source(name))
+		if err != nil {
+			return err
+		}
+		moves = append(moves, ledger.Move{Source: joblog.Source(name), From: stored[0], To: everywhere("")})
+	}
+	return s.Flush(ctx, nothing, moves)
+}

@@ -1,0 +1,208 @@
+// Package backfill loads history into Tallymeter's Redis, beside the live
+// stream, from SQL tables or from a [Source] of your own.
+//
+// Rows are applied in ID order, and a job's cursor moves in the same atomic
+// step as its data. So a run may be killed, repeated or raced by another, and
+// each use still counts once. docs/backfill.md is the manual.
+package backfill
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/tallymeter/tallymeter/internal/calendar"
+	"github.com/tallymeter/tallymeter/internal/joblog"
+	"github.com/tallymeter/tallymeter/internal/layout"
+	"github.com/tallymeter/tallymeter/internal/setting"
+	"github.com/tallymeter/tallymeter/internal/store"
+	"github.com/tallymeter/tallymeter/internal/table"
+	"github.com/tallymeter/tallymeter/schema"
+)
+
+// Settings are those of the app's configuration that a backfill shares with the
+// consumer, and must equal the consumer's. Start from DefaultSettings.
+type Settings struct {
+	App                  string        // app
+	Timezone             string        // timezone
+	Earliest             time.Time     // earliest
+	MaxFuture            time.Duration // max_future
+	Shards               int           // redis.shards
+	Slot                 string        // readings.slot
+	BucketSlots          int           // readings.bucket_slots
+	ReadingRetentionDays int           // readings.retention_days
+	UsageRetentionDays   int           // usage.retention_days
+
+	// Logger is told of progress, retries and rejected rows. Default: slog's.
+	Logger *slog.Logger
+}
+
+// DefaultSettings returns the defaults of the configuration.
+func DefaultSettings() Settings {
+	return Settings{
+		App: "tallymeter", Timezone: "UTC", Earliest: time.Date(1990, 1, 1, 0, 0, 0, 0, time.UTC), MaxFuture: 24 * time.Hour,
+		Shards: 64, Slot: "1d", BucketSlots: 128, UsageRetentionDays: 30,
+	}
+}
+
+// Loader runs one app's jobs. Apart from Add, its methods are safe for concurrent use.
+type Loader struct {
+	store  *store.Store
+	log    *joblog.Log
+	rules  schema.Rules
+	config Config
+	jobs   map[string]*job
+	logger *slog.Logger
+	now    func() time.Time
+}
+
+// New returns a Loader with config's jobs. It does no I/O.
+func New(client redis.UniversalClient, s Settings, config Config) (*Loader, error) {
+	if err := config.Validate(); err != nil {
+		return nil, err
+	}
+	slot, err := calendar.ParseSlot(s.Slot)
+	switch {
+	case err != nil:
+		return nil, setting.Errorf("readings.slot", "%w", err)
+	case s.App == "" || s.Shards < 1 || s.BucketSlots < 1:
+		return nil, setting.Errorf("Settings", "App, Shards and BucketSlots are required: start from DefaultSettings")
+	}
+	lay, err := layout.New(s.App, layout.Settings{Shards: s.Shards, Timezone: s.Timezone, Slot: slot, BucketSlots: s.BucketSlots})
+	if err != nil {
+		return nil, setting.Errorf("timezone", "%w", err)
+	}
+	l := &Loader{
+		store: store.New(client, lay, store.Retention{UsageDays: s.UsageRetentionDays, ReadingDays: s.ReadingRetentionDays}),
+		log:   joblog.New(client, lay),
+		rules: schema.Rules{
+			Zone: lay.Calendar.Zone(), Earliest: s.Earliest, MaxFuture: s.MaxFuture,
+			ReadingRetentionDays: s.ReadingRetentionDays, CalendarSlots: slot.IsCalendar(),
+		},
+		config: config, jobs: map[string]*job{}, logger: s.Logger, now: time.Now,
+	}
+	if l.logger == nil {
+		l.logger = slog.Default()
+	}
+	for name, settings := range config.Jobs {
+		if err := l.add(name, settings, nil); err != nil {
+			return nil, err
+		}
+	}
+	return l, nil
+}
+
+// Add adds a job that reads from source. The job's Columns name fields of the
+// source's rows, and its DSN, Where and Workers are not used. Table, if set,
+// names the source, so that two usage jobs cannot both count its rows.
+func (l *Loader) Add(name string, settings Job, source Source) error {
+	if l.jobs[name] != nil {
+		return setting.Errorf("backfill.jobs", "has a job named %q already", name)
+	}
+	settings.Workers, settings.LowPower.Workers = 1, 1
+	if err := settings.validate(name); err != nil {
+		return err
+	}
+	if err := settings.validateColumns(name); err != nil {
+		return err
+	}
+	return l.add(name, settings, source)
+}
+
+// choose returns the named jobs, or else all that are enabled.
+func (l *Loader) choose(names []string) ([]*job, error) {
+	all := slices.Sorted(maps.Keys(l.jobs))
+	for _, name := range names {
+		if l.jobs[name] == nil {
+			return nil, setting.Errorf("--job", "there is no job %q; backfill.jobs has [%s]", name, strings.Join(all, ", "))
+		}
+	}
+	var jobs []*job
+	for _, name := range all {
+		if slices.Contains(names, name) || len(names) == 0 && l.jobs[name].Enabled {
+			jobs = append(jobs, l.jobs[name])
+		}
+	}
+	if len(jobs) == 0 {
+		return nil, setting.Errorf("backfill.jobs", "has no enabled job: add one, and name the file with --config")
+	}
+	return jobs, nil
+}
+
+// Check connects to the named jobs' tables, or else those of all enabled jobs,
+// and says what is wrong with the first that cannot be read. It writes nothing.
+func (l *Loader) Check(ctx context.Context, names ...string) error {
+	jobs, err := l.choose(names)
+	if err != nil {
+		return err
+	}
+	for _, j := range jobs {
+		t, err := j.open(ctx)
+		if err != nil {
+			return j.explain(err)
+		}
+		t.close()
+	}
+	return nil
+}
+
+// Source is a table that is not in SQL. One goroutine calls it at a time.
+type Source interface {
+	// Rows returns the first limit rows whose ID is from or more, by ascending
+	// ID. Fewer than limit means that no more exist. A call that fails is made
+	// again, up to the job's Retries.
+	Rows(ctx context.Context, from int64, limit int) ([]Row, error)
+}
+
+// Row is one row of a Source.
+type Row struct {
+	// ID is unique, and the same in every run.
+	ID int64
+	// Fields holds the row's values by the names in Job.Columns, spelled as in
+	// records. A field that is left out is NULL.
+	Fields map[string]string
+}
+
+// sourceTable lets a Source be paged like SQL.
+type sourceTable struct {
+	source  Source
+	calling *sync.Mutex // verify may begin a second scan while the first reads ahead
+	columns []table.Column
+}
+
+func (sourceTable) Bounds(context.Context) (table.Range, error) {
+	return table.Range{First: table.MinID, Last: table.Signed(1<<63 - 1)}, nil
+}
+
+// Back counts IDs rather than rows, since a Source cannot be read backwards.
+func (sourceTable) Back(_ context.Context, r table.Range, n int64) (table.ID, error) {
+	return table.Higher(r.First, r.Last.Plus(1).Minus(uint64(n))), nil
+}
+
+func (s sourceTable) Read(ctx context.Context, r table.Range, limit int, p *table.Page) error {
+	s.calling.Lock()
+	defer s.calling.Unlock()
+	rows, err := s.source.Rows(ctx, r.First.Int64(), limit)
+	if err != nil {
+		return fmt.Errorf("reading the source from ID %v: %w", r.First, err)
+	}
+	for _, row := range rows {
+		if r.Last.Less(table.Signed(row.ID)) {
+			break
+		}
+		p.IDs = append(p.IDs, table.Signed(row.ID))
+		for _, column := range s.columns {
+			text, present := row.Fields[column.Name]
+			p.Text = append(p.Text, text...)
+			p.EndCell(!present)
+		}
+	}
+	return nil
+}

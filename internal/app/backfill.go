@@ -1,0 +1,123 @@
+package app
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"math"
+	"net"
+	"net/http"
+	"runtime/debug"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/tallymeter/tallymeter/backfill"
+	"github.com/tallymeter/tallymeter/internal/config"
+)
+
+// Backfill is what the backfill command runs.
+type Backfill struct {
+	Config config.Config
+	Logger *slog.Logger
+	// Out gets a line for each job: a sentence, or with JSON an object.
+	Out  io.Writer
+	JSON bool
+	// Terminal, if set, gets a progress bar in place of the log's lines of progress.
+	Terminal io.Writer
+}
+
+// LimitMemory has the collector keep the process under twice backfill.memory,
+// unless GOMEMLIMIT is set. Left alone, it lets the heap double between its runs.
+func (b Backfill) LimitMemory() {
+	const least = 128 << 20 // below this, the program's own needs would keep the collector busy
+	if debug.SetMemoryLimit(-1) == math.MaxInt64 {
+		debug.SetMemoryLimit(max(b.Config.Backfill.Memory/2*3, least))
+	}
+}
+
+// withLoader waits for Redis, and calls use.
+func (b Backfill) withLoader(ctx context.Context, use func(*backfill.Loader) error) error {
+	cfg := b.Config
+	s, err := OpenStore(ctx, cfg, b.Logger)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = s.Client.Close() }() // nothing is left to write
+	loader, err := backfill.New(s.Client, backfill.Settings{
+		App: cfg.App, Timezone: cfg.Timezone, Earliest: cfg.Rules().Earliest, MaxFuture: cfg.MaxFuture,
+		Shards: cfg.Redis.Shards, Slot: cfg.Readings.Slot.String(), BucketSlots: cfg.Readings.BucketSlots,
+		ReadingRetentionDays: cfg.Readings.RetentionDays, UsageRetentionDays: cfg.Usage.RetentionDays, Logger: b.Logger,
+	}, cfg.Backfill)
+	if err != nil {
+		return err
+	}
+	return use(loader)
+}
+
+func (b Backfill) print(value any, format string, args ...any) error {
+	if b.JSON {
+		return json.NewEncoder(b.Out).Encode(value)
+	}
+	_, err := fmt.Fprintf(b.Out, format+"\n", args...)
+	return err
+}
+
+// Run loads the jobs once.
+func (b Backfill) Run(ctx context.Context, options backfill.RunOptions) error {
+	return b.withLoader(ctx, func(loader *backfill.Loader) error {
+		bar := progressBar{out: b.Terminal}
+		options.Progress = bar.updater()
+		results, err := loader.Run(ctx, options)
+		bar.close()
+		for _, r := range results {
+			err = errors.Join(err, b.print(r, "%s: %d rows read, %d rejected; %s", r.Job, r.Rows, r.Rejected, describeCursor(r.Cursor, r.Complete)))
+		}
+		return err
+	})
+}
+
+// Verify compares Redis with the tables, and fails if differences remain.
+func (b Backfill) Verify(ctx context.Context, options backfill.VerifyOptions) error {
+	return b.withLoader(ctx, func(loader *backfill.Loader) error {
+		bar := progressBar{out: b.Terminal}
+		options.Progress = bar.updater()
+		verdicts, err := loader.Verify(ctx, options)
+		bar.close()
+		if err != nil && ctx.Err() != nil {
+			b.Logger.Warn("stopped before the last row, so there is no verdict on the rest")
+			err = nil
+		}
+		var remaining int64
+		for _, v := range verdicts {
+			remaining += v.Missing + v.Different - v.Repaired
+			err = errors.Join(err, b.print(v, "%s: %d rows checked, %d missing, %d different, %d superseded, %d repaired",
+				v.Job, v.Checked, v.Missing, v.Different, v.Superseded, v.Repaired))
+		}
+		if remaining > 0 {
+			err = errors.Join(err, fmt.Errorf("rows that are missing or different: %d; verify --repair mends them", remaining))
+		}
+		return err
+	})
+}
+
+// Schedule runs the jobs on their cron, and serves /metrics, until ctx ends.
+func (b Backfill) Schedule(ctx context.Context, jobs []string) error {
+	listener, err := net.Listen("tcp", b.Config.Backfill.Listen)
+	if err != nil {
+		return fmt.Errorf("backfill.listen: %w", err)
+	}
+	registry, routes := newRegistry(), http.NewServeMux()
+	routes.Handle("GET /metrics", metricsHandler(registry))
+	routes.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
+	b.Logger.Info("serving", "url", "http://"+listener.Addr().String()+"/metrics", "app", b.Config.App, "version", Version)
+
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return serve(ctx, listener, routes) })
+	group.Go(func() error {
+		return b.withLoader(ctx, func(loader *backfill.Loader) error { return loader.Schedule(ctx, registry, jobs...) })
+	})
+	return group.Wait()
+}

@@ -1,0 +1,84 @@
+package app
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"math/big"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tallymeter/tallymeter/internal/joblog"
+	"github.com/tallymeter/tallymeter/internal/setting"
+)
+
+// Status prints the cursor and recent runs of the named jobs, or else of every
+// job that is configured or has run. It asks Redis only.
+func (b Backfill) Status(ctx context.Context, names []string) error {
+	s, err := OpenStore(ctx, b.Config, b.Logger)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = s.Client.Close() }() // nothing was written
+	status, err := joblog.New(s.Client, s.Layout).Status(ctx)
+	if err != nil {
+		return err
+	}
+	jobs := map[string]joblog.Job{}
+	for name, job := range b.Config.Backfill.Jobs {
+		jobs[name] = joblog.Job{Job: name, Kind: job.Kind, Runs: []joblog.Run{}}
+	}
+	for _, job := range status.Jobs {
+		jobs[job.Job] = job
+	}
+	all := slices.Sorted(maps.Keys(jobs))
+	if len(names) == 0 {
+		names = all
+	}
+	if len(names) == 0 {
+		b.Logger.Info("no job is configured or has run", "app", b.Config.App)
+	}
+	for _, name := range names {
+		job, known := jobs[name]
+		if !known {
+			return setting.Errorf("--job", "there is no job %q; the jobs are [%s]", name, strings.Join(all, ", "))
+		}
+		if err := b.print(job, "%s (%s): %s%s", name, job.Kind, describeCursor(job.Cursor, job.Complete), describeRuns(job.Runs)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func describeCursor(cursor *big.Int, complete bool) string {
+	text := "no cursor"
+	if cursor != nil {
+		text = "cursor at ID " + cursor.String()
+	}
+	if complete {
+		return text + ", complete"
+	}
+	return text + ", not complete"
+}
+
+func describeRuns(runs []joblog.Run) string {
+	if len(runs) == 0 {
+		return "\n  no run yet"
+	}
+	var lines []byte
+	for _, r := range runs {
+		lines = fmt.Appendf(lines, "\n  %s  %-8s  ", r.Started.Format(time.RFC3339), r.State)
+		if r.State == joblog.Started {
+			lines = append(lines, "still running, or killed"...)
+		} else {
+			lines = fmt.Appendf(lines, "%d rows, %d rejected, in %s", r.Rows, r.Rejected, r.Finished.Sub(r.Started))
+		}
+		for _, note := range [][2]string{{"IDs", r.Range}, {"error", r.Error}, {"spot check", r.SpotCheck}} {
+			if note[1] != "" {
+				lines = fmt.Appendf(lines, "; %s: %s", note[0], note[1])
+			}
+		}
+	}
+	return string(lines)
+}
