@@ -1,0 +1,115 @@
+package demo
+
+import (
+	"context"
+	"encoding/json"
+	"math/rand/v2"
+	"runtime"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/tallymeter/tallymeter/internal/kafka"
+	"github.com/tallymeter/tallymeter/internal/waiting"
+)
+
+const trickleEvery = 2 * time.Second
+
+// feed plays the services and meters that write to Kafka.
+type feed struct {
+	publisher *kafka.Publisher
+	keys      []key
+	meters    []meter
+	random    *rand.Rand
+	pending   []*kgo.Record
+}
+
+type object = map[string]any
+
+func newFeed(cfg kafka.Config, keys []key, meters []meter) (*feed, error) {
+	publisher, err := kafka.NewPublisher(cfg)
+	if err != nil {
+		return nil, err
+	}
+	return &feed{publisher: publisher, keys: keys, meters: meters, random: rand.New(rand.NewPCG(2, 2))}, nil
+}
+
+func (f *feed) close() { f.publisher.Close() }
+
+// history publishes all usage up to now, and the readings that the table lacks.
+func (f *feed) history(ctx context.Context, now time.Time) error {
+	for day := midnight(now).AddDate(0, 0, -usageDays); day.Before(now); day = day.AddDate(0, 0, 1) {
+		f.addUsage(day, min(24*time.Hour, now.Sub(day)))
+	}
+	// Mistakes that producers make, too few to cast doubt on the report.
+	f.add(usageTopic, "search", object{"key": "search.page_size", "count": -1})
+	f.add(usageTopic, "notify", object{"name": "notify.quiet_hours"})
+	f.addGauges(now)
+	for _, m := range f.meters {
+		for t := range m.hours(m.start, now) {
+			f.addReading(m, t, t)
+		}
+	}
+	return f.send(ctx)
+}
+
+// trickle publishes until ctx ends.
+func (f *feed) trickle(ctx context.Context) error {
+	for waiting.Sleep(ctx, trickleEvery) {
+		now := time.Now().UTC()
+		f.addUsage(now, trickleEvery)
+		f.addGauges(now)
+		// An hour is long to wait for a reading, so the meters keep revising their latest.
+		for _, m := range f.meters {
+			f.addReading(m, now.Truncate(time.Hour), now)
+		}
+		if err := f.send(ctx); err != nil {
+			return err
+		}
+	}
+	return ctx.Err()
+}
+
+// addUsage adds one record for each service, as a client that sums in memory would.
+func (f *feed) addUsage(start time.Time, span time.Duration) {
+	type sender struct{ category, service string }
+	counts := map[sender]map[string]int64{}
+	for _, k := range f.keys {
+		if uses := k.uses(f.random, start, span); uses > 0 {
+			from := sender{k.category, k.service}
+			if counts[from] == nil {
+				counts[from] = map[string]int64{}
+			}
+			counts[from][k.name] = uses
+		}
+	}
+	for from, uses := range counts {
+		f.add(usageTopic, from.category+from.service, object{"category": from.category, "counts": uses, "time": start})
+	}
+}
+
+func (f *feed) addGauges(now time.Time) {
+	var memory runtime.MemStats
+	runtime.ReadMemStats(&memory)
+	f.add(usageTopic, "gauges", object{"category": "SYSTEM_INFO", "time": now, "gauges": object{
+		"CPUS": runtime.NumCPU(), "GOROUTINES": runtime.NumGoroutine(), "HEAP_BYTES": memory.HeapAlloc,
+	}})
+	f.add(usageTopic, "gauges", object{"category": "config", "time": now, "gauges": object{
+		"clients.connected": 140 + f.random.IntN(12), "cache.hit_ratio": float64(970+f.random.IntN(25)) / 1000,
+	}})
+}
+
+func (f *feed) addReading(m meter, dated, taken time.Time) {
+	f.add(readingsTopic, m.name, object{"site": m.site, "meter": m.name, "address": m.address, "time": dated, "value": m.register(taken)})
+}
+
+func (f *feed) add(topic, key string, record object) {
+	value, _ := json.Marshal(record) // strings, times and finite numbers always encode
+	f.pending = append(f.pending, &kgo.Record{Topic: topic, Key: []byte(key), Value: value})
+}
+
+func (f *feed) send(ctx context.Context) error {
+	records := f.pending
+	f.pending = nil
+	return f.publisher.Publish(ctx, records)
+}

@@ -1,0 +1,66 @@
+package demo
+
+import (
+	"fmt"
+	"iter"
+	"math"
+	"time"
+)
+
+// readingDays always covers the whole of last month.
+const readingDays = 63
+
+// meter is a register of kWh that is read every hour.
+type meter struct {
+	site, name, address string
+	// load is its mean, in kW.
+	load float64
+	// start is the first reading, and stream the first that the table lacks.
+	start, stream time.Time
+	// It sends nothing from silent until heard, and starts again from 0 at replaced.
+	silent, heard, replaced time.Time
+}
+
+func newMeters(now time.Time) []meter {
+	ago := func(days int) time.Time { return midnight(now).AddDate(0, 0, -days) }
+	meters := []meter{
+		{site: "Bakery", name: "E-1041", address: "12 Mill Lane", load: 9.5, silent: ago(13), heard: ago(10)},
+		{site: "Bakery", name: "E-1042", address: "12 Mill Lane", load: 3.1},
+		{site: "Depot", name: "E-2210", address: "4 Harbour Road", load: 21, replaced: ago(18).Add(11 * time.Hour)},
+		{site: "Depot", name: "E-2211", address: "4 Harbour Road", load: 6.4},
+		{site: "Library", name: "E-3307", address: "1 Market Square", load: 4.8},
+		{site: "School", name: "E-4415", address: "30 Orchard Way", load: 14},
+	}
+	for i := range meters {
+		meters[i].start, meters[i].stream = ago(readingDays), ago(1)
+	}
+	return meters
+}
+
+// register is what the meter shows at t: the integral of a load that swings by
+// the day and the week, and never falls to 0.
+func (m meter) register(t time.Time) string {
+	used := func(t time.Time) float64 {
+		hours := float64(t.Unix()) / 3600
+		swing := func(share, period, peak float64) float64 {
+			return share * period / (2 * math.Pi) * math.Sin(2*math.Pi*(hours-peak)/period)
+		}
+		return m.load * (hours + swing(0.5, 24, 13) + swing(0.24, 168, 156) + swing(0.1, 61, m.load*7) + swing(0.09, 530, m.load*90))
+	}
+	zero := m.start.AddDate(0, -5, 0)
+	if !m.replaced.IsZero() && !t.Before(m.replaced) {
+		zero = m.replaced
+	}
+	return fmt.Sprintf("%.3f", used(t)-used(zero))
+}
+
+// hours yields the times at which the meter was read, to excluded.
+func (m meter) hours(from, to time.Time) iter.Seq[time.Time] {
+	return func(yield func(time.Time) bool) {
+		for t := from; t.Before(to); t = t.Add(time.Hour) {
+			if (t.Before(m.silent) || !t.Before(m.heard)) && !yield(t) {
+				return
+			}
+		}
+	}
+}
