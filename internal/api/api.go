@@ -73,6 +73,7 @@ func New(o Options) (http.Handler, error) {
 	s := &server{Options: o, calendar: o.Store.Layout.Calendar, mux: http.NewServeMux(), queries: make(gate, o.Config.MaxQueries)}
 	s.readingRoutes()
 	s.statusRoutes()
+	s.route("GET /openapi.yaml", getOpenAPI)
 	s.counts = counters.NewReader(o.Store.Client, o.Store.Layout, o.Store.Retention.UsageDays)
 	s.usageRoutes()
 	if err := s.publishRoutes(); err != nil {

@@ -1,0 +1,742 @@
+openapi: 3.0.3
+info:
+  title: Tallymeter
+  version: '1'
+  description: >-
+    Usage counts and meter readings. Numbers are exact and can have more digits than a double
+    holds. An unknown parameter is a 400. Dates and times are in the app's zone.
+security:
+  - token: []
+  - {}
+paths:
+  /v1/usage:
+    get:
+      operationId: listCategories
+      summary: Categories with any use or gauge
+      parameters:
+        - $ref: '#/components/parameters/limit'
+        - $ref: '#/components/parameters/offset'
+        - $ref: '#/components/parameters/format'
+      responses:
+        '200':
+          description: OK
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Categories'}}
+            text/csv: {}
+        default: {$ref: '#/components/responses/Error'}
+    post:
+      operationId: postUsage
+      summary: Write usage records to Kafka
+      description: All records are checked before any is written. The body may have 16 MiB.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              oneOf:
+                - $ref: '#/components/schemas/UsageEvent'
+                - {type: array, items: {$ref: '#/components/schemas/UsageEvent'}}
+          application/x-ndjson: {}
+      responses:
+        '202':
+          description: Kafka has every record.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Accepted'}}
+        default: {$ref: '#/components/responses/Error'}
+  /v1/usage/{category}/totals:
+    get:
+      operationId: getTotals
+      summary: Uses by key, most used first
+      parameters:
+        - $ref: '#/components/parameters/category'
+        - $ref: '#/components/parameters/from'
+        - $ref: '#/components/parameters/to'
+        - $ref: '#/components/parameters/days'
+        - $ref: '#/components/parameters/key'
+        - $ref: '#/components/parameters/prefix'
+        - $ref: '#/components/parameters/limit'
+        - $ref: '#/components/parameters/offset'
+        - $ref: '#/components/parameters/format'
+      responses:
+        '200':
+          description: OK
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Totals'}}
+            text/csv: {}
+        default: {$ref: '#/components/responses/Error'}
+  /v1/usage/{category}/daily:
+    get:
+      operationId: getDaily
+      summary: Uses by day
+      parameters:
+        - $ref: '#/components/parameters/category'
+        - $ref: '#/components/parameters/from'
+        - $ref: '#/components/parameters/to'
+        - $ref: '#/components/parameters/days'
+        - $ref: '#/components/parameters/key'
+        - $ref: '#/components/parameters/prefix'
+        - $ref: '#/components/parameters/by'
+        - $ref: '#/components/parameters/limit'
+        - $ref: '#/components/parameters/offset'
+        - $ref: '#/components/parameters/format'
+      responses:
+        '200':
+          description: OK
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Daily'}}
+            text/csv: {}
+        default: {$ref: '#/components/responses/Error'}
+  /v1/usage/{category}/gauges:
+    get:
+      operationId: getGauges
+      summary: The latest value of each gauge
+      parameters:
+        - $ref: '#/components/parameters/category'
+        - $ref: '#/components/parameters/key'
+        - $ref: '#/components/parameters/prefix'
+        - $ref: '#/components/parameters/limit'
+        - $ref: '#/components/parameters/offset'
+        - $ref: '#/components/parameters/format'
+      responses:
+        '200':
+          description: OK
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Gauges'}}
+            text/csv: {}
+        default: {$ref: '#/components/responses/Error'}
+  /v1/usage/{category}/report:
+    get:
+      operationId: getReport
+      summary: Which keys are unused
+      parameters:
+        - $ref: '#/components/parameters/category'
+        - $ref: '#/components/parameters/days'
+        - $ref: '#/components/parameters/state'
+        - $ref: '#/components/parameters/group'
+        - $ref: '#/components/parameters/prefix'
+        - $ref: '#/components/parameters/q'
+        - $ref: '#/components/parameters/sort'
+        - $ref: '#/components/parameters/limit'
+        - $ref: '#/components/parameters/offset'
+        - $ref: '#/components/parameters/format'
+      responses:
+        '200':
+          description: OK
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Report'}}
+            text/csv: {}
+        default: {$ref: '#/components/responses/Error'}
+  /v1/series:
+    get:
+      operationId: listSeries
+      summary: Series by site, meter or address
+      parameters:
+        - $ref: '#/components/parameters/site'
+        - $ref: '#/components/parameters/meter'
+        - $ref: '#/components/parameters/address'
+        - $ref: '#/components/parameters/site_prefix'
+        - $ref: '#/components/parameters/address_prefix'
+        - $ref: '#/components/parameters/after'
+        - $ref: '#/components/parameters/limit'
+        - $ref: '#/components/parameters/format'
+      responses:
+        '200':
+          description: OK
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/SeriesList'}}
+            text/csv: {}
+        default: {$ref: '#/components/responses/Error'}
+  /v1/readings:
+    get:
+      operationId: getReadings
+      summary: Readings, or with step and agg their aggregates
+      parameters:
+        - $ref: '#/components/parameters/site'
+        - $ref: '#/components/parameters/meter'
+        - $ref: '#/components/parameters/address'
+        - $ref: '#/components/parameters/site_prefix'
+        - $ref: '#/components/parameters/address_prefix'
+        - $ref: '#/components/parameters/after'
+        - $ref: '#/components/parameters/limit'
+        - $ref: '#/components/parameters/format'
+        - $ref: '#/components/parameters/from'
+        - $ref: '#/components/parameters/to'
+        - $ref: '#/components/parameters/days'
+        - $ref: '#/components/parameters/field'
+        - $ref: '#/components/parameters/step'
+        - $ref: '#/components/parameters/agg'
+        - $ref: '#/components/parameters/combine'
+        - $ref: '#/components/parameters/group_by'
+        - $ref: '#/components/parameters/rollover'
+        - $ref: '#/components/parameters/max_rise'
+      responses:
+        '200':
+          description: OK
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Readings'}}
+            text/csv: {}
+        default: {$ref: '#/components/responses/Error'}
+    post:
+      operationId: postReadings
+      summary: Write readings to Kafka
+      description: All records are checked before any is written. The body may have 16 MiB.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              oneOf:
+                - $ref: '#/components/schemas/MeterReading'
+                - {type: array, items: {$ref: '#/components/schemas/MeterReading'}}
+          application/x-ndjson: {}
+      responses:
+        '202':
+          description: Kafka has every record.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Accepted'}}
+        default: {$ref: '#/components/responses/Error'}
+  /v1/readings/latest:
+    get:
+      operationId: getLatest
+      summary: Each series' last reading
+      parameters:
+        - $ref: '#/components/parameters/site'
+        - $ref: '#/components/parameters/meter'
+        - $ref: '#/components/parameters/address'
+        - $ref: '#/components/parameters/site_prefix'
+        - $ref: '#/components/parameters/address_prefix'
+        - $ref: '#/components/parameters/after'
+        - $ref: '#/components/parameters/limit'
+        - $ref: '#/components/parameters/format'
+        - $ref: '#/components/parameters/from'
+        - $ref: '#/components/parameters/to'
+        - $ref: '#/components/parameters/days'
+        - $ref: '#/components/parameters/field'
+      responses:
+        '200':
+          description: OK
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Readings'}}
+            text/csv: {}
+        default: {$ref: '#/components/responses/Error'}
+  /v1/readings/gaps:
+    get:
+      operationId: getGaps
+      summary: Each series' runs of empty slots
+      parameters:
+        - $ref: '#/components/parameters/site'
+        - $ref: '#/components/parameters/meter'
+        - $ref: '#/components/parameters/address'
+        - $ref: '#/components/parameters/site_prefix'
+        - $ref: '#/components/parameters/address_prefix'
+        - $ref: '#/components/parameters/after'
+        - $ref: '#/components/parameters/limit'
+        - $ref: '#/components/parameters/format'
+        - $ref: '#/components/parameters/from'
+        - $ref: '#/components/parameters/to'
+        - $ref: '#/components/parameters/days'
+        - $ref: '#/components/parameters/field'
+      responses:
+        '200':
+          description: OK
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Gaps'}}
+            text/csv: {}
+        default: {$ref: '#/components/responses/Error'}
+  /v1/status:
+    get:
+      operationId: getStatus
+      summary: How far the whole group has come
+      parameters:
+        - $ref: '#/components/parameters/format'
+      responses:
+        '200':
+          description: OK
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Status'}}
+            text/csv: {}
+        default: {$ref: '#/components/responses/Error'}
+  /v1/rejects:
+    get:
+      operationId: getRejects
+      summary: The latest 100 rejections, newest first
+      parameters:
+        - $ref: '#/components/parameters/limit'
+        - $ref: '#/components/parameters/offset'
+        - $ref: '#/components/parameters/format'
+      responses:
+        '200':
+          description: OK
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Rejects'}}
+            text/csv: {}
+        default: {$ref: '#/components/responses/Error'}
+  /v1/backfills:
+    get:
+      operationId: getBackfills
+      summary: Each job's cursor and recent runs
+      responses:
+        '200':
+          description: OK
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Backfills'}}
+        default: {$ref: '#/components/responses/Error'}
+  /healthz:
+    get:
+      operationId: getHealth
+      summary: The process lives
+      security: []
+      responses:
+        '200':
+          description: OK
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Health'}}
+        default: {$ref: '#/components/responses/Error'}
+  /readyz:
+    get:
+      operationId: getReadiness
+      summary: Redis answers
+      security: []
+      responses:
+        '200':
+          description: OK
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Health'}}
+        default: {$ref: '#/components/responses/Error'}
+  /metrics:
+    get:
+      operationId: getMetrics
+      summary: Prometheus metrics
+      security: []
+      responses:
+        '200':
+          description: OK
+          content:
+            text/plain: {}
+        default: {$ref: '#/components/responses/Error'}
+  /openapi.yaml:
+    get:
+      operationId: getOpenAPI
+      summary: This file
+      security: []
+      responses:
+        '200':
+          description: OK
+          content:
+            application/yaml: {}
+        default: {$ref: '#/components/responses/Error'}
+  /:
+    get:
+      operationId: getPage
+      summary: The page
+      security: []
+      responses:
+        '200':
+          description: OK
+          content:
+            text/html: {}
+        default: {$ref: '#/components/responses/Error'}
+components:
+  securitySchemes:
+    token: {type: http, scheme: bearer, description: Required when http.token is set.}
+  responses:
+    Error:
+      description: 400, 401, 403, 413, or 503 with Retry-After.
+      content:
+        application/json: {schema: {$ref: '#/components/schemas/Error'}}
+  parameters:
+    category: {name: category, in: path, required: true, schema: {type: string, maxLength: 64}}
+    from:
+      name: from
+      in: query
+      description: The first date. For readings, also an instant.
+      schema: {type: string}
+    to:
+      name: to
+      in: query
+      description: The last date. For readings, also an instant, which is excluded.
+      schema: {type: string}
+    days:
+      name: days
+      in: query
+      description: Today and the days before it, in place of from and to. Usage routes default to 30.
+      schema: {type: integer, minimum: 1, maximum: 36600}
+    limit:
+      name: limit
+      in: query
+      description: 0 is all. The default is 100 keys for totals and the report, 1,000 series, and otherwise all, as it is for CSV.
+      schema: {type: integer, minimum: 0}
+    offset:
+      name: offset
+      in: query
+      description: Items to skip.
+      schema: {type: integer, minimum: 0}
+    format:
+      name: format
+      in: query
+      description: CSV is streamed.
+      schema: {type: string, enum: [json, csv]}
+    key:
+      name: key
+      in: query
+      description: Any of these keys.
+      schema: {type: array, items: {type: string}}
+    prefix:
+      name: prefix
+      in: query
+      description: Keys that start with this.
+      schema: {type: string}
+    by:
+      name: by
+      in: query
+      description: Adds each day's keys.
+      schema: {type: string, enum: [key]}
+    state:
+      name: state
+      in: query
+      description: Any of these states.
+      schema: {type: array, items: {type: string, enum: [active, unused, new, unknown, unlisted]}}
+    group:
+      name: group
+      in: query
+      description: Any of these catalog groups.
+      schema: {type: array, items: {type: string}}
+    q:
+      name: q
+      in: query
+      description: Keys that contain this, in any letter case.
+      schema: {type: string}
+    sort:
+      name: sort
+      in: query
+      description: A minus reverses the order. Ties go by key.
+      schema: {type: string, enum: [last_used, -last_used, key, -key, count, -count, group, -group, state, -state]}
+    site:
+      name: site
+      in: query
+      description: Any of these sites.
+      schema: {type: array, items: {type: string}}
+    meter:
+      name: meter
+      in: query
+      description: Any of these meters.
+      schema: {type: array, items: {type: string}}
+    address:
+      name: address
+      in: query
+      description: Any of these addresses.
+      schema: {type: array, items: {type: string}}
+    site_prefix:
+      name: site_prefix
+      in: query
+      description: Sites that start with this.
+      schema: {type: string}
+    address_prefix:
+      name: address_prefix
+      in: query
+      description: Addresses that start with this.
+      schema: {type: string}
+    after:
+      name: after
+      in: query
+      description: The next of the reply before.
+      schema: {type: string}
+    field:
+      name: field
+      in: query
+      description: One of values, in place of value.
+      schema: {type: string}
+    step:
+      name: step
+      in: query
+      description: A local period. Weeks start on Monday.
+      schema: {type: string, enum: [hour, day, week, month, year, all]}
+    agg:
+      name: agg
+      in: query
+      description: What to compute for each period.
+      schema: {type: string, enum: [sum, avg, min, max, count, first, last, delta]}
+    combine:
+      name: combine
+      in: query
+      description: Adds the series together.
+      schema: {type: string, enum: [sum]}
+    group_by:
+      name: group_by
+      in: query
+      description: With combine, one series for each of these.
+      schema: {type: string, enum: [site, meter, address]}
+    rollover:
+      name: rollover
+      in: query
+      description: For delta, where the register wraps.
+      schema: {type: number}
+    max_rise:
+      name: max_rise
+      in: query
+      description: For delta, the largest rise between two readings that counts.
+      schema: {type: number}
+  schemas:
+    Error:
+      type: object
+      required: [error]
+      properties:
+        error: {$ref: '#/components/schemas/Failure'}
+    Failure:
+      type: object
+      required: [code, message]
+      properties:
+        code: {type: string}
+        message: {type: string}
+    Health:
+      type: object
+      required: [status]
+      properties:
+        status: {type: string}
+    Accepted:
+      type: object
+      required: [accepted]
+      properties:
+        accepted: {type: integer}
+    Caveat:
+      type: object
+      required: [code, message]
+      properties:
+        code: {type: string, enum: [lagging, records_lost, records_rejected, short_history, recent_silence, many_unlisted, stale_catalog, silent_group]}
+        message: {type: string}
+    UsageEvent:
+      type: object
+      properties:
+        category: {type: string}
+        key: {type: string}
+        count: {type: integer}
+        time: {description: 'RFC 3339, a local date or time, or Unix seconds or milliseconds.', oneOf: [{type: string}, {type: number}]}
+        counts: {type: object, additionalProperties: {type: integer}}
+        gauges: {type: object, additionalProperties: {type: number}}
+    MeterReading:
+      type: object
+      required: [time]
+      properties:
+        site: {type: string}
+        meter: {type: string}
+        address: {type: string}
+        time: {description: 'RFC 3339, a local date or time, or Unix seconds or milliseconds.', oneOf: [{type: string}, {type: number}]}
+        value: {description: Kept exactly., oneOf: [{type: string}, {type: number}]}
+        values: {type: object, additionalProperties: {description: Kept exactly., oneOf: [{type: string}, {type: number}]}}
+        attributes: {type: object, additionalProperties: {type: string}}
+        erase: {type: boolean}
+    Categories:
+      type: object
+      required: [categories]
+      properties:
+        categories: {type: array, items: {type: string}}
+    Totals:
+      type: object
+      required: [from, to, total, active, keys]
+      properties:
+        from: {type: string, format: date}
+        to: {type: string, format: date}
+        total: {type: integer}
+        active: {type: integer}
+        keys: {type: array, items: {$ref: '#/components/schemas/KeyCount'}}
+    KeyCount:
+      type: object
+      required: [key, count]
+      properties:
+        key: {type: string}
+        count: {type: integer}
+    Daily:
+      type: object
+      required: [from, to, days]
+      properties:
+        from: {type: string, format: date}
+        to: {type: string, format: date}
+        days: {type: array, items: {$ref: '#/components/schemas/Day'}}
+    Day:
+      type: object
+      required: [date, count]
+      properties:
+        date: {type: string, format: date}
+        count: {type: integer}
+        keys: {type: array, items: {$ref: '#/components/schemas/KeyCount'}}
+    Gauges:
+      type: object
+      required: [gauges]
+      properties:
+        gauges: {type: array, items: {$ref: '#/components/schemas/Gauge'}}
+    Gauge:
+      type: object
+      required: [key, value, time]
+      properties:
+        key: {type: string}
+        value: {type: number}
+        time: {type: string, format: date-time}
+    Report:
+      type: object
+      required: [from, counts_from, total, active, unused, new, unknown, unlisted, matched, caveats, keys]
+      properties:
+        from: {type: string, format: date}
+        counts_from: {type: string, format: date}
+        total: {type: integer}
+        active: {type: integer}
+        unused: {type: integer}
+        new: {type: integer}
+        unknown: {type: integer}
+        unlisted: {type: integer}
+        matched: {type: integer}
+        caveats: {type: array, items: {$ref: '#/components/schemas/Caveat'}}
+        keys: {type: array, items: {$ref: '#/components/schemas/Verdict'}}
+    Verdict:
+      type: object
+      required: [key, group, state, count, last_used]
+      properties:
+        key: {type: string}
+        group: {type: string}
+        state: {type: string, enum: [active, unused, new, unknown, unlisted]}
+        count: {type: integer}
+        last_used: {type: string, format: date, nullable: true}
+    SeriesList:
+      type: object
+      required: [series, next]
+      properties:
+        series: {type: array, items: {$ref: '#/components/schemas/Series'}}
+        next: {type: string}
+    Series:
+      type: object
+      required: [site, meter, address]
+      properties:
+        site: {type: string}
+        meter: {type: string}
+        address: {type: string}
+    Readings:
+      type: object
+      required: [series, next, caveats]
+      properties:
+        series: {type: array, items: {$ref: '#/components/schemas/SeriesPoints'}}
+        next: {type: string}
+        caveats: {type: array, items: {$ref: '#/components/schemas/Caveat'}}
+    SeriesPoints:
+      type: object
+      required: [site, meter, address, points]
+      properties:
+        site: {type: string}
+        meter: {type: string}
+        address: {type: string}
+        points: {type: array, items: {$ref: '#/components/schemas/Point'}}
+    Point:
+      type: object
+      required: [time]
+      properties:
+        time: {type: string, format: date-time}
+        value: {type: number}
+        values: {type: object, additionalProperties: {type: number}}
+        attributes: {type: object, additionalProperties: {type: string}}
+        count: {type: integer}
+        skipped: {type: integer}
+        resets: {type: integer}
+        first: {$ref: '#/components/schemas/Reading'}
+        last: {$ref: '#/components/schemas/Reading'}
+    Reading:
+      type: object
+      required: [time]
+      properties:
+        time: {type: string, format: date-time}
+        value: {type: number}
+        values: {type: object, additionalProperties: {type: number}}
+        attributes: {type: object, additionalProperties: {type: string}}
+    Gaps:
+      type: object
+      required: [series, next, caveats]
+      properties:
+        series: {type: array, items: {$ref: '#/components/schemas/SeriesGaps'}}
+        next: {type: string}
+        caveats: {type: array, items: {$ref: '#/components/schemas/Caveat'}}
+    SeriesGaps:
+      type: object
+      required: [site, meter, address, gaps]
+      properties:
+        site: {type: string}
+        meter: {type: string}
+        address: {type: string}
+        gaps: {type: array, items: {$ref: '#/components/schemas/Gap'}}
+    Gap:
+      type: object
+      required: [from, to, slots]
+      properties:
+        from: {type: string, format: date-time}
+        to: {type: string, format: date-time}
+        slots: {type: integer}
+    Status:
+      type: object
+      required: [caught_up, lag, partitions, missing_topics, lost, rejected, displaced]
+      properties:
+        caught_up: {type: boolean}
+        lag: {type: integer}
+        partitions: {type: array, items: {$ref: '#/components/schemas/Partition'}}
+        missing_topics: {type: array, items: {type: string}}
+        lost: {type: array, items: {$ref: '#/components/schemas/Loss'}}
+        rejected: {type: object, additionalProperties: {type: integer}}
+        displaced: {type: integer}
+    Partition:
+      type: object
+      required: [topic, partition, applied, end, lag, lag_seconds]
+      properties:
+        topic: {type: string}
+        partition: {type: integer}
+        applied: {type: integer}
+        end: {type: integer}
+        lag: {type: integer}
+        lag_seconds: {type: number}
+    Loss:
+      type: object
+      required: [topic, partition, from, to, records, until]
+      properties:
+        topic: {type: string}
+        partition: {type: integer}
+        from: {type: integer}
+        to: {type: integer}
+        records: {type: integer}
+        until: {type: string, format: date-time}
+    Rejects:
+      type: object
+      required: [rejects]
+      properties:
+        rejects: {type: array, items: {$ref: '#/components/schemas/Reject'}}
+    Reject:
+      type: object
+      required: [source, partition, offset, reason, message, time]
+      properties:
+        source: {type: string}
+        partition: {type: integer}
+        offset: {type: integer}
+        reason: {type: string, enum: [empty, malformed, missing_field, bad_value, bad_time, future, expired, too_large]}
+        message: {type: string}
+        time: {type: string, format: date-time}
+    Backfills:
+      type: object
+      required: [jobs]
+      properties:
+        jobs: {type: array, items: {$ref: '#/components/schemas/Job'}}
+    Job:
+      type: object
+      required: [job, kind, cursor, complete, runs]
+      properties:
+        job: {type: string}
+        kind: {type: string}
+        cursor: {type: integer, nullable: true}
+        complete: {type: boolean}
+        last_success: {type: string, format: date-time}
+        runs: {type: array, items: {$ref: '#/components/schemas/Run'}}
+    Run:
+      type: object
+      required: [started, state, rows, rejected, cursor]
+      properties:
+        started: {type: string, format: date-time}
+        finished: {type: string, format: date-time}
+        state: {type: string}
+        rows: {type: integer}
+        rejected: {type: integer}
+        cursor: {type: integer, nullable: true}
+        range: {type: string}
+        error: {type: string}
+        spot_check: {type: string}

@@ -1,0 +1,110 @@
+package api_test
+
+import (
+	"context"
+	"encoding/json"
+	"math/big"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/getkin/kin-openapi/openapi3"
+
+	"github.com/tallymeter/tallymeter/aggregator"
+	"github.com/tallymeter/tallymeter/internal/change"
+	"github.com/tallymeter/tallymeter/internal/joblog"
+	"github.com/tallymeter/tallymeter/schema"
+)
+
+// describedSite has something in every list, so that every schema meets a real reply.
+func describedSite(t *testing.T) *site {
+	s := newSite(t)
+	s.must(s.Store.Ledger.SaveSettings(t.Context()))
+	s.catalog([]any{"never", nil, "shop"})
+	s.use("a", 1, 0)
+	s.troubled()
+	s.flush(func(b *aggregator.Batch, from *change.Source) {
+		b.AddUsage(from, &schema.Usage{Category: []byte("config"), Time: s.start(0), Gauges: []schema.Gauge{{Key: []byte("g"), Value: 0.5}}})
+		for _, ago := range []int{5, 4, 1} {
+			b.AddReading(from, &schema.Reading{
+				Site: []byte("S1"), Time: s.start(ago), Value: schema.NewDecimal(int64(99-ago), -1), HasValue: true,
+				Values: []schema.Field{{Name: "peak"}}, Attributes: []schema.Attribute{{Name: "quality", Value: "good"}},
+			})
+		}
+	})
+	s.Backfills = func(context.Context) (any, error) {
+		run := joblog.Run{Started: s.Now(), Finished: s.Now(), Cursor: big.NewInt(7), Range: "1..7", Error: "e", SpotCheck: "c"}
+		return joblog.Status{Jobs: []joblog.Job{{LastSuccess: s.Now(), Runs: []joblog.Run{run}}}}, nil
+	}
+	return s
+}
+
+func TestOpenAPIDescribesTheRealReplies(t *testing.T) {
+	s := describedSite(t)
+	doc, err := openapi3.NewLoader().LoadFromData(s.get("/openapi.yaml").Body.Bytes())
+	s.must(err)
+	s.must(doc.Validate(t.Context()))
+	// The file lets later releases add fields. This release must describe all it sends.
+	for _, object := range doc.Components.Schemas {
+		object.Value.WithoutAdditionalProperties()
+	}
+	check := func(op *openapi3.Operation, w *httptest.ResponseRecorder, status int) {
+		s.want(w, status, "")
+		response := op.Responses.Value(strconv.Itoa(w.Code))
+		if response == nil {
+			response = op.Responses.Default()
+		}
+		media := response.Value.Content.Get(w.Header().Get("Content-Type"))
+		if media == nil {
+			t.Errorf("%s: %s is not described", op.OperationID, w.Header().Get("Content-Type"))
+		} else if media.Schema != nil {
+			var body any
+			s.must(json.Unmarshal(w.Body.Bytes(), &body))
+			if err := media.Schema.Value.VisitJSON(body); err != nil {
+				t.Errorf("%s: %v", op.OperationID, err)
+			}
+		}
+	}
+	variants := map[string][]string{
+		"getDaily":    {"?by=key"},
+		"getReadings": {"?step=day&agg=delta", "?step=all&agg=avg&combine=sum&group_by=site"},
+	}
+	records := map[string]string{"postUsage": `{"key":"a"}`, "postReadings": `{"site":"S1","time":"2020-03-08","value":1}`}
+	for path, item := range doc.Paths.Map() {
+		if path == "/" || path == "/metrics" {
+			continue // other packages answer these
+		}
+		target := strings.Replace(path, "{category}", "config", 1)
+		if item.Post != nil {
+			check(item.Post, s.post(target, records[item.Post.OperationID]), http.StatusAccepted)
+			check(item.Post, s.post(target, "{}"), http.StatusBadRequest)
+		}
+		var described []string
+		for _, p := range item.Get.Parameters {
+			if p.Value.In == "query" {
+				described = append(described, p.Value.Name)
+			}
+		}
+		queries := append(variants[item.Get.OperationID], "")
+		if slices.Contains(described, "format") {
+			queries = append(queries, "?format=csv")
+		}
+		for _, query := range queries {
+			check(item.Get, s.get(target+query), http.StatusOK)
+		}
+		if strings.HasPrefix(path, "/v1/") {
+			// A refusal lists the parameters that the route really takes.
+			refusal := s.get(target + "?nonsense=1")
+			check(item.Get, refusal, http.StatusBadRequest)
+			_, list, _ := strings.Cut(refusal.Body.String(), "this route takes ")
+			taken := strings.Fields(strings.NewReplacer(",", "", `"}}`, "", "none", "").Replace(list))
+			slices.Sort(taken)
+			if slices.Sort(described); !slices.Equal(taken, described) {
+				t.Errorf("%s takes %v, and is described with %v", path, taken, described)
+			}
+		}
+	}
+}

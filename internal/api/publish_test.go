@@ -1,0 +1,93 @@
+package api_test
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"testing"
+	"testing/iotest"
+
+	"github.com/tallymeter/tallymeter/schema"
+)
+
+// consumed reads what was published as a consumer would, and forgets it.
+func (s *site) consumed() string {
+	d, err := schema.NewDecoder(s.Rules)
+	s.must(err)
+	var uses []string
+	for _, r := range s.published {
+		u, err := d.Usage(r.Value, r.Timestamp.UnixMilli(), r.Timestamp.UnixMilli()+1e9)
+		s.must(err)
+		uses = append(uses, fmt.Sprintf("%s/%s=%d@%d", r.Topic, u.Uses[0].Key, u.Uses[0].Count, s.today-s.Store.Layout.Calendar.DayOf(u.Time)))
+	}
+	s.published = nil
+	return strings.Join(uses, " ")
+}
+
+func TestPostTakesEveryShapeOfBody(t *testing.T) {
+	s := newSite(t)
+	a, b := `{"key":"a"}`, "{\n  \"KEY\": \"b\",\n  \"count\": 0, \"time\": \""+s.date(2)+"\"\n}"
+	for _, body := range []string{a + "\n" + b, "\uFEFF" + a + "\r\n\r\n" + b + "\r\n", " [" + a + ",\n" + b + "]\n"} {
+		s.want(s.post("/v1/usage", body), http.StatusAccepted, `{"accepted":2}`)
+		if got := s.consumed(); got != "uses/a=1@0 uses/b=0@2" {
+			t.Errorf("%q gave %s", body, got)
+		}
+	}
+	s.want(s.post("/v1/usage", "[]"), http.StatusAccepted, `{"accepted":0}`)
+	s.want(s.post("/v1/usage", strings.Repeat(a, 20_001)), http.StatusAccepted, `{"accepted":20001}`)
+	if len(s.published) != 20_001 {
+		t.Errorf("Kafka got %d records", len(s.published))
+	}
+}
+
+func TestPostTakesBothTheTopicsNamesAndTheDocumentedOnes(t *testing.T) {
+	s := newSite(t)
+	s.Rules.UsageFields = map[string][]string{"time": {"meta.ts"}, "count": {"hits"}}
+	body := fmt.Sprintf(`{"key":"own","hits":3,"Meta":{"ts":%q}} {"key":"plain","count":4,"time":%q}`, s.date(1), s.date(2))
+	s.want(s.post("/v1/usage", body), http.StatusAccepted, "")
+	if got := s.consumed(); got != "uses/own=3@1 uses/plain=4@2" {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestPostedReadingsAreExactAndKeyedBySeries(t *testing.T) {
+	s := newSite(t)
+	s.want(s.post("/v1/readings", `{"site":"S1","meter":7,"time":"2020-03-08","value":12345678901234567890.123456}`), http.StatusAccepted, "")
+	var m schema.MeterReading
+	r := s.published[0]
+	s.must(schema.Unmarshal(r.Value, &m))
+	if got := fmt.Sprintf("%s %s %s %d", r.Topic, r.Key, m.Value, m.Time.Seconds); got != "meters 2:S11:70: 12345678901234567890.123456 1583596800" {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestABadPostWritesNothing(t *testing.T) {
+	s := newSite(t)
+	const good = `{"key":"a"}`
+	for body, want := range map[string]string{
+		" \n":                                    "empty",
+		good + "\n\n" + `{"key":"a","count":-1}`: "record 2 (line 3): bad_value: count",
+		"[" + good + ",\n{}]":                    "record 2 (line 2): missing_field",
+		good + "\nnot json":                      "record 2 (line 2): malformed",
+		"[" + good + ",7]":                       "is not a JSON object",
+		"[" + good + ",]":                        "malformed",
+		"[" + good:                               "malformed",
+		"[" + good + "]" + good:                  "stray text",
+		good + "]":                               "stray text",
+		good + `{"key":"` + strings.Repeat("x", 2<<20) + `"}`: "too_large",
+	} {
+		s.want(s.post("/v1/usage", body), http.StatusBadRequest, want)
+	}
+	declared := request(http.MethodPost, "/v1/usage", iotest.ErrReader(errors.New("the body was read")))
+	declared.ContentLength = 160 << 20
+	s.want(s.do(declared), http.StatusRequestEntityTooLarge, "16 MiB")
+	chunked := io.MultiReader(strings.NewReader(strings.Repeat(" ", 16<<20)), strings.NewReader(good))
+	s.want(s.do(request(http.MethodPost, "/v1/usage", chunked)), http.StatusRequestEntityTooLarge, "16 MiB")
+	s.kafkaErr = errors.New("no such topic")
+	s.want(s.post("/v1/usage", good), http.StatusServiceUnavailable, "no such topic")
+	if len(s.published) > 0 {
+		t.Errorf("%d records were written", len(s.published))
+	}
+}
