@@ -1,0 +1,275 @@
+package backfill_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/tallymeter/tallymeter/aggregator"
+	"github.com/tallymeter/tallymeter/backfill"
+	"github.com/tallymeter/tallymeter/buckets"
+	"github.com/tallymeter/tallymeter/internal/calendar"
+	"github.com/tallymeter/tallymeter/internal/change"
+	"github.com/tallymeter/tallymeter/internal/counters"
+	"github.com/tallymeter/tallymeter/internal/joblog"
+	"github.com/tallymeter/tallymeter/internal/layout"
+	"github.com/tallymeter/tallymeter/internal/ledger"
+	"github.com/tallymeter/tallymeter/internal/setting"
+	"github.com/tallymeter/tallymeter/internal/store"
+	"github.com/tallymeter/tallymeter/internal/testenv"
+	"github.com/tallymeter/tallymeter/schema"
+)
+
+// rig is a database, a Redis, and the job "j" between them.
+type rig struct {
+	*testing.T
+	db       testenv.Database
+	redis    *testenv.RedisServer
+	client   *redis.Client
+	settings backfill.Settings
+	config   backfill.Config
+	job      backfill.Job
+	logs     *logBuffer
+}
+
+func onEachDatabase(t *testing.T, test func(*rig)) {
+	for _, db := range testenv.Databases(t) {
+		t.Run(db.Kind, func(t *testing.T) { test(newRig(t, db)) })
+	}
+}
+
+func newRig(t *testing.T, db testenv.Database) *rig {
+	r := &rig{T: t, db: db, redis: testenv.Redis(t), settings: backfill.DefaultSettings(), config: backfill.DefaultConfig(), job: backfill.DefaultJob(), logs: &logBuffer{}}
+	r.client = r.redis.Client()
+	r.settings.Shards, r.settings.BucketSlots, r.settings.UsageRetentionDays = 4, 8, 0
+	r.settings.Logger = slog.New(slog.NewTextHandler(r.logs, nil))
+	r.config.Jobs = map[string]backfill.Job{}
+	r.job.DSN, r.job.Table = db.DSN, "t"
+	r.job.Columns = backfill.Columns{ID: "id", Time: "at", Site: "site", Value: "v"}
+	return r
+}
+
+func (r *rig) must(err error) {
+	r.Helper()
+	if err != nil {
+		r.Fatalf("%v\n%s", err, r.logs)
+	}
+}
+
+// exec runs a statement, in which names are quoted with `.
+func (r *rig) exec(statement string) {
+	r.Helper()
+	if r.db.Kind == "postgres" {
+		statement = strings.ReplaceAll(statement, "`", `"`)
+	}
+	_, err := r.db.DB.Exec(statement)
+	r.must(err)
+}
+
+// by picks the text for the rig's database.
+func (r *rig) by(sqlite, mysql, postgres string) string {
+	return map[string]string{"sqlite": sqlite, "mysql": mysql, "postgres": postgres}[r.db.Kind]
+}
+
+// create makes the usual table, whose rows are (id, site, at, v).
+func (r *rig) create(rows ...string) {
+	r.Helper()
+	r.exec("CREATE TABLE t (id BIGINT PRIMARY KEY, site VARCHAR(20), at " + r.by("DATETIME", "DATETIME", "TIMESTAMP") + ", v DECIMAL(20,6))")
+	r.insert(rows...)
+}
+
+func (r *rig) insert(rows ...string) {
+	r.Helper()
+	for part := range slices.Chunk(rows, 2000) {
+		r.exec("INSERT INTO t VALUES (" + strings.Join(part, "), (") + ")")
+	}
+}
+
+// grid returns rows in day order with the IDs from 1 up, and what they should leave in Redis.
+func grid(sites, days int) (rows []string, want []string) {
+	for i := range sites * days {
+		day := time.Date(2024, 1, 1+i/sites, 0, 0, 0, 0, time.UTC)
+		rows = append(rows, fmt.Sprintf("%d, 's%d', '%s', %d", i+1, i%sites, day.Format(time.DateTime), i+1))
+		want = append(want, fmt.Sprintf("s%d %s %d", i%sites, day.Format(time.RFC3339), i+1))
+	}
+	return rows, want
+}
+
+// asUsage reads the usual table as uses: site is the key, and v the count.
+func (r *rig) asUsage() {
+	r.job.Kind, r.job.Before = "usage", "2025-01-01"
+	r.job.Columns = backfill.Columns{ID: "id", Time: "at", Key: "site", Count: "v"}
+}
+
+func (r *rig) loader() *backfill.Loader {
+	r.Helper()
+	config := r.config
+	config.Jobs = maps.Clone(config.Jobs)
+	config.Jobs["j"] = r.job
+	l, err := backfill.New(r.client, r.settings, config)
+	r.must(err)
+	return l
+}
+
+// run wants one result, as "rows rejected cursor complete".
+func (r *rig) run(options backfill.RunOptions, want string) {
+	r.Helper()
+	results, err := r.loader().Run(r.Context(), options)
+	r.must(err)
+	if got := results[0]; fmt.Sprint(got.Rows, got.Rejected, got.Cursor, got.Complete) != want {
+		r.Fatalf("got %+v, want %s\n%s", results, want, r.logs)
+	}
+}
+
+// refused wants an error with exit status 2 that holds each text.
+func (r *rig) refused(options backfill.RunOptions, texts ...string) {
+	r.Helper()
+	_, err := r.loader().Run(r.Context(), options)
+	_, wrong := errors.AsType[*setting.Error](err)
+	for _, text := range texts {
+		if !wrong || !strings.Contains(err.Error(), text) {
+			r.Fatalf("got %v, want a refusal with %q", err, text)
+		}
+	}
+}
+
+// verify wants one verdict, as "checked missing different superseded repaired".
+func (r *rig) verify(options backfill.VerifyOptions, want string) {
+	r.Helper()
+	verdicts, err := r.loader().Verify(r.Context(), options)
+	r.must(err)
+	if v := verdicts[0]; fmt.Sprint(v.Checked, v.Missing, v.Different, v.Superseded, v.Repaired) != want {
+		r.Fatalf("got %+v, want %s\n%s", v, want, r.logs)
+	}
+}
+
+// holds compares all readings, each as "site time value" and any further fields.
+func (r *rig) holds(want ...string) {
+	r.Helper()
+	finder, err := buckets.Open(r.Context(), r.client, r.settings.App)
+	r.must(err)
+	var got []string
+	for series, err := range finder.Readings(r.Context(), buckets.Query{}) {
+		r.must(err)
+		for p, err := range series.Items {
+			r.must(err)
+			line := fmt.Sprintf("%s %s %v", series.Site, p.Time.UTC().Format(time.RFC3339Nano), p.Value)
+			if len(p.Values)+len(p.Attributes) > 0 {
+				line += fmt.Sprint(" ", p.Values, p.Attributes)
+			}
+			got = append(got, line)
+		}
+	}
+	slices.Sort(got)
+	if want = slices.Sorted(slices.Values(want)); !slices.Equal(got, want) {
+		r.Fatalf("Redis holds %d readings:\n%.2000s\nwant %d:\n%.2000s", len(got), strings.Join(got, "\n"), len(want), strings.Join(want, "\n"))
+	}
+}
+
+func (r *rig) store() *store.Store {
+	slot, err := calendar.ParseSlot(r.settings.Slot)
+	r.must(err)
+	l, err := layout.New(r.settings.App, layout.Settings{Shards: r.settings.Shards, Timezone: r.settings.Timezone, Slot: slot, BucketSlots: r.settings.BucketSlots})
+	r.must(err)
+	return store.New(r.client, l, store.Retention{})
+}
+
+// uses wants the sum of the default category's counts by key.
+func (r *rig) uses(want int) {
+	r.Helper()
+	q := counters.Query{Category: "config", From: calendar.Date(2024, 1, 1), To: calendar.Date(2024, 3, 1), Today: calendar.Date(2024, 3, 1)}
+	totals, err := counters.NewReader(r.client, r.store().Layout, 0).Totals(r.Context(), q, 0)
+	r.must(err)
+	if totals.Total.String() != fmt.Sprint(want) {
+		r.Fatalf("%v uses, want %d\n%s", totals.Total, want, r.logs)
+	}
+}
+
+// stream applies JSON records as the consumer would.
+func (r *rig) stream(records ...string) {
+	r.Helper()
+	s, from := r.store(), &change.Source{Stream: true}
+	decoder, err := schema.NewDecoder(schema.Rules{})
+	r.must(err)
+	batch, now := aggregator.New(s.Layout, 1<<20), time.Now().UnixMilli()
+	for _, record := range records {
+		if strings.Contains(record, `"key"`) {
+			u, err := decoder.Usage([]byte(record), now, now)
+			r.must(err)
+			batch.AddUsage(from, u)
+		} else {
+			reading, err := decoder.Reading([]byte(record), now, now)
+			r.must(err)
+			batch.AddReading(from, reading)
+		}
+	}
+	r.must(s.Ledger.SaveSettings(r.Context()))
+	r.must(s.Flush(r.Context(), batch.Shards(), []ledger.Move{}))
+}
+
+func (r *rig) status() joblog.Job {
+	r.Helper()
+	status, err := joblog.New(r.client, r.store().Layout).Status(r.Context())
+	r.must(err)
+	return status.Jobs[slices.IndexFunc(status.Jobs, func(j joblog.Job) bool { return j.Job == "j" })]
+}
+
+func (r *rig) logged(text string) {
+	r.Helper()
+	if !strings.Contains(r.logs.String(), text) {
+		r.Fatalf("the log lacks %q:\n%s", text, r.logs)
+	}
+}
+
+// dropShard deletes a shard's keys, as the loss of a cluster's node would.
+func (r *rig) dropShard(shard int) {
+	keys, err := r.client.Keys(r.Context(), strings.NewReplacer("{", `\{`, "}", `\}`).Replace(r.store().Layout.Prefix(shard))+"*").Result()
+	if err == nil && len(keys) > 0 {
+		err = r.client.Del(r.Context(), keys...).Err()
+	}
+	if err != nil {
+		r.Error(err)
+	}
+}
+
+// onScripts calls hook around each pipeline of scripts that the rig's client sends.
+func (r *rig) onScripts(hook scriptHook) { r.client.AddHook(hook) }
+
+type scriptHook func(send func() error) error
+
+func (scriptHook) DialHook(next redis.DialHook) redis.DialHook          { return next }
+func (scriptHook) ProcessHook(next redis.ProcessHook) redis.ProcessHook { return next }
+func (h scriptHook) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+	return func(ctx context.Context, cmds []redis.Cmder) error {
+		if !strings.HasPrefix(cmds[0].Name(), "eval") {
+			return next(ctx, cmds)
+		}
+		return h(func() error { return next(ctx, cmds) })
+	}
+}
+
+type logBuffer struct {
+	sync.Mutex
+	text strings.Builder
+}
+
+func (b *logBuffer) Write(p []byte) (int, error) {
+	b.Lock()
+	defer b.Unlock()
+	return b.text.Write(p)
+}
+
+func (b *logBuffer) String() string {
+	b.Lock()
+	defer b.Unlock()
+	return b.text.String()
+}

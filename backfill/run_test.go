@@ -1,0 +1,315 @@
+package backfill_test
+
+import (
+	"context"
+	"fmt"
+	"math/big"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/tallymeter/tallymeter/backfill"
+	"github.com/tallymeter/tallymeter/internal/testenv"
+)
+
+func sqliteRig(t *testing.T) *rig { return newRig(t, testenv.SQLite(t)) }
+
+func TestUsageThatCouldCountTwiceIsRefused(t *testing.T) {
+	onEachDatabase(t, func(r *rig) {
+		r.create("1, 'a', '2024-01-01', 1", "2, 'a', '2024-01-02', NULL", "3, 'b', '2024-01-02', 100", "4, 'b', '2024-01-02', 1.5", "5, 'b', '2024-02-01', 1000")
+		r.asUsage()
+		r.job.Before, r.job.EndID = "2024-02-01", big.NewInt(5)
+		r.stream(`{"key":"a","time":"2024-01-31T23:59:59Z"}`)
+		r.refused(plain, "j.before", "2024-01-31T23:59:59Z", "--force")
+		r.uses(1)
+		force := backfill.RunOptions{Force: true}
+		r.run(force, "5 1 5 true")
+		r.run(force, "0 0 5 true")
+
+		r.refused(backfill.RunOptions{Force: true, Clear: true}, "--clear", "usage")
+		r.refused(backfill.RunOptions{Force: true, EndID: big.NewInt(3)}, "--end-id", "twice")
+		good := r.job
+		r.exec("CREATE VIEW other AS SELECT * FROM t")
+		for key, change := range map[string]func(){
+			"before": func() { r.job.Before = "2024-03-01" }, "where": func() { r.job.Where = "v > 1" },
+			"table": func() { r.job.Table = "other" }, "start_id": func() { r.job.StartID = big.NewInt(2) },
+			"columns": func() { r.job.Columns.Count = "" }, "timezone": func() { r.job.Timezone = "Asia/Tokyo" },
+		} {
+			change()
+			r.refused(force, "j."+key+": has changed")
+			r.job = good
+		}
+		r.config.Jobs["renamed"] = good
+		r.refused(backfill.RunOptions{Force: true, Jobs: []string{"renamed"}}, `the job "j" has counted`)
+		r.uses(103)
+
+		r.insert("6, 'c', '2024-01-03', 10000")
+		good.StartID, good.EndID = big.NewInt(6), nil
+		r.config.Jobs["renamed"] = good
+		r.run(backfill.RunOptions{Force: true, Jobs: []string{"renamed"}}, "1 0 6 true")
+		r.uses(10103)
+		if _, err := r.loader().Verify(r.Context(), all); err == nil || !strings.Contains(err.Error(), "for readings jobs") {
+			r.Errorf("verify of usage: %v", err)
+		}
+	})
+}
+
+// Whatever is cut short, lost or raced, one last run must leave what a plain model says.
+func TestRandomRunsEndLikeTheModel(t *testing.T) {
+	for seed := range uint64(12) {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			random, r := rand.New(rand.NewPCG(seed, 1)), sqliteRig(t)
+			r.create()
+			r.config.Memory, r.job.PageSize, r.job.Workers = 64<<10, 1+random.IntN(40), 1+random.IntN(4)
+			r.job.OverlapRows = random.Int64N(400)
+			usage := seed%2 == 1
+			if usage {
+				r.asUsage()
+			}
+			var untilLoss, lostShard atomic.Int64
+			r.onScripts(func(send func() error) error {
+				err := send()
+				if untilLoss.Add(-1) == 0 {
+					r.dropShard(int(lostShard.Load()))
+				}
+				return err
+			})
+
+			id, sum, hours, slots := int64(-50), 0, map[string]int{}, map[string]string{}
+			for range 6 {
+				var rows []string
+				for range random.IntN(150) + 1 {
+					id += 1 + random.Int64N([]int64{1, 1, 3, 1e12}[random.IntN(4)]+1)*random.Int64N(2)
+					site, day, hour, v := random.IntN(60), 1+random.IntN(3)*9, random.IntN(2), random.IntN(1000)
+					rows = append(rows, fmt.Sprintf("%d, 's%d', '2024-01-%02d %02d:00:00', %d", id, site, day, hour, v))
+					if slot := fmt.Sprint(site, day); hour >= hours[slot] {
+						hours[slot], slots[slot] = hour, fmt.Sprintf("s%d 2024-01-%02dT%02d:00:00Z %d", site, day, hour, v)
+					}
+					sum += v
+				}
+				r.insert(rows...)
+				untilLoss.Store(random.Int64N(6))
+				lostShard.Store(random.Int64N(4))
+				ctx, stop := context.WithCancel(t.Context())
+				pages := random.IntN(30)
+				options := backfill.RunOptions{MaxRows: random.Int64N(300), Progress: func(string, int64, float64) {
+					if pages--; pages == 0 {
+						stop()
+					}
+				}}
+				rival, done := r.loader(), make(chan error)
+				go func(rows int64) {
+					_, err := rival.Run(ctx, backfill.RunOptions{MaxRows: rows})
+					done <- err
+				}(1 + random.Int64N(50))
+				_, err := r.loader().Run(ctx, options)
+				r.must(<-done)
+				r.must(err)
+				stop()
+			}
+			untilLoss.Store(0)
+			_, err := r.loader().Run(t.Context(), plain)
+			r.must(err)
+			if usage {
+				r.uses(sum)
+				return
+			}
+			var want []string
+			for _, reading := range slots {
+				want = append(want, reading)
+			}
+			r.holds(want...)
+		})
+	}
+}
+
+func TestRedisLosesAShardJustAfterTheLastWrite(t *testing.T) {
+	r := sqliteRig(t)
+	rows, _ := grid(40, 1)
+	r.create(rows...)
+	r.asUsage()
+	var lost atomic.Bool
+	r.onScripts(func(send func() error) error {
+		err := send()
+		if err == nil && !lost.Swap(true) {
+			r.dropShard(1)
+		}
+		return err
+	})
+	r.run(plain, "40 0 40 true")
+	r.uses(40 * 41 / 2)
+	r.must(r.client.FlushAll(t.Context()).Err())
+	r.run(plain, "40 0 40 true")
+	r.uses(40 * 41 / 2)
+}
+
+func TestAnOverlapIsNeverLeftHalfWritten(t *testing.T) {
+	r := sqliteRig(t)
+	r.job.PageSize = 1
+	r.create("1, 'a', '2024-01-01', 1", "2, 'b', '2024-01-01', 2", "3, 'a', '2024-01-01', 3")
+	r.run(plain, "3 0 3 true")
+	ctx, stop := context.WithCancel(t.Context())
+	_, err := r.loader().Run(ctx, backfill.RunOptions{Progress: func(string, int64, float64) { stop() }})
+	r.must(err)
+	r.holds("a 2024-01-01T00:00:00Z 3", "b 2024-01-01T00:00:00Z 2")
+
+	r.insert("4, 'c', '2024-01-01', 4", "5, 'd', '2024-01-01', 5")
+	r.run(backfill.RunOptions{MaxRows: 1}, "4 0 4 false")
+	r.holds("a 2024-01-01T00:00:00Z 3", "b 2024-01-01T00:00:00Z 2", "c 2024-01-01T00:00:00Z 4")
+	r.run(backfill.RunOptions{MaxRows: 1}, "1 0 5 true")
+}
+
+func TestARangeLeavesTheCursorAlone(t *testing.T) {
+	r := sqliteRig(t)
+	rows, want := grid(10, 1)
+	r.create(rows...)
+	r.run(backfill.RunOptions{StartID: big.NewInt(7), EndID: big.NewInt(8)}, "2 0 <nil> true")
+	r.run(backfill.RunOptions{MaxRows: 2}, "2 0 2 false")
+	r.run(backfill.RunOptions{StartID: big.NewInt(10)}, "1 0 2 true")
+	r.holds(want[0], want[1], want[6], want[7], want[9])
+	r.run(plain, "8 0 10 true")
+	if fields := r.client.HKeys(t.Context(), "tallymeter:{0}:#ledger").Val(); len(fields) != 2 {
+		t.Errorf("the ledger has %q, want the settings and one position", fields)
+	}
+}
+
+func TestAChangedReadingsJobLoadsAgain(t *testing.T) {
+	r := sqliteRig(t)
+	rows, want := grid(2, 3)
+	r.create(rows...)
+	r.job.Before, r.job.OverlapRows = "2024-01-02", 0
+	r.run(plain, "6 0 6 true")
+	r.holds(want[:2]...)
+	r.job.Before = ""
+	r.run(plain, "6 0 6 true")
+	r.holds(want...)
+}
+
+func TestClear(t *testing.T) {
+	r := sqliteRig(t)
+	rows, want := grid(30, 10)
+	r.create(rows...)
+	other := r.job
+	r.job.Where, other.Where = "site <> 's0'", "site = 's0'"
+	r.config.Jobs["k"] = other
+	r.run(plain, "290 0 300 true")
+	r.stream(`{"site":"s1","time":"2024-01-02","value":-1}`)
+	r.exec("DELETE FROM t WHERE id > 1")
+
+	clearJ := backfill.RunOptions{Clear: true, Jobs: []string{"j"}}
+	r.refused(clearJ, "--clear", `"k"`)
+	delete(r.config.Jobs, "k")
+	r.refused(clearJ, "--clear", `"k"`, "--force")
+	want[31] = "s1 2024-01-02T00:00:00Z -1"
+	r.holds(want...)
+
+	// A clear that is cut short bars runs until it is repeated.
+	ctx, stop := context.WithCancel(t.Context())
+	r.onScripts(func(send func() error) error {
+		err := send()
+		if err == nil {
+			stop()
+		}
+		return err
+	})
+	clearJ.Force = true
+	_, err := r.loader().Run(ctx, clearJ)
+	r.must(err)
+	if _, err := r.loader().Run(t.Context(), plain); err == nil || !strings.Contains(err.Error(), "--clear again") {
+		t.Fatalf("a run during a clear gave %v", err)
+	}
+	r.run(clearJ, "0 0 <nil> true")
+	r.holds(want[31])
+	if keys := r.client.Keys(t.Context(), "*#[rb]:*").Val(); len(keys) != 2 {
+		t.Errorf("left are %q, want one bucket and its series' list", keys)
+	}
+	r.config.Jobs["k"] = other
+	r.run(backfill.RunOptions{Jobs: []string{"k"}}, "1 0 1 true")
+}
+
+func TestARunThatSleptThroughAClearWritesNothingStale(t *testing.T) {
+	r := sqliteRig(t)
+	r.create("1, 'a', '2024-01-01', 1", "2, 'b', '2024-01-01', 2")
+	cleared := false
+	_, err := r.loader().Run(t.Context(), backfill.RunOptions{EndID: big.NewInt(2), Progress: func(string, int64, float64) {
+		if !cleared {
+			cleared = true
+			r.exec("DELETE FROM t WHERE id = 1")
+			r.run(backfill.RunOptions{Clear: true}, "1 0 2 true")
+		}
+	}})
+	r.must(err)
+	r.holds("b 2024-01-01T00:00:00Z 2")
+}
+
+func TestASpotCheckFollowsAFailure(t *testing.T) {
+	r := sqliteRig(t)
+	rows, _ := grid(1, 40)
+	r.create(rows[:3]...)
+	r.job.Retries = 0
+	r.run(plain, "3 0 3 true")
+	r.insert("4, 'new', '2024-01-01', 1")
+	r.exec("UPDATE t SET v = 9 WHERE id = 1")
+	r.onScripts(func(func() error) error { return fmt.Errorf("no route") })
+	if _, err := r.loader().Run(t.Context(), plain); err == nil {
+		t.Fatal("the run did not fail")
+	}
+	if job := r.status(); job.Cursor.Int64() != 3 || job.Runs[0].SpotCheck != "3 checked, 0 missing, 1 different" || job.Runs[1].State != "complete" {
+		t.Errorf("got %+v", job)
+	}
+}
+
+func TestLowPowerBeginsDuringARunAndMaxTimeEndsIt(t *testing.T) {
+	r := sqliteRig(t)
+	rows, _ := grid(100, 3)
+	r.create(rows...)
+	r.settings.Timezone, r.job.PageSize, r.job.Workers = "Asia/Shanghai", 10, 1
+	r.job.LowPower = backfill.LowPower{From: "22:00", To: "07:00", Workers: 1, MaxRowsPerSecond: 1}
+	var now atomic.Int64
+	now.Store(time.Date(2024, 6, 1, 13, 59, 0, 0, time.UTC).Unix())
+	l := r.loader()
+	l.SetClock(func() time.Time { return time.Unix(now.Load(), 0) })
+	results, err := l.Run(t.Context(), backfill.RunOptions{MaxTime: time.Second, Progress: func(_ string, rows int64, _ float64) {
+		if rows == 10 {
+			now.Add(60)
+		}
+	}})
+	r.must(err)
+	if got := results[0]; got.Complete || got.Rows != 10 || got.Cursor.Int64() != 10 {
+		t.Errorf("got %+v, want the first page only", got)
+	}
+}
+
+func TestScheduleRepeatsAndCounts(t *testing.T) {
+	r := sqliteRig(t)
+	r.create("1, 'a', '2024-01-01', 1", "2, 'b', '2024-01-01', 2")
+	r.job.Cron, r.job.Repeat = "20 39 16 * * ?", 2
+	var days atomic.Int64
+	l := r.loader()
+	l.SetClock(func() time.Time { return time.Date(2024, 6, int(days.Add(1)), 0, 0, 0, 0, time.UTC) })
+	ctx, stop := context.WithCancel(t.Context())
+	registry, done := prometheus.NewRegistry(), make(chan error)
+	go func() { done <- l.Schedule(ctx, registry) }()
+	testenv.Eventually(t, func() error {
+		if !strings.Contains(r.logs.String(), "all its scheduled runs") {
+			return fmt.Errorf("the log is %s", r.logs)
+		}
+		return nil
+	})
+	stop()
+	r.must(<-done)
+	families, err := registry.Gather()
+	r.must(err)
+	var got []string
+	for _, f := range families {
+		got = append(got, fmt.Sprint(f.GetName(), " ", f.Metric[0].Counter.GetValue()+f.Metric[0].Gauge.GetValue()))
+	}
+	if !slices.Contains(got, "tallymeter_backfill_rows_total 6") || slices.Contains(got, "tallymeter_backfill_last_success_timestamp_seconds 0") || len(r.status().Runs) != 3 {
+		t.Errorf("got %q after %+v", got, r.status().Runs)
+	}
+}
