@@ -52,6 +52,12 @@ func (l *Loader) add(name string, settings Job, source Source) (err error) {
 
 func (j *job) isUsage() bool { return j.Kind == "usage" }
 
+func (j *job) withoutRetries() *job {
+	hasty := *j
+	hasty.Retries = 0
+	return &hasty
+}
+
 // refuse returns the error for a key of the job that forbids what was asked.
 func (j *job) refuse(key, format string, args ...any) error {
 	return setting.Errorf("backfill.jobs."+j.name+"."+key, format, args...)
@@ -144,7 +150,11 @@ const rivalRetries = 30
 
 // retry runs step until it succeeds, or fails in a way that waiting will not mend.
 func (j *job) retry(ctx context.Context, step func() error) error {
-	return j.persist(ctx, func() (bool, error) { return false, step() })
+	err := j.persist(ctx, func() (bool, error) { return false, step() })
+	if err != nil && ctx.Err() != nil {
+		return ctx.Err() // each driver has its own words for that
+	}
+	return err
 }
 
 // persist is retry for a long step, whose count of failures starts anew

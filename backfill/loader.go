@@ -7,13 +7,10 @@
 package backfill
 
 import (
-	"context"
-	"fmt"
 	"log/slog"
 	"maps"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -23,7 +20,6 @@ import (
 	"github.com/tallymeter/tallymeter/internal/layout"
 	"github.com/tallymeter/tallymeter/internal/setting"
 	"github.com/tallymeter/tallymeter/internal/store"
-	"github.com/tallymeter/tallymeter/internal/table"
 	"github.com/tallymeter/tallymeter/schema"
 )
 
@@ -134,75 +130,4 @@ func (l *Loader) choose(names []string) ([]*job, error) {
 		return nil, setting.Errorf("backfill.jobs", "has no enabled job: add one, and name the file with --config")
 	}
 	return jobs, nil
-}
-
-// Check connects to the named jobs' tables, or else those of all enabled jobs,
-// and says what is wrong with the first that cannot be read. It writes nothing.
-func (l *Loader) Check(ctx context.Context, names ...string) error {
-	jobs, err := l.choose(names)
-	if err != nil {
-		return err
-	}
-	for _, j := range jobs {
-		t, err := j.open(ctx)
-		if err != nil {
-			return j.explain(err)
-		}
-		t.close()
-	}
-	return nil
-}
-
-// Source is a table that is not in SQL. One goroutine calls it at a time.
-type Source interface {
-	// Rows returns the first limit rows whose ID is from or more, by ascending
-	// ID. Fewer than limit means that no more exist. A call that fails is made
-	// again, up to the job's Retries.
-	Rows(ctx context.Context, from int64, limit int) ([]Row, error)
-}
-
-// Row is one row of a Source.
-type Row struct {
-	// ID is unique, and the same in every run.
-	ID int64
-	// Fields holds the row's values by the names in Job.Columns, spelled as in
-	// records. A field that is left out is NULL.
-	Fields map[string]string
-}
-
-// sourceTable lets a Source be paged like SQL.
-type sourceTable struct {
-	source  Source
-	calling *sync.Mutex // verify may begin a second scan while the first reads ahead
-	columns []table.Column
-}
-
-func (sourceTable) Bounds(context.Context) (table.Range, error) {
-	return table.Range{First: table.MinID, Last: table.Signed(1<<63 - 1)}, nil
-}
-
-// Back counts IDs rather than rows, since a Source cannot be read backwards.
-func (sourceTable) Back(_ context.Context, r table.Range, n int64) (table.ID, error) {
-	return table.Higher(r.First, r.Last.Plus(1).Minus(uint64(n))), nil
-}
-
-func (s sourceTable) Read(ctx context.Context, r table.Range, limit int, p *table.Page) error {
-	s.calling.Lock()
-	defer s.calling.Unlock()
-	rows, err := s.source.Rows(ctx, r.First.Int64(), limit)
-	if err != nil {
-		return fmt.Errorf("reading the source from ID %v: %w", r.First, err)
-	}
-	for _, row := range rows {
-		if r.Last.Less(table.Signed(row.ID)) {
-			break
-		}
-		p.IDs = append(p.IDs, table.Signed(row.ID))
-		for _, column := range s.columns {
-			text, present := row.Fields[column.Name]
-			p.Text = append(p.Text, text...)
-			p.EndCell(!present)
-		}
-	}
-	return nil
 }

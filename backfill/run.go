@@ -240,9 +240,9 @@ func (r *run) spotCheck(ctx context.Context, cause error) string {
 		return ""
 	}
 	// What failed the run may well fail the check, which need not wait it out again.
-	hasty, reader := *r.job, *r.reader
-	hasty.Retries, reader.Retry = 0, hasty.retry
-	checker := &openJob{job: &hasty, reader: &reader, identity: r.identity}
+	hasty, reader := r.withoutRetries(), *r.reader
+	reader.Retry = hasty.retry
+	checker := &openJob{job: hasty, reader: &reader, identity: r.identity}
 	v, err := checker.verify(ctx, table.Range{First: r.ids.First, Last: r.reached}, VerifyOptions{Sample: spotCheckRows})
 	outcome := fmt.Sprintf("%d checked, %d missing, %d different", v.Checked, v.Missing, v.Different)
 	if err != nil {

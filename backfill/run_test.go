@@ -313,3 +313,22 @@ func TestScheduleRepeatsAndCounts(t *testing.T) {
 		t.Errorf("got %q after %+v", got, r.status().Runs)
 	}
 }
+
+func TestOnRedisCluster(t *testing.T) {
+	cluster, r := testenv.RedisCluster(t, 3, 0), sqliteRig(t)
+	rows, _ := grid(20, 20)
+	r.create(rows...)
+	r.config.Jobs["j"] = r.job
+	l, err := backfill.New(cluster.Client(), r.settings, r.config)
+	r.must(err)
+	for _, options := range []backfill.RunOptions{plain, {Clear: true, MaxRows: 300}} {
+		_, err = l.Run(t.Context(), options)
+		r.must(err)
+	}
+	r.exec("UPDATE t SET v = 0 WHERE id <= 5")
+	for _, want := range []backfill.Verdict{{Job: "j", Checked: 400, Missing: 100, Different: 5, Repaired: 105}, {Job: "j", Checked: 400}} {
+		if got, err := l.Verify(t.Context(), repair); err != nil || got[0] != want {
+			t.Fatalf("got %+v, %v; want %+v", got, err, want)
+		}
+	}
+}

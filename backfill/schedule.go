@@ -2,6 +2,7 @@ package backfill
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -39,15 +40,8 @@ func (l *Loader) Schedule(ctx context.Context, registry prometheus.Registerer, n
 		return unlessStopped(ctx, err)
 	}
 	for _, a := range agenda {
-		// A database that is down now may be up by then, but a wrong setting stays wrong.
-		hasty := *a.job
-		hasty.Retries = 0
-		if o, err := hasty.open(ctx); err == nil {
-			o.close()
-		} else if _, wrong := hasty.explain(err).(*setting.Error); wrong { //nolint:errorlint // explain does not wrap one
-			return hasty.explain(err)
-		} else {
-			a.job.logger.Warn("the database cannot be read now", "error", err)
+		if err := a.job.try(ctx); err != nil {
+			return err
 		}
 		a.book(l)
 	}
@@ -65,6 +59,21 @@ func (l *Loader) Schedule(ctx context.Context, registry prometheus.Registerer, n
 		}
 	}
 	<-ctx.Done() // a supervisor would answer an exit by starting the runs again
+	return nil
+}
+
+// try returns only a wrong setting, since a database that is down now may be up
+// by the first run.
+func (j *job) try(ctx context.Context) error {
+	o, err := j.withoutRetries().open(ctx)
+	if err == nil {
+		o.close()
+		return nil
+	}
+	if wrong, ok := errors.AsType[*setting.Error](j.explain(err)); ok {
+		return wrong
+	}
+	j.logger.Warn("the database cannot be read now", "error", err)
 	return nil
 }
 

@@ -10,6 +10,7 @@ import (
 	"math"
 	"net"
 	"net/http"
+	"os"
 	"runtime/debug"
 
 	"golang.org/x/sync/errgroup"
@@ -32,9 +33,12 @@ type Backfill struct {
 // LimitMemory has the collector keep the process under twice backfill.memory,
 // unless GOMEMLIMIT is set. Left alone, it lets the heap double between its runs.
 func (b Backfill) LimitMemory() {
-	const least = 128 << 20 // below this, the program's own needs would keep the collector busy
+	const least = 48 << 20 // below this, the program's own needs would keep the collector busy
 	if debug.SetMemoryLimit(-1) == math.MaxInt64 {
 		debug.SetMemoryLimit(max(b.Config.Backfill.Memory/2*3, least))
+		if os.Getenv("GOGC") == "" {
+			debug.SetGCPercent(300) // the drivers make garbage of every cell, and the limit now bounds it
+		}
 	}
 }
 
