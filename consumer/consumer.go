@@ -55,8 +55,8 @@ type consumer struct {
 	metrics *metrics
 
 	kafkaWait, groupWait, topicWait, letterWait *waiting.Wait
-	// joined is false until the first generation. Till then a refusal by Kafka
-	// is a wrong configuration, and later it may be a passing one.
+	// joined is false until the first generation. Till then a refusal that the
+	// Client has confirmed is a wrong configuration. Later it may be a passing one.
 	joined bool
 }
 
@@ -79,21 +79,35 @@ func Run(ctx context.Context, o Options) error {
 	}
 	for ctx.Err() == nil {
 		sizes, err := c.topicSizes(ctx)
-		if err == nil && len(sizes) > 0 {
-			err = c.takePart(ctx, sizes)
-		} else if !c.fatal(err) {
-			waiting.Sleep(ctx, topicPoll/2)
+		if err == nil && !c.joined {
+			err = c.permitted(ctx)
 		}
-		if c.fatal(err) {
+		switch {
+		case !c.joined && (kafka.Refused(err) || errors.Is(err, kafka.ErrTooOld)):
 			return err
+		case len(sizes) == 0:
+			waiting.Sleep(ctx, topicPoll/2)
+		default:
+			if err := c.takePart(ctx, sizes); c.fatal(err) {
+				return err
+			}
 		}
 	}
 	return nil
 }
 
-func (c *consumer) fatal(err error) bool {
+func (*consumer) fatal(err error) bool {
 	var wrong *setting.Error
-	return err != nil && (errors.As(err, &wrong) || !c.joined && (kafka.Refused(err) || errors.Is(err, kafka.ErrTooOld)))
+	return errors.As(err, &wrong)
+}
+
+// permitted finds a missing ACL now, which a quiet topic could hide for days.
+func (c *consumer) permitted(ctx context.Context) error {
+	errs := []error{c.Client.CheckGroup(ctx, c.Kafka.Group), c.Client.CheckAccess(ctx, kafka.Read, c.topics...)}
+	if topic := c.Kafka.DeadLetterTopic; topic != "" {
+		errs = append(errs, c.Client.CheckAccess(ctx, kafka.Write, topic))
+	}
+	return kafka.Explain(errors.Join(slices.DeleteFunc(errs, func(err error) bool { return !kafka.Refused(err) })...))
 }
 
 // topicSizes returns the number of partitions of each topic that exists, and

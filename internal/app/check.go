@@ -11,6 +11,7 @@ import (
 
 	"github.com/tallymeter/tallymeter/internal/config"
 	"github.com/tallymeter/tallymeter/internal/kafka"
+	"github.com/tallymeter/tallymeter/internal/redisconn"
 )
 
 const checkTimeout = 15 * time.Second
@@ -18,6 +19,13 @@ const checkTimeout = 15 * time.Second
 // Check tries each server in cfg once and writes a line about it. It changes
 // nothing. Its error wraps a setting.Error if the configuration is at fault.
 func Check(ctx context.Context, cfg config.Config, out io.Writer) error {
+	return Consumer{Config: cfg}.Check(ctx, out)
+}
+
+// Check is the function Check for this consumer. With APIOnly, it asks for no
+// permission to write or to join the group.
+func (c Consumer) Check(ctx context.Context, out io.Writer) error {
+	cfg := c.Config
 	p, err := connect(cfg, slog.New(slog.DiscardHandler))
 	if err != nil {
 		return err
@@ -41,15 +49,21 @@ func Check(ctx context.Context, cfg config.Config, out io.Writer) error {
 		if err := checkStore(ctx, p.store); err != nil {
 			return err
 		}
+		if err := redisconn.CheckAccess(ctx, p.store.Client, cfg.App, !c.APIOnly); err != nil || c.APIOnly {
+			return err
+		}
 		return p.store.Probe(ctx)
 	})
 	topics := topicsOf(cfg)
-	if cfg.Kafka.DeadLetterTopic != "" {
+	if cfg.Kafka.DeadLetterTopic != "" && !c.APIOnly {
 		topics = append(topics, cfg.Kafka.DeadLetterTopic)
 	}
 	if len(topics) > 0 {
 		before := len(failures)
 		try("Kafka at "+strings.Join(cfg.Kafka.Brokers, ", "), func(ctx context.Context) error {
+			if c.APIOnly {
+				return kafka.Explain(p.kafka.CheckCluster(ctx))
+			}
 			return kafka.Explain(p.kafka.CheckGroup(ctx, cfg.Kafka.Group))
 		})
 		if len(failures) > before {
@@ -57,7 +71,11 @@ func Check(ctx context.Context, cfg config.Config, out io.Writer) error {
 		}
 	}
 	for _, topic := range topics {
-		try("topic "+topic, func(ctx context.Context) error { return kafka.Explain(p.kafka.CheckTopic(ctx, topic)) })
+		needed := kafka.Read
+		if topic == cfg.Kafka.DeadLetterTopic {
+			needed = kafka.Write
+		}
+		try("topic "+topic, func(ctx context.Context) error { return kafka.Explain(p.kafka.CheckTopic(ctx, needed, topic)) })
 	}
 	if categories := p.catalogs.Categories(); len(categories) > 0 {
 		try("catalogs of "+strings.Join(categories, ", "), p.catalogs.Check)

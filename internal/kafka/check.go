@@ -9,27 +9,69 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
+// CheckCluster reports a cluster that is down, too old, or does not let us in.
+func (c *Client) CheckCluster(ctx context.Context) error {
+	_, _, err := c.Partitions(ctx, nil)
+	return err
+}
+
 // CheckGroup reports a cluster that is down or too old, or bars us from group.
 func (c *Client) CheckGroup(ctx context.Context, group string) error {
 	if err := c.checkVersions(ctx); err != nil {
 		return err
 	}
-	req := kmsg.NewPtrFindCoordinatorRequest()
-	req.CoordinatorKey = group
-	reply, err := request[*kmsg.FindCoordinatorResponse](ctx, c, anyBroker, 2, req)
+	// A heartbeat from no member changes nothing, and needs the same ACL as
+	// joining. Any broker checks that before it looks for the group.
+	req := kmsg.NewPtrHeartbeatRequest()
+	req.Group, req.Generation, req.MemberID = group, -1, "check"
+	reply, err := request[*kmsg.HeartbeatResponse](ctx, c, anyBroker, 1, req)
 	if err != nil {
 		return err
 	}
-	// A new cluster has no coordinator until it has been asked for one.
-	if err := kerr.ErrorForCode(reply.ErrorCode); err != nil && !kerr.IsRetriable(err) {
-		return fmt.Errorf("group %s: %w", group, err)
+	if reply.ErrorCode == kerr.GroupAuthorizationFailed.Code {
+		return refusal(fmt.Sprintf("the Kafka user lacks the permission %s on group %s", Read, group))
 	}
 	return nil
 }
 
-// CheckTopic reports a topic that is missing, or whose leaders do not answer at
-// the addresses that they advertise.
-func (c *Client) CheckTopic(ctx context.Context, topic string) error {
+// Permission is an operation of Kafka's ACLs.
+type Permission = kmsg.ACLOperation
+
+// The permissions that Tallymeter needs.
+const (
+	Read  = kmsg.ACLOperationRead
+	Write = kmsg.ACLOperationWrite
+)
+
+// CheckAccess reports a topic on which we lack a permission. Of one that does
+// not exist yet, Kafka tells only whether we have any.
+func (c *Client) CheckAccess(ctx context.Context, needed Permission, topics ...string) error {
+	req := kmsg.NewPtrMetadataRequest()
+	req.AllowAutoTopicCreation, req.IncludeTopicAuthorizedOperations = false, true
+	req.Topics = make([]kmsg.MetadataRequestTopic, len(topics))
+	for i := range topics {
+		req.Topics[i].Topic = &topics[i]
+	}
+	reply, err := request[*kmsg.MetadataResponse](ctx, c, anyBroker, metadataVersion, req)
+	if err != nil {
+		return err
+	}
+	for _, t := range reply.Topics {
+		// A broker that does not tell leaves the bits at 0 or below.
+		barred := t.AuthorizedOperations > 0 && t.AuthorizedOperations&(1<<needed) == 0
+		if t.Topic != nil && (barred || t.ErrorCode == kerr.TopicAuthorizationFailed.Code) {
+			return refusal(fmt.Sprintf("the Kafka user lacks the permission %s on topic %s", needed, *t.Topic))
+		}
+	}
+	return nil
+}
+
+// CheckTopic reports a topic that is barred or missing, or whose leaders do not
+// answer at the addresses that they advertise.
+func (c *Client) CheckTopic(ctx context.Context, needed Permission, topic string) error {
+	if err := c.CheckAccess(ctx, needed, topic); err != nil {
+		return err
+	}
 	partitions, missing, err := c.Partitions(ctx, []string{topic})
 	if err != nil {
 		return err

@@ -4,6 +4,7 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"fmt"
@@ -16,6 +17,8 @@ import (
 	"github.com/segmentio/kafka-go/protocol"
 	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tallymeter/tallymeter/internal/waiting"
 )
 
 const (
@@ -27,6 +30,9 @@ const (
 	anyBroker      = -1
 	requestTimeout = 10 * time.Second
 	maxReplyBytes  = 256 << 20
+
+	sightings     = 3
+	sightingPause = 200 * time.Millisecond
 )
 
 // ErrTooOld says that a broker cannot name topics by ID.
@@ -34,6 +40,7 @@ var ErrTooOld = fmt.Errorf("the broker is older than Kafka 3.1: it does not offe
 
 // Client sends requests. It is safe for concurrent use.
 type Client struct {
+	config    Config
 	transport *kafkago.Transport
 	addr      net.Addr
 	modern    atomic.Bool
@@ -47,7 +54,7 @@ func Open(c Config, topics []string) (*Client, error) {
 	}
 	transport.MetadataTopics = append([]string{}, topics...) // nil would poll every topic
 	transport.MetadataTTL = 2 * time.Second                  // how long a new broker stays unknown
-	return &Client{transport: transport, addr: kafkago.TCP(c.Brokers...)}, nil
+	return &Client{config: c, transport: transport, addr: kafkago.TCP(c.Brokers...)}, nil
 }
 
 // Close ends the client's connections.
@@ -58,11 +65,31 @@ func request[R kmsg.Response](ctx context.Context, c *Client, broker int32, vers
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	req.SetVersion(version)
-	answer, err := c.transport.RoundTrip(ctx, c.addr, &rawRequest{req, broker})
+	answer, err := c.roundTrip(ctx, &rawRequest{req, broker})
 	if err != nil {
 		return reply, fmt.Errorf("kafka %s: %w", kmsg.NameForKey(req.Key()), err)
 	}
 	return answer.(rawReply).Response.(R), nil
+}
+
+// roundTrip names the cause when the cluster turns us away. A broker that dies
+// during a login looks the same for a moment, so one sighting is not believed.
+func (c *Client) roundTrip(ctx context.Context, req *rawRequest) (protocol.Message, error) {
+	for seen := 1; ; seen++ {
+		answer, err := c.transport.RoundTrip(ctx, c.addr, req)
+		if err == nil || req.broker != anyBroker {
+			return answer, err
+		}
+		if hungUp(err) {
+			err = cmp.Or(c.config.whyHungUp(ctx), err)
+		}
+		if !Refused(err) || seen == sightings {
+			return nil, err
+		}
+		if !waiting.Sleep(ctx, sightingPause) {
+			return nil, ctx.Err()
+		}
+	}
 }
 
 // checkVersions returns ErrTooOld for a broker that would otherwise just hang up.

@@ -163,7 +163,7 @@ func Refused(err error) bool {
 	if errors.As(err, &franz) {
 		code = kafkago.Error(franz.Code)
 	} else if !errors.As(err, &code) {
-		return setting.TLSRefused(err)
+		return setting.TLSRefused(err) || errors.As(err, new(refusal))
 	}
 	switch code {
 	case kafkago.SASLAuthenticationFailed, kafkago.UnsupportedSASLMechanism, kafkago.IllegalSASLState,

@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"strconv"
 	"strings"
 	"sync/atomic"
+	"syscall"
 
 	"github.com/redis/go-redis/v9"
 
@@ -109,6 +111,11 @@ func explain(err error) error {
 		return fmt.Errorf("the ACL of redis.username lacks a permission: %w", err)
 	case setting.TLSRefused(err):
 		return fmt.Errorf("the TLS handshake failed; check redis.tls: %w", err)
+	case errors.Is(err, io.EOF), errors.Is(err, syscall.ECONNRESET), errors.Is(err, syscall.EPIPE):
+		return fmt.Errorf("the server hung up; if it requires TLS or a client certificate, check redis.tls: %w", err)
+	case errors.Is(err, context.DeadlineExceeded):
+		// Redis takes a TLS greeting for the start of a command, and waits for the rest.
+		return fmt.Errorf("no answer; the server is out of reach, or redis.tls.enabled is true and it speaks no TLS: %w", err)
 	}
 	return err
 }

@@ -20,6 +20,8 @@ type KafkaConfig struct {
 	Advertised string
 	// Protocol is that of CLIENT: PLAINTEXT (the default), SSL, SASL_PLAINTEXT or SASL_SSL.
 	Protocol string
+	// Listeners are further ones, by name.
+	Listeners map[string]Listener
 	// Properties are added to the broker's, and win over them.
 	Properties map[string]string
 	// FormatArgs go to the storage tool, such as --add-scram and its value.
@@ -27,6 +29,9 @@ type KafkaConfig struct {
 	// JVMFlags replace the default ones, which favour a quick start over throughput.
 	JVMFlags []string
 }
+
+// Listener is an address of a broker, and its security protocol.
+type Listener struct{ Addr, Protocol string }
 
 // Kafka is one Apache Kafka node, both broker and controller.
 type Kafka struct {
@@ -101,6 +106,11 @@ func (k *Kafka) format(config KafkaConfig, controller string) error {
 	properties["listeners"] = fmt.Sprintf("CLIENT://%s,DIRECT://%s,CONTROLLER://%s", config.Addr, k.Direct, controller)
 	properties["advertised.listeners"] = fmt.Sprintf("CLIENT://%s,DIRECT://%s", k.Addr, k.Direct)
 	properties["listener.security.protocol.map"] = "DIRECT:PLAINTEXT,CONTROLLER:PLAINTEXT,CLIENT:" + cmp.Or(config.Protocol, "PLAINTEXT")
+	for name, l := range config.Listeners {
+		properties["listeners"] += "," + name + "://" + l.Addr
+		properties["advertised.listeners"] += "," + name + "://" + l.Addr
+		properties["listener.security.protocol.map"] += "," + name + ":" + l.Protocol
+	}
 	maps.Copy(properties, config.Properties)
 
 	var file strings.Builder
