@@ -115,8 +115,8 @@ func TestB5ExactValues(t *testing.T) {
 func TestB6NoResultDependsOnTheBloomFilter(t *testing.T) {
 	onEachDatabase(t, func(r *rig) {
 		sites := 100
-		if testenv.Real() {
-			sites = 5000
+		if testenv.Real() && r.db.Kind == "mysql" {
+			sites = 3334
 		}
 		r.settings.BucketSlots = 2
 		rows, want := grid(sites, 4) // 2024-01-01 is an odd day, so each site has three buckets

@@ -112,13 +112,13 @@ func TestB7KilledRepeatedAndRacedRuns(t *testing.T) {
 }
 
 func TestExitStatuses(t *testing.T) {
-	s := apptest.New(t)
+	s := apptest.New(t, "backfill.listen="+testenv.FreeAddr(t))
 	expect(t, s, 2, "no enabled job")
 	fill(t, s, testenv.SQLite(t), []string{"-2, 'a', '', '', '2024-01-01', 1", "10, 'b', '', '', '2024-01-01', 1"})
 	expect(t, s, 2, "--bogus", "--bogus")
 	expect(t, s, 2, "--end-id", "--end-id", "1.5")
 	expect(t, s, 2, "cron", "schedule")
-	expect(t, s, 0, `"rows":1,"rejected":0,"cursor":null,"complete":true`, "--start-id", "-2", "--end-id", "9")
+	expect(t, s, 0, `"rows":1,"rejected":0,"cursor":null,"complete":true`, "--start-id=-2", "--end-id", "9")
 	expect(t, s, 1, `"missing":1`, "verify", "--sample", "5")
 	expect(t, s, 0, `"repaired":1`, "verify", "--repair")
 	expect(t, s, 0, `"rows":1,"rejected":0,"cursor":-2,"complete":false`, "--max-rows", "1")
