@@ -1,0 +1,131 @@
+import { h } from './dom.js';
+import { number } from './format.js';
+
+// chart.go knows these two as well.
+export const MAX_POINTS = 1500;
+const FULL_HEIGHT = 999;
+
+const HEIGHT = 170;
+const AXIS_CHARACTER = 7.5; // pixels
+
+// chart draws points, each {label, tick, value, note}, in equal columns. A value
+// is exact text, or null for a gap. Doubles only decide where things are drawn.
+export async function chart(all, { id, title, width, bars }) {
+  const points = all.slice(-MAX_POINTS);
+  const values = points.filter((p) => p.value !== null).map((p) => Number(p.value));
+  const fromZero = bars && Math.min(...values) >= 0;
+  const axis = scale(values, fromZero);
+  const gutter = Math.ceil(AXIS_CHARACTER * Math.max(...axis.labels.map((label) => label.length))) + 10;
+  const plotWidth = Math.min(Math.max(width - gutter, 100), 4000);
+
+  const image = h('img', { alt: '', draggable: false });
+  image.src = `ui/chart?${new URLSearchParams({
+    kind: fromZero && points.length * 3 <= plotWidth ? 'bars' : 'line',
+    width: plotWidth,
+    height: HEIGHT,
+    levels: points.map((p) => (p.value === null ? '' : axis.level(Number(p.value)))).join('_'),
+  })}`;
+  await new Promise((resolve, reject) => {
+    image.onload = resolve;
+    image.onerror = () => reject(new Error('The server did not draw the chart.'));
+  });
+
+  const plot = h('div.plot', { id, tabIndex: 0, role: 'group', ariaLabel: `${title}. The arrow keys read each value.` },
+    h('div.grid', { ariaHidden: 'true' }, axis.labels.map((label) => h('div', h('span', label)))),
+    gapBands(points, plotWidth), image, ticks(points, plotWidth));
+  Object.assign(plot.style, { height: `${HEIGHT}px`, marginLeft: `${gutter}px` });
+  addReadout(plot, points);
+  return h('figure.chart', plot,
+    points.length < all.length && h('figcaption.muted', `Only the last ${number(MAX_POINTS)} points are drawn. Choose a longer step or a shorter range.`));
+}
+
+// cardWidth is the room inside a card that is as wide as element.
+export const cardWidth = (element) => element.clientWidth - 2 * Number.parseInt(getComputedStyle(element).getPropertyValue('--pad'), 10) - 2;
+
+// scale chooses round limits, and labels them from the top down.
+function scale(values, fromZero) {
+  let least = fromZero || !values.length ? 0 : Math.min(...values);
+  let most = Math.max(...values, least);
+  if (most - least <= Math.abs(most) * 1e-12) {
+    const room = Math.abs(most) / 10 || 1;
+    most += room;
+    if (!fromZero) least -= room;
+  }
+  const rough = Math.max((most - least) / 4, values.every(Number.isInteger) ? 1 : 0);
+  const power = 10 ** Math.floor(Math.log10(rough));
+  const step = power * [1, 2, 5, 10].find((factor) => factor * power >= rough);
+  // A line on the very edge would be cut in half.
+  const bottom = fromZero ? 0 : Math.ceil(least / step) - 1;
+  const top = fromZero ? Math.ceil(most / step) : Math.floor(most / step) + 1;
+  const size = Math.max(Math.abs(most), Math.abs(least));
+  const notation = size >= 1e15 || size < 1e-4 ? 'scientific' : size >= 1e4 && step * 100 >= size ? 'compact' : 'standard';
+  const { format } = new Intl.NumberFormat('en', { notation, maximumSignificantDigits: 14 });
+  return {
+    labels: Array.from({ length: top - bottom + 1 }, (_, i) => format((top - i) * step)),
+    // Anything above the baseline stays visible.
+    level: (value) => Math.max(Math.round((FULL_HEIGHT * (value / step - bottom)) / (top - bottom)), value > 0 ? 6 : 0),
+  };
+}
+
+function place(element, from, columns, points) {
+  Object.assign(element.style, { left: `${(100 * from) / points.length}%`, width: `${(100 * columns) / points.length}%` });
+  return element;
+}
+
+function gapBands(points, plotWidth) {
+  const bands = [];
+  for (let i = 0; i < points.length; i++) {
+    const from = i;
+    while (points[i]?.value === null) i++;
+    const roomy = ((i - from) * plotWidth) / points.length > 46;
+    if (i > from) bands.push(place(h('div.gap', roomy && h('span', 'No data')), from, i - from, points));
+  }
+  return bands;
+}
+
+function ticks(points, plotWidth) {
+  const column = plotWidth / points.length;
+  const shown = [];
+  let [lastX, lastText] = [-Infinity, undefined];
+  points.forEach(({ tick }, i) => {
+    const x = (i + 0.5) * column;
+    const isNew = tick && tick !== lastText;
+    lastText = tick;
+    if (!isNew || x - lastX < 72 || x > plotWidth - 16) return;
+    lastX = x;
+    shown.push(place(h('div.tick', { ariaHidden: 'true' }, h('span', tick)), i, 1, points));
+  });
+  return shown;
+}
+
+// addReadout shows one point's exact value, for the pointer and the keyboard alike.
+function addReadout(plot, points) {
+  const cursor = h('div.cursor', { hidden: true });
+  const tip = h('div.tip', { ariaLive: 'polite' });
+  plot.append(cursor, tip);
+  let at = points.length - 1;
+
+  const show = (index) => {
+    at = Math.min(Math.max(index, 0), points.length - 1);
+    const { label, value, note } = points[at];
+    tip.replaceChildren(h('span', label), h('strong', value === null ? 'No data' : number(value)), note ? h('span', note) : '');
+    place(cursor, at, 1, points).hidden = false;
+    const beside = at < points.length / 2 ? cursor.offsetLeft + cursor.offsetWidth + 8 : cursor.offsetLeft - tip.offsetWidth - 8;
+    tip.style.left = `${Math.max(Math.min(beside, plot.clientWidth - tip.offsetWidth), 0)}px`;
+  };
+  const hide = () => {
+    cursor.hidden = true;
+    tip.replaceChildren();
+  };
+  const point = (event) => {
+    const box = plot.getBoundingClientRect();
+    show(Math.floor(((event.clientX - box.left) / box.width) * points.length));
+  };
+  const onkeydown = (event) => {
+    const to = { ArrowLeft: at - 1, ArrowRight: at + 1, Home: 0, End: points.length }[event.key];
+    if (to === undefined || event.altKey) return;
+    event.preventDefault();
+    show(to);
+  };
+  Object.assign(plot, { onpointermove: point, onpointerdown: point, onpointerleave: hide, onfocus: () => show(at), onblur: hide, onkeydown });
+}

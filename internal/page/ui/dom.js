@@ -1,0 +1,76 @@
+import { download } from './api.js';
+import { number, words } from './format.js';
+
+// h builds an element, as in h('p.muted', {title}, 'text'). Strings become text
+// nodes, so nothing that users send can become markup.
+export function h(spec, ...children) {
+  const [tag, ...classes] = spec.split('.');
+  const element = document.createElement(tag);
+  if (classes.length) element.className = classes.join(' ');
+  if (children[0]?.constructor === Object) Object.assign(element, children.shift());
+  element.append(...present(children));
+  return element;
+}
+
+// present drops what a failed condition left in a list of children.
+export const present = (children) => [children].flat(Infinity).filter(Boolean);
+
+export const field = (label, control) => h('label', h('span', label), control);
+export const badge = (tone, text) => h(`span.badge.${tone}`, text);
+export const empty = (title, ...advice) => h('div.empty', h('strong', title), h('p', advice));
+export const heading = (title, ...beside) => h('div.heading', h('h2', title), beside);
+export const figure = (label, value, note) => [h('span.label', label), h('strong', value), h('span.muted', note)];
+
+export function select(id, options, onchange) {
+  return h('select', { id, onchange: (event) => onchange(event.target.value) }, options.map(([value, text]) => new Option(text, value)));
+}
+
+// choose selects a value, even one that only a hand-written URL has.
+export function choose(control, value, text = value) {
+  if (![...control.options].some((option) => option.value === value)) control.add(new Option(text, value));
+  control.value = value;
+}
+
+// A column is {title, cell(row), kind, sorted}, where kind is its cells' class.
+export function table(columns, rows) {
+  const cell = (tag, column, ...children) => h(column.kind ? `${tag}.${column.kind}` : tag, ...children);
+  return h('div.scroll', h('table',
+    h('thead', h('tr', columns.map((column) => cell('th', column, { scope: 'col', ariaSort: column.sorted ?? null }, column.title)))),
+    h('tbody', rows.map((row) => (row instanceof Node ? row : h('tr', columns.map((column) => cell('td', column, column.cell(row)))))))));
+}
+
+// pager turns to a page by calling turn(number). An open list has more than total.
+export function pager(id, page, size, total, turn, { open = false } = {}) {
+  const last = Math.max(1, Math.ceil(total / size));
+  if (page === 1 && last === 1) return null;
+  const button = (text, to) => {
+    const off = to < 1 || to > last;
+    // Unlike a disabled button, this one keeps the keyboard's place.
+    return h('button', { type: 'button', id: `${id}-${text.toLowerCase()}`, ariaDisabled: String(off), onclick: () => off || turn(to) }, text);
+  };
+  const range = page > last ? 'Past the last' : `${number((page - 1) * size + 1)}–${number(Math.min(page * size, total))}`;
+  return h('div.pager', h('span.muted', open ? range : `${range} of ${number(total)}`), button('Previous', Math.min(page - 1, last)), button('Next', page + 1));
+}
+
+export function caveats(list, title) {
+  return list.length > 0 && h('div.notice.warn', { role: 'status' }, h('strong', title),
+    h('ul', list.map(({ code, message }) => h('li', h('b', `${words(code)}. `), message))));
+}
+
+// csvButton downloads what ask() returns at the click: a path and its parameters.
+export function csvButton(id, ask) {
+  const fault = h('span.fault', { role: 'alert' });
+  const button = h('button', { type: 'button', id }, 'Download CSV');
+  button.onclick = async () => {
+    if (button.ariaDisabled === 'true') return;
+    Object.assign(button, { ariaDisabled: 'true', textContent: 'Downloading…' });
+    fault.textContent = '';
+    try {
+      await download(...await ask());
+    } catch (error) {
+      fault.textContent = `Nothing was saved: ${error.message}`;
+    }
+    Object.assign(button, { ariaDisabled: 'false', textContent: 'Download CSV' });
+  };
+  return h('span.download', fault, button);
+}
