@@ -1,0 +1,66 @@
+// Command bench measures Tallymeter beside the alternatives, on a real Kafka,
+// Redis and MariaDB that it starts itself. docs/performance.md has the method.
+// It needs Linux, since it reads each process's CPU time and memory from /proc.
+package main
+
+import (
+	"fmt"
+	"log"
+	"os"
+	"slices"
+
+	"github.com/alecthomas/kong"
+)
+
+type options struct {
+	Only   []string `enum:"usage,readings,backfill,top,latency,scale" default:"usage,readings,backfill,top,latency,scale" help:"The parts to run: ${enum}."`
+	Runs   int      `default:"3" help:"Runs of each side. Figures are medians."`
+	Shrink int      `default:"1" help:"Divide the data by this, to try the benchmark itself."`
+	Bin    string   `default:"bin" type:"existingdir" help:"The folder with consumer and backfill."`
+}
+
+func main() {
+	log.SetFlags(log.Ltime)
+	if len(os.Args) > 1 && os.Args[1] == baselineCommand {
+		runBaseline(os.Args[2], os.Args[3:])
+		return
+	}
+	var o options
+	kong.Parse(&o, kong.Name("bench"), kong.Description("Measures Tallymeter beside the alternatives."))
+	b := &bench{options: o}
+	defer b.close()
+	b.start()
+	for _, part := range []struct {
+		name string
+		run  func()
+	}{
+		{"usage", b.usage}, {"readings", b.readings}, {"backfill", b.backfill},
+		{"top", b.top}, {"latency", b.latency}, {"scale", b.scale},
+	} {
+		if slices.Contains(o.Only, part.name) {
+			part.run()
+		}
+	}
+	b.report.slowest(b.slowestCommand())
+	b.report.print(os.Stdout)
+}
+
+// check ends the benchmark at an error: no figure is worth having after one.
+// It panics, so that the servers are stopped on the way out.
+func check(err error) {
+	if err != nil {
+		panic(err)
+	}
+}
+
+func must[T any](value T, err error) T {
+	check(err)
+	return value
+}
+
+// expect ends the benchmark if a side's answer is wrong.
+func expect[T comparable](what string, got, want T) {
+	if got != want {
+		panic(fmt.Sprintf("%s: got %v, want %v", what, got, want))
+	}
+}
