@@ -107,6 +107,7 @@ func TestB7KilledRepeatedAndRacedRuns(t *testing.T) {
 			api := s.StartAPI()
 			api.Expect("/v1/usage/config/totals?from=2024-01-01&to=2024-01-31", "total", "6000")
 			api.Expect("/v1/readings?step=all&agg=sum&combine=sum", "series.0.points.0.value", "6000")
+			api.Expect("/v1/backfills", "jobs.#.cursor", "[3000,3000]")
 		})
 	}
 }
