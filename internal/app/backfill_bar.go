@@ -18,6 +18,7 @@ type progressBar struct {
 	bar   *progressbar.ProgressBar
 	job   string
 	began time.Time
+	first int64 // the rows read by then
 }
 
 // updater returns nil without a terminal, which leaves progress to the log.
@@ -31,11 +32,11 @@ func (p *progressBar) updater() func(job string, rows int64, done float64) {
 func (p *progressBar) update(job string, rows int64, done float64) {
 	if job != p.job {
 		p.close()
-		p.job, p.began = job, time.Now()
+		p.job, p.began, p.first = job, time.Now(), rows
 		p.bar = progressbar.NewOptions(barSteps, progressbar.OptionSetWriter(p.out), progressbar.OptionSetWidth(24),
 			progressbar.OptionSetDescription(job), progressbar.OptionThrottle(200*time.Millisecond), progressbar.OptionClearOnFinish())
 	} else {
-		p.bar.Describe(fmt.Sprintf("%s: %d rows, %.0f/s", job, rows, float64(rows)/time.Since(p.began).Seconds()))
+		p.bar.Describe(fmt.Sprintf("%s: %d rows, %.0f/s", job, rows, float64(rows-p.first)/time.Since(p.began).Seconds()))
 	}
 	_ = p.bar.Set(int(min(done, 1) * barSteps))
 }
