@@ -151,9 +151,13 @@ func (s *RedisSentinel) Close() {
 	}
 }
 
+func (r *Redis) client() *redis.Client {
+	return redis.NewClient(&redis.Options{Addr: r.Addr, Protocol: 2, DisableIdentity: true})
+}
+
 // do runs a command and returns its reply as text.
 func (r *Redis) do(ctx context.Context, command ...any) (string, error) {
-	client := redis.NewClient(&redis.Options{Addr: r.Addr, Protocol: 2, DisableIdentity: true})
+	client := r.client()
 	defer func() { _ = client.Close() }()
 	reply, err := client.Do(ctx, command...).Result()
 	if err != nil {

@@ -1,0 +1,163 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/tallymeter/tallymeter/internal/testenv/local"
+)
+
+// spawn starts one of the product's commands, which adds to the log of that name.
+func (w *world) spawn(logName string, env []string, program string, args ...string) (*local.Process, error) {
+	file, err := os.OpenFile(filepath.Join(w.dir, logName+".log"), os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }() // the child has its own
+	cmd := exec.Command(filepath.Join(w.Bin, program), append(args, "--config", w.configFile())...)
+	// Never nil: inherited variables could point the product at other servers.
+	cmd.Env = append([]string{}, env...)
+	cmd.Stdout, cmd.Stderr = file, file
+	// When the shell that started a background run exits, the kernel hangs up on
+	// its process group if that has a paused member.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	return local.Start(cmd)
+}
+
+type consumer struct {
+	name, addr string
+
+	sync.Mutex // held by a fault
+	process    *local.Process
+}
+
+func (w *world) startConsumer(ctx context.Context, c *consumer) (err error) {
+	if c.process, err = w.spawn(c.name, []string{"TALLYMETER_HTTP_LISTEN=" + c.addr}, "consumer"); err != nil {
+		return err
+	}
+	return c.await(ctx, func(ctx context.Context) error {
+		_, err := c.get(ctx, "/healthz")
+		return err
+	})
+}
+
+// await retries check, unless the consumer has ended.
+func (c *consumer) await(ctx context.Context, check func(context.Context) error) error {
+	if err := local.Await(ctx, func(ctx context.Context) error {
+		if c.ended() != nil {
+			return nil
+		}
+		return check(ctx)
+	}); err != nil {
+		return fmt.Errorf("%s: %w", c.name, err)
+	}
+	return c.ended()
+}
+
+func (c *consumer) ended() error {
+	select {
+	case <-c.process.Done():
+		return fmt.Errorf("%s ended by itself, with status %d", c.name, c.process.Wait())
+	default:
+		return nil
+	}
+}
+
+// refusal is a reply other than 200.
+type refusal struct {
+	status int
+	text   string
+}
+
+func (r refusal) Error() string { return fmt.Sprintf("status %d: %s", r.status, r.text) }
+
+func (c *consumer) get(ctx context.Context, path string) (string, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+c.addr+path, nil)
+	if err != nil {
+		return "", err
+	}
+	request.Close = true // a kept connection would not outlive the process
+	reply, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = reply.Body.Close() }()
+	body, err := io.ReadAll(reply.Body)
+	if err == nil && reply.StatusCode != http.StatusOK {
+		err = fmt.Errorf("GET %s: %w", path, refusal{reply.StatusCode, string(body)})
+	}
+	return string(body), err
+}
+
+var rewindsLine = regexp.MustCompile(`(?m)^tallymeter_rewinds_total (\d+)$`)
+
+// countRewinds is called once in each process's life, at its end.
+func (w *world) countRewinds(ctx context.Context, c *consumer) error {
+	return c.await(ctx, func(ctx context.Context) error {
+		metrics, err := c.get(ctx, "/metrics")
+		if match := rewindsLine.FindStringSubmatch(metrics); match != nil {
+			rewinds, _ := strconv.ParseInt(match[1], 10, 64)
+			w.effects.add("rewinds by consumers", rewinds)
+		}
+		return err
+	})
+}
+
+// job is a backfill job, and its latest run.
+type job struct {
+	name string
+	run  atomic.Pointer[local.Process]
+}
+
+// backfill returns the command's exit status, or -1 if it was killed.
+func (w *world) backfill(ctx context.Context, j *job) (int, error) {
+	process, err := w.spawn("backfill-"+j.name, nil, "backfill", "run", "--job", j.name)
+	if err != nil {
+		return 0, err
+	}
+	j.run.Store(process)
+	defer context.AfterFunc(ctx, process.Kill)()
+	return process.Wait(), nil
+}
+
+// repeatBackfill lets a run fail while things are broken. The next must mend that.
+func (w *world) repeatBackfill(ctx context.Context, j *job) error {
+	for {
+		status, err := w.backfill(ctx, j)
+		switch {
+		case err != nil:
+			return err
+		case status == 0:
+			w.load.add("backfill runs completed", 1)
+		case status == 1:
+			w.effects.add("backfill runs failed", 1)
+		case status != -1:
+			return fmt.Errorf("the %s backfill exited with status %d", j.name, status)
+		}
+		if !sleep(ctx, 2*time.Second) {
+			return nil
+		}
+	}
+}
+
+// mustBackfill is for when nothing is broken.
+func (w *world) mustBackfill(ctx context.Context, j *job) error {
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Minute)
+	defer cancel()
+	status, err := w.backfill(ctx, j)
+	if err == nil && status != 0 {
+		err = fmt.Errorf("with all faults healed, the %s backfill exited with status %d", j.name, status)
+	}
+	return err
+}

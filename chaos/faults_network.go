@@ -1,0 +1,103 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tallymeter/tallymeter/internal/testenv/proxy"
+)
+
+// disturb breaks the links to one master and its replica, and to the broker,
+// each for its own while.
+func (w *world) disturb(ctx context.Context, dice *rand.Rand, set func(p *proxy.Proxy, broken bool)) error {
+	w.network.Lock()
+	defer w.network.Unlock()
+	// The two swap roles, but stay a pair.
+	pair := dice.IntN(len(w.cluster.Masters))
+	var disturbed sync.WaitGroup
+	for _, p := range []*proxy.Proxy{w.proxies[w.cluster.Masters[pair]], w.proxies[w.cluster.Replicas[pair]], w.kafkaProxy} {
+		before, during := between(dice, 0, time.Second), between(dice, time.Second/2, 4*time.Second)
+		if p == w.kafkaProxy {
+			before += time.Second // or there would be nothing to flush
+		}
+		disturbed.Go(func() {
+			sleep(ctx, before)
+			set(p, true)
+			sleep(ctx, during)
+			set(p, false)
+		})
+	}
+	disturbed.Wait()
+	return nil
+}
+
+func (w *world) cutConnections(ctx context.Context, dice *rand.Rand) error {
+	return w.disturb(ctx, dice, (*proxy.Proxy).Refuse)
+}
+
+func (w *world) delayConnections(ctx context.Context, dice *rand.Rand) error {
+	delay := between(dice, 100*time.Millisecond, 1500*time.Millisecond)
+	return w.disturb(ctx, dice, func(p *proxy.Proxy, broken bool) {
+		if broken {
+			p.Delay(delay)
+		} else {
+			p.Delay(0)
+		}
+	})
+}
+
+// isFlushOf matches a call of the flush script that names a source.
+func isFlushOf(source string) func([]byte) bool {
+	return func(request []byte) bool {
+		return bytes.Contains(request, []byte("\r\nevalsha\r\n")) && bytes.Contains(request, []byte("\r\n"+source))
+	}
+}
+
+// isRequest looks at the API key, which follows a Kafka request's length.
+func isRequest(key kmsg.Key) func([]byte) bool {
+	return func(request []byte) bool {
+		return len(request) >= 6 && kmsg.Key(binary.BigEndian.Uint16(request[4:])) == key
+	}
+}
+
+// dropReplies lets servers do what they are asked, and keeps that from the client.
+func (w *world) dropReplies(ctx context.Context, dice *rand.Rand) error {
+	w.network.Lock()
+	defer w.network.Unlock()
+	pair := dice.IntN(len(w.cluster.Masters))
+	nodes := []*proxy.Proxy{w.proxies[w.cluster.Masters[pair]], w.proxies[w.cluster.Replicas[pair]]}
+	var dropping sync.WaitGroup
+	dropping.Go(func() {
+		w.dropReply(ctx, "Kafka", isRequest(kmsg.Fetch), w.kafkaProxy)
+		w.dropReply(ctx, "Kafka", isRequest(kmsg.Produce), w.kafkaProxy)
+	})
+	for _, source := range []string{usageTopic + "/", readingsTopic + "/", "backfill:usage"} {
+		w.dropReply(ctx, "flushes", isFlushOf(source), nodes...)
+	}
+	dropping.Wait()
+	return nil
+}
+
+// dropReply waits a while for one reply to be dropped, by the first proxy or the last.
+func (w *world) dropReply(ctx context.Context, what string, match func([]byte) bool, proxies ...*proxy.Proxy) {
+	var dropped []<-chan struct{}
+	for _, p := range proxies {
+		dropped = append(dropped, p.DropReply(match))
+		defer p.DropReply(func([]byte) bool { return false })
+	}
+	select {
+	case <-dropped[0]:
+	case <-dropped[len(dropped)-1]:
+	case <-time.After(15 * time.Second):
+		return
+	case <-ctx.Done():
+		return
+	}
+	w.effects.add("replies dropped: "+what, 1)
+}

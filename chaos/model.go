@@ -1,0 +1,113 @@
+package main
+
+import (
+	"fmt"
+	"strconv"
+	"sync"
+	"time"
+)
+
+// The model shares no code with the product.
+
+// fact names one answer, such as a key's count on a day.
+type fact struct{ kind, subject string }
+
+type facts map[fact]string
+
+func countFact(category, key, day string) fact {
+	return fact{"counts by key and day", category + " " + key + " " + day}
+}
+func totalFact(category, key string) fact   { return fact{"totals by key", category + " " + key} }
+func dayFact(category, day string) fact     { return fact{"day totals", category + " " + day} }
+func lastUseFact(category, key string) fact { return fact{"last uses", category + " " + key} }
+func gaugeFact(key string) fact             { return fact{"gauges", key} }
+func rejectedFact(reason string) fact       { return fact{"rejection counts", reason} }
+func readingFact(site, meter, day string) fact {
+	return fact{"readings", site + " " + meter + " " + day}
+}
+
+// version is one candidate for a gauge or a reading's slot.
+type version struct {
+	streamed bool
+	time     time.Time
+	order    int64  // the offset or row ID
+	text     string // "" for an erase
+}
+
+func (v version) beats(other version) bool {
+	switch {
+	case v.streamed != other.streamed:
+		return v.streamed
+	case !v.time.Equal(other.time):
+		return v.time.After(other.time)
+	}
+	return v.order > other.order
+}
+
+// model is what the product should answer. The order of calls does not matter.
+type model struct {
+	mu       sync.Mutex
+	sums     map[fact]int64
+	lastUses facts
+	winners  map[fact]version
+}
+
+func newModel() *model {
+	return &model{sums: map[fact]int64{}, lastUses: facts{}, winners: map[fact]version{}}
+}
+
+func (m *model) use(category, key string, at time.Time, count int64) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	day := at.In(zone).Format(time.DateOnly)
+	m.lastUses[lastUseFact(category, key)] = max(m.lastUses[lastUseFact(category, key)], day)
+	if count > 0 {
+		m.sums[countFact(category, key, day)] += count
+		m.sums[totalFact(category, key)] += count
+		m.sums[dayFact(category, day)] += count
+	}
+}
+
+func (m *model) reject(reason string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.sums[rejectedFact(reason)]++
+}
+
+func (m *model) offer(f fact, v version) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if held, ok := m.winners[f]; !ok || v.beats(held) {
+		m.winners[f] = v
+	}
+}
+
+func (m *model) read(r reading, streamed bool, order int64) {
+	v := version{streamed: streamed, time: r.Time, order: order}
+	if !r.Erase {
+		v.text = pointText(r.Value, r.Time, r.Attributes["quality"])
+	}
+	m.offer(readingFact(r.Site, r.Meter, r.Time.In(zone).Format(time.DateOnly)), v)
+}
+
+func pointText(value string, at time.Time, quality string) string {
+	return fmt.Sprintf("%s at %s %s", value, at.In(zone).Format(time.RFC3339Nano), quality)
+}
+
+func (m *model) facts() facts {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	all := facts{}
+	for f, sum := range m.sums {
+		all[f] = strconv.FormatInt(sum, 10)
+	}
+	for f, day := range m.lastUses {
+		all[f] = day
+	}
+	for f, v := range m.winners {
+		if v.text != "" {
+			all[f] = v.text
+		}
+	}
+	return all
+}
