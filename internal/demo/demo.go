@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/tallymeter/tallymeter/backfill"
 	"github.com/tallymeter/tallymeter/internal/app"
 	"github.com/tallymeter/tallymeter/internal/config"
 	"github.com/tallymeter/tallymeter/internal/embedded"
@@ -79,6 +80,9 @@ func Run(ctx context.Context, listen string, out io.Writer, log *slog.Logger) er
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return app.Consumer{Config: cfg, Logger: log, Listener: listener}.Run(ctx) })
 	group.Go(func() error {
+		if err := (app.Backfill{Config: cfg, Logger: log, Out: io.Discard}).Run(ctx, backfill.RunOptions{}); err != nil {
+			return err
+		}
 		url := "http://" + listener.Addr().String()
 		if err := awaitCaughtUp(ctx, url); err != nil {
 			return err
@@ -114,6 +118,11 @@ func configure(broker, redis, database string) (config.Config, error) {
 	catalog := report.DefaultCatalogConfig()
 	catalog.DSN, catalog.Query = setting.Secret(dsn), "SELECT name, created_at, service FROM item"
 	cfg.Usage.Catalogs = map[string]report.CatalogConfig{"config": catalog}
+
+	job := backfill.DefaultJob()
+	job.DSN, job.Table = dsn, "reading"
+	job.Columns = backfill.Columns{ID: "id", Time: "read_at", Site: "site", Meter: "meter", Address: "address", Value: "kwh"}
+	cfg.Backfill.Jobs = map[string]backfill.Job{"history": job}
 
 	if err := cfg.Readings.Slot.UnmarshalText([]byte("1h")); err != nil {
 		return cfg, err

@@ -46,7 +46,7 @@ func (f *feed) history(ctx context.Context, now time.Time) error {
 	f.add(usageTopic, "notify", object{"name": "notify.quiet_hours"})
 	f.addGauges(now)
 	for _, m := range f.meters {
-		for t := range m.hours(m.start, now) {
+		for t := range m.hours(m.stream, now) {
 			f.addReading(m, t, t)
 		}
 	}

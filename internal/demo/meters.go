@@ -26,7 +26,7 @@ func newMeters(now time.Time) []meter {
 	meters := []meter{
 		{site: "Bakery", name: "E-1041", address: "12 Mill Lane", load: 9.5, silent: ago(13), heard: ago(10)},
 		{site: "Bakery", name: "E-1042", address: "12 Mill Lane", load: 3.1},
-		{site: "Depot", name: "E-2210", address: "4 Harbour Road", load: 21, replaced: ago(18).Add(11 * time.Hour)},
+		{site: "Depot", name: "E-2210", address: "4 Harbour Road", load: 21, replaced: ago(18).Add(630 * time.Minute)},
 		{site: "Depot", name: "E-2211", address: "4 Harbour Road", load: 6.4},
 		{site: "Library", name: "E-3307", address: "1 Market Square", load: 4.8},
 		{site: "School", name: "E-4415", address: "30 Orchard Way", load: 14},

@@ -52,9 +52,11 @@ export function reportSection(between) {
     };
     summary.load([listed, page], async (signal) => {
       const report = await ask(signal);
-      details.hidden = report.total === '0' && report.unlisted === '0' && !report.caveats.some((c) => c.code === 'lagging');
-      if (details.hidden) return h('section.card', empty('No key has been counted in this category'));
-      return [caveats(report.caveats, doubt(report)), tiles(report, params)];
+      details.hidden = report.total === '0' && report.unlisted === '0';
+      if (!details.hidden) return [caveats(report.caveats, doubt(report)), tiles(report, params)];
+      // With no key at all, these two only say so again.
+      const telling = report.caveats.filter(({ code }) => !['short_history', 'recent_silence'].includes(code));
+      return [caveats(telling, doubt(report)), h('section.card', empty('No key has been counted in this category'))];
     });
     keys.load([listed, page], async (signal) => keyTable(await ask(signal), params, page));
   }

@@ -72,7 +72,7 @@ function pointTable(entries, { step, agg }, page) {
   const named = (part) => [...new Set(points.flatMap((point) => Object.keys(point[part] ?? {})))];
   const own = (map, name) => (map && Object.hasOwn(map, name) ? map[name] : '');
   const bound = (title, end) => points.some((point) => point[end]) && {
-    title, kind: 'number', cell: ({ point }) => point[end] && h('span.muted', { title: format.instant(point[end].time) }, format.number(point[end].value)),
+    title, kind: 'number.wide', cell: ({ point }) => point[end] && h('span.muted', { title: format.instant(point[end].time) }, format.number(point[end].value)),
   };
   const columns = [
     { title: step ? 'Period' : 'Time', kind: 'period', cell: (row) => [row.label, row.notes.map((note) => badge('warn', note))] },
