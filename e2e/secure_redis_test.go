@@ -99,7 +99,14 @@ func TestRedisRefusalsAreNamed(t *testing.T) {
 	s.Set("redis.password=" + wrongPassword)
 	expectRefusal(t, s, "refused redis.username and redis.password", "", "--check", "--api-only")
 	s.Set("redis.username="+readerUser, "redis.password="+rightPassword)
-	expectRefusal(t, s, "lacks a permission: +eval", "", "--check")
+	expectRefusal(t, s, "lacks a permission: +type +exists +del", "", "--check")
+	reader := redis.NewClient(&redis.Options{Addr: s.Redis.Addr, Username: readerUser, Password: rightPassword})
+	t.Cleanup(func() { _ = reader.Close() })
+	key := s.Settings["app"] + ":a"
+	noError(t, reader.Eval(t.Context(), "return redis.call('ZCARD', KEYS[1])", []string{key}).Err())
+	if reader.Eval(t.Context(), "return redis.call('SET', KEYS[1], 1)", []string{key}).Err() == nil {
+		t.Error("the reader wrote through a script")
+	}
 
 	// Each command of the manual's is missed at once.
 	for _, user := range []string{readerUser, writerUser} {

@@ -15,8 +15,11 @@ import (
 	"github.com/tallymeter/tallymeter/consumer"
 	"github.com/tallymeter/tallymeter/internal/api"
 	"github.com/tallymeter/tallymeter/internal/config"
+	"github.com/tallymeter/tallymeter/internal/joblog"
 	"github.com/tallymeter/tallymeter/internal/kafka"
+	"github.com/tallymeter/tallymeter/internal/page"
 	"github.com/tallymeter/tallymeter/internal/progress"
+	"github.com/tallymeter/tallymeter/internal/redisconn"
 	"github.com/tallymeter/tallymeter/internal/report"
 	"github.com/tallymeter/tallymeter/internal/store"
 )
@@ -64,6 +67,9 @@ func (c Consumer) Run(ctx context.Context) error {
 	group.Go(func() error { return watchSettings(ctx, parts.store) })
 	group.Go(func() error {
 		if err := awaitStore(ctx, parts.store, log); err != nil {
+			return err
+		}
+		if err := redisconn.CheckAccess(ctx, parts.store.Client, cfg.App, !c.APIOnly); redisconn.Refused(err) {
 			return err
 		}
 		if c.APIOnly {
@@ -127,14 +133,15 @@ func (p *parts) handler(cfg config.Config, log *slog.Logger) (http.Handler, erro
 	return api.New(api.Options{
 		Config: cfg.HTTP, Store: p.store, UsageTopics: cfg.Usage.Topics, ReadingTopics: cfg.Readings.Topics,
 		Progress: p.monitor, Catalogs: p.catalogs, Rules: cfg.Rules(), Publisher: p.publisher,
-		Metrics: metricsHandler(p.registry), Logger: log,
+		Backfills: func(ctx context.Context) (any, error) { return joblog.New(p.store.Client, p.store.Layout).Status(ctx) },
+		Metrics:   metricsHandler(p.registry), Page: page.Handler(), Logger: log,
 	})
 }
 
 // refusal returns an error if Kafka is up and refuses us.
 func (p *parts) refusal(ctx context.Context, cfg config.Config) error {
 	if topics := topicsOf(cfg); len(topics) > 0 {
-		if _, _, err := p.kafka.Partitions(ctx, topics); err != nil && kafka.Refused(err) {
+		if err := p.kafka.CheckAccess(ctx, kafka.Read, topics...); kafka.Refused(err) {
 			return kafka.Explain(err)
 		}
 	}
