@@ -33,6 +33,7 @@ func Parse(flags any, name, description string) *kong.Context {
 		Version kong.VersionFlag `help:"Print the version and exit."`
 	}
 	parser := kong.Must(flags, kong.Name(name), kong.Description(description), kong.Embed(&common),
+		kong.WithHyphenPrefixedParameters(true), // a row ID may be negative
 		kong.Vars{"version": fmt.Sprintf("tallymeter %s %s (storage format %d)", name, Version, layout.Format)})
 	parsed, err := parser.Parse(os.Args[1:])
 	if err != nil {
