@@ -6,65 +6,63 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
-	"golang.org/x/sync/errgroup"
 )
 
 const (
 	tick           = 100 * time.Millisecond
 	recordsPerTick = 20
+	largestBurst   = 4000
 	// ackPatience outlasts any fault. A record whose fate is unknown cannot be
 	// modelled, so after that the run fails.
 	ackPatience = 5 * time.Minute
 )
 
-// send produces n new events. wait returns them once Kafka has acknowledged all.
-func send(ctx context.Context, client *kgo.Client, g *generator, n int) (wait func() ([]event, error)) {
+// send returns once Kafka has acknowledged n new events. They go as one batch
+// for each partition: a restarted broker may recognise only the last as resent.
+func send(ctx context.Context, client *kgo.Client, g *generator, n int) ([]event, error) {
+	ctx = context.WithoutCancel(ctx)
 	events, outcomes := make([]event, n), make(chan error, n)
 	for i := range events {
 		events[i] = g.event()
-		client.Produce(context.WithoutCancel(ctx), events[i].record, func(_ *kgo.Record, err error) { outcomes <- err })
+		client.Produce(ctx, events[i].record, func(_ *kgo.Record, err error) { outcomes <- err })
 	}
-	return func() ([]event, error) {
-		late := time.After(ackPatience)
-		for range events {
-			select {
-			case err := <-outcomes:
-				if err != nil {
-					return nil, fmt.Errorf("producing: %w", err)
-				}
-			case <-late:
-				return nil, fmt.Errorf("producing: no acknowledgement after %s", ackPatience)
-			}
-		}
-		return events, nil
+	flushing, cancel := context.WithTimeout(ctx, ackPatience)
+	defer cancel()
+	err := client.Flush(flushing)
+	for i := 0; i < n && err == nil; i++ {
+		err = <-outcomes
 	}
+	if err != nil {
+		return nil, fmt.Errorf("producing: %w", err)
+	}
+	return events, nil
 }
 
 func producerOn(addr string, options ...kgo.Opt) (*kgo.Client, error) {
-	return kgo.NewClient(append(options, kgo.SeedBrokers(addr), kgo.UnknownTopicRetries(-1),
-		kgo.MetadataMinAge(tick), kgo.RetryBackoffFn(func(int) time.Duration { return 2 * tick }),
-		kgo.MaxBufferedRecords(1_000_000), kgo.StopProducerOnDataLossDetected())...)
+	return kgo.NewClient(append(options, kgo.SeedBrokers(addr), kgo.ManualFlushing(), kgo.StopProducerOnDataLossDetected(),
+		kgo.AlwaysRetryEOF(), kgo.UnknownTopicRetries(-1), kgo.MetadataMinAge(tick),
+		kgo.RetryBackoffFn(func(int) time.Duration { return 2 * tick }))...)
 }
 
 // produce goes through the proxy, and relies on idempotence when it must resend.
-// It does not wait for Kafka, so an outage is followed by a burst.
+// After an outage it makes up for the time lost.
 func (w *world) produce(ctx context.Context) error {
 	client, err := producerOn(w.kafka.Addr)
 	if err != nil {
 		return err
 	}
 	defer client.Close()
-	g := w.generator(producerStream)
-	sending, ctx := errgroup.WithContext(ctx)
-	for sleep(ctx, tick) {
-		wait := send(ctx, client, g, recordsPerTick)
-		sending.Go(func() error {
-			events, err := wait()
-			w.acknowledge(events, "records acknowledged")
+	g, start := w.generator(producerStream), time.Now()
+	for sent := 0; sleep(ctx, tick); {
+		due := int(time.Since(start)/tick) * recordsPerTick
+		events, err := send(ctx, client, g, min(due-sent, largestBurst))
+		if err != nil {
 			return err
-		})
+		}
+		w.acknowledge(events, "records acknowledged")
+		sent += len(events)
 	}
-	return sending.Wait()
+	return nil
 }
 
 func (w *world) acknowledge(events []event, as string) {
@@ -97,7 +95,7 @@ func (w *world) transaction(ctx context.Context, client *kgo.Client, g *generato
 	if err := client.BeginTransaction(); err != nil {
 		return err
 	}
-	events, err := send(ctx, client, g, 1+g.IntN(recordsPerTick))()
+	events, err := send(ctx, client, g, 1+g.IntN(recordsPerTick))
 	if err != nil {
 		return err
 	}
