@@ -9,6 +9,8 @@ import (
 	"log"
 	"os"
 	"os/signal"
+	"path/filepath"
+	"strings"
 	"syscall"
 	"time"
 
@@ -76,7 +78,9 @@ func run(ctx context.Context, o options, dir string) error {
 		fmt.Println("  " + difference)
 	}
 	if len(differences) > 0 {
-		return errors.New("the answers differ from the model")
+		all := filepath.Join(dir, "differences.txt")
+		return errors.Join(fmt.Errorf("the answers differ from the model (%s)", w.auditKafka(ctx)),
+			os.WriteFile(all, []byte(strings.Join(differences, "\n")+"\n"), 0o600))
 	}
 	return nil
 }

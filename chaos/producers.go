@@ -3,15 +3,20 @@ package main
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tallymeter/tallymeter/internal/testenv/local"
 )
 
 const (
 	tick           = 100 * time.Millisecond
 	recordsPerTick = 20
 	largestBurst   = 4000
+	transactionID  = "chaos"
 	// ackPatience outlasts any fault. A record whose fate is unknown cannot be
 	// modelled, so after that the run fails.
 	ackPatience = 5 * time.Minute
@@ -70,12 +75,13 @@ func (w *world) acknowledge(events []event, as string) {
 		e.apply(w.model)
 	}
 	w.load.add(as, int64(len(events)))
+	w.acknowledged.Add(int64(len(events)))
 }
 
 // transact commits and aborts transactions among the plain records. It avoids
 // the proxy and the broker's restarts, so that no outcome is in doubt.
 func (w *world) transact(ctx context.Context) error {
-	client, err := producerOn(w.kafka.Direct, kgo.TransactionalID("chaos"), kgo.TransactionTimeout(ackPatience))
+	client, err := producerOn(w.kafka.Direct, kgo.TransactionalID(transactionID), kgo.TransactionTimeout(ackPatience))
 	if err != nil {
 		return err
 	}
@@ -104,10 +110,43 @@ func (w *world) transaction(ctx context.Context, client *kgo.Client, g *generato
 	if err := client.EndTransaction(ctx, kgo.TransactionEndTry(commit)); err != nil {
 		return err
 	}
+	if err := awaitMarkers(ctx, client); err != nil {
+		return err
+	}
 	if !commit {
 		w.load.add("records in aborted transactions", int64(len(events)))
 		return nil
 	}
 	w.acknowledge(events, "records in committed transactions")
 	return nil
+}
+
+// awaitMarkers waits until the transaction's outcome is in its partitions. Kafka
+// answers before that, and a crash in between would test Kafka's own recovery.
+func awaitMarkers(ctx context.Context, client *kgo.Client) error {
+	return local.Await(ctx, func(ctx context.Context) error {
+		request := kmsg.DescribeTransactionsRequest{TransactionalIDs: []string{transactionID}}
+		reply, err := request.RequestWith(ctx, client)
+		if err == nil && !strings.HasPrefix(reply.TransactionStates[0].State, "Complete") {
+			err = fmt.Errorf("the transaction's state is %q", reply.TransactionStates[0].State)
+		}
+		return err
+	})
+}
+
+// auditKafka helps to tell Kafka's own mistakes from the product's.
+func (w *world) auditKafka(ctx context.Context) string {
+	client, err := kgo.NewClient(kgo.SeedBrokers(w.kafka.Direct), kgo.ConsumeTopics(usageTopic, readingsTopic),
+		kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.FetchMaxWait(tick))
+	if err != nil {
+		return err.Error()
+	}
+	defer client.Close()
+	read := 0
+	for n := -1; n != 0; read += n {
+		polling, cancel := context.WithTimeout(ctx, 5*time.Second)
+		n = client.PollFetches(polling).NumRecords()
+		cancel()
+	}
+	return fmt.Sprintf("Kafka acknowledged %d committed records, and another client reads %d", w.acknowledged.Load(), read)
 }

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -59,6 +60,8 @@ type world struct {
 	dir   string
 	data  calendar
 	model *model
+	// acknowledged counts the records in the model.
+	acknowledged atomic.Int64
 
 	kafka      *local.Kafka
 	kafkaProxy *proxy.Proxy
