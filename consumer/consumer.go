@@ -21,7 +21,6 @@ import (
 
 	"github.com/tallymeter/tallymeter/internal/kafka"
 	"github.com/tallymeter/tallymeter/internal/progress"
-	"github.com/tallymeter/tallymeter/internal/setting"
 	"github.com/tallymeter/tallymeter/internal/store"
 	"github.com/tallymeter/tallymeter/internal/waiting"
 	"github.com/tallymeter/tallymeter/schema"
@@ -88,17 +87,12 @@ func Run(ctx context.Context, o Options) error {
 		case len(sizes) == 0:
 			waiting.Sleep(ctx, topicPoll/2)
 		default:
-			if err := c.takePart(ctx, sizes); c.fatal(err) {
+			if err := c.takePart(ctx, sizes); err != nil {
 				return err
 			}
 		}
 	}
 	return nil
-}
-
-func (*consumer) fatal(err error) bool {
-	var wrong *setting.Error
-	return errors.As(err, &wrong)
 }
 
 // permitted finds a missing ACL now, which a quiet topic could hide for days.

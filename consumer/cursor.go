@@ -48,7 +48,7 @@ func newCursor(l *lane, p kafka.Partition, r progress.Resumption, stored []strin
 	c.source = change.Source{
 		Stream: true,
 		Rank:   int64(crc32.ChecksumIEEE([]byte(p.Topic)))<<20 | int64(p.Number),
-		Home:   l.Store.Layout.ShardOf([]byte(p.ID.String())),
+		Home:   l.Store.Layout.ShardOf([]byte(p.String())),
 		// at.Offset-1 is the offset of the record being added.
 		Has: func(shard int) bool { return c.at.Offset <= r.Next[shard] },
 	}
@@ -174,7 +174,7 @@ type step struct {
 // cut ends the cursor's part in the present batch.
 func (c *cursor) cut() step {
 	s := step{cursor: c, to: c.at, counts: c.counts}
-	s.move = ledger.Move{Source: c.ID.String(), From: c.stored, To: c.resumed.Advance(c.stored, c.at)}
+	s.move = ledger.Move{Source: c.String(), From: c.stored, To: c.resumed.Advance(c.stored, c.at)}
 	c.stored, c.counts = s.move.To, counts{}
 	return s
 }

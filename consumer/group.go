@@ -65,10 +65,7 @@ func (c *consumer) takePart(ctx context.Context, sizes map[string]int) error {
 		case errors.Is(err, kafkago.InvalidSessionTimeout):
 			return kafka.ErrSessionTimeout(c.Kafka.SessionTimeout)
 		case err != nil:
-			if err = kafka.Explain(err); c.fatal(err) {
-				return err
-			}
-			c.groupWait.Fail(err)
+			c.groupWait.Fail(kafka.Explain(err))
 		default:
 			c.joined = true
 			c.groupWait.Over()

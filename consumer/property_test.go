@@ -105,7 +105,7 @@ func (w *world) open() *owner {
 	o := &owner{}
 	for number, log := range w.logs {
 		p := kafka.Partition{ID: kafka.ID{Topic: "t", Number: int32(number)}}
-		stored := must(w.store.Ledger.Positions(ctx, p.ID.String()))[0]
+		stored := must(w.store.Ledger.Positions(ctx, p.String()))[0]
 		r := must(progress.Resume(ctx, nil, p, kafka.Bounds{End: int64(len(log))}, stored, progress.Past{}))
 		o.cursors = append(o.cursors, newCursor(l, p, r, stored))
 	}

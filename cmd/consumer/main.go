@@ -23,9 +23,10 @@ func main() {
 		if err != nil {
 			return err
 		}
+		c := app.Consumer{Config: cfg, Logger: log, APIOnly: flags.APIOnly}
 		if flags.Check {
-			return app.Check(ctx, cfg, os.Stdout)
+			return c.Check(ctx, os.Stdout)
 		}
-		return app.Consumer{Config: cfg, Logger: log, APIOnly: flags.APIOnly}.Run(ctx)
+		return c.Run(ctx)
 	})
 }

@@ -9,21 +9,15 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tallymeter/tallymeter/internal/config"
 	"github.com/tallymeter/tallymeter/internal/kafka"
 	"github.com/tallymeter/tallymeter/internal/redisconn"
 )
 
 const checkTimeout = 15 * time.Second
 
-// Check tries each server in cfg once and writes a line about it. It changes
-// nothing. Its error wraps a setting.Error if the configuration is at fault.
-func Check(ctx context.Context, cfg config.Config, out io.Writer) error {
-	return Consumer{Config: cfg}.Check(ctx, out)
-}
-
-// Check is the function Check for this consumer. With APIOnly, it asks for no
-// permission to write or to join the group.
+// Check tries each server once and writes a line about it. It changes nothing.
+// With APIOnly, it asks for no permission to write or to join the group. Its
+// error wraps a setting.Error if the configuration is at fault.
 func (c Consumer) Check(ctx context.Context, out io.Writer) error {
 	cfg := c.Config
 	p, err := connect(cfg, slog.New(slog.DiscardHandler))

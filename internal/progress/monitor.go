@@ -52,7 +52,7 @@ func (m *Monitor) Status(ctx context.Context, topics []string) (Status, error) {
 	}
 	sources := make([]string, len(partitions))
 	for i, p := range partitions {
-		sources[i] = p.ID.String()
+		sources[i] = p.String()
 	}
 	stored, err := m.ledger.Positions(ctx, sources...)
 	if err != nil {
