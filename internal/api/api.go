@@ -12,6 +12,7 @@ import (
 
 	"github.com/tallymeter/tallymeter/internal/calendar"
 	"github.com/tallymeter/tallymeter/internal/counters"
+	"github.com/tallymeter/tallymeter/internal/joblog"
 	"github.com/tallymeter/tallymeter/internal/progress"
 	"github.com/tallymeter/tallymeter/internal/report"
 	"github.com/tallymeter/tallymeter/internal/store"
@@ -54,6 +55,7 @@ type server struct {
 	mux      *http.ServeMux
 	queries  gate
 	counts   *counters.Reader
+	jobs     *joblog.Log
 }
 
 // New returns the handler of every route. It does no I/O.
@@ -75,6 +77,7 @@ func New(o Options) (http.Handler, error) {
 	s.statusRoutes()
 	s.route("GET /openapi.yaml", getOpenAPI)
 	s.counts = counters.NewReader(o.Store.Client, o.Store.Layout, o.Store.Retention.UsageDays)
+	s.jobs = joblog.New(o.Store.Client, o.Store.Layout)
 	s.usageRoutes()
 	if err := s.publishRoutes(); err != nil {
 		return nil, err

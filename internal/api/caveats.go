@@ -40,6 +40,11 @@ func (s *server) streamCaveats(ctx context.Context, topics []string, since int64
 		caveats = append(caveats, report.Caveat{
 			Code: report.Lagging, Message: fmt.Sprintf("%d records are not applied yet, and the oldest has waited %s.", records, waited.Round(time.Second)),
 		})
+	} else if n := len(status.Missing); n > 0 && n < len(topics) {
+		// With no topic at all, the silence shows. Here the others would hide it.
+		caveats = append(caveats, report.Caveat{
+			Code: report.Lagging, Message: fmt.Sprintf("Kafka has no topic %s, so records may be going to another name.", strings.Join(status.Missing, ", ")),
+		})
 	}
 
 	losses, err := s.Store.Ledger.Losses(ctx)
@@ -58,6 +63,32 @@ func (s *server) streamCaveats(ctx context.Context, topics []string, since int64
 		})
 	}
 	return caveats, nil
+}
+
+// unfinishedJobs names the backfills of a kind that have loaded only some of their rows.
+func (s *server) unfinishedJobs(ctx context.Context, kind string) (names []string, err error) {
+	status, err := s.jobs.Status(ctx)
+	for _, job := range status.Jobs {
+		if job.Kind == kind && job.Cursor != nil && !job.Complete {
+			names = append(names, job.Job)
+		}
+	}
+	return names, err
+}
+
+// readingCaveats is streamCaveats for readings, which may also wait in a table.
+func (s *server) readingCaveats(ctx context.Context, since int64) ([]report.Caveat, error) {
+	caveats, err := s.streamCaveats(ctx, s.ReadingTopics, since)
+	if err != nil {
+		return nil, err
+	}
+	jobs, err := s.unfinishedJobs(ctx, "readings")
+	if len(jobs) > 0 {
+		caveats = append(caveats, report.Caveat{
+			Code: report.BackfillIncomplete, Message: fmt.Sprintf("The backfill %s has not reached its last row.", strings.Join(jobs, ", ")),
+		})
+	}
+	return caveats, err
 }
 
 // caveatHeader puts the codes in a header, since CSV has no place for them.

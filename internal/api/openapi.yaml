@@ -275,11 +275,14 @@ paths:
     get:
       operationId: getBackfills
       summary: Each job's cursor and recent runs
+      parameters:
+        - $ref: '#/components/parameters/format'
       responses:
         '200':
           description: OK
           content:
             application/json: {schema: {$ref: '#/components/schemas/Backfills'}}
+            text/csv: {}
         default: {$ref: '#/components/responses/Error'}
   /healthz:
     get:
@@ -502,7 +505,7 @@ components:
       type: object
       required: [code, message]
       properties:
-        code: {type: string, enum: [lagging, records_lost, records_rejected, short_history, recent_silence, many_unlisted, stale_catalog, silent_group]}
+        code: {type: string, enum: [lagging, records_lost, records_rejected, short_history, recent_silence, many_unlisted, stale_catalog, silent_group, backfill_incomplete]}
         message: {type: string}
     UsageEvent:
       type: object

@@ -98,7 +98,8 @@ func serveItems[T any](r *readingsAPI, c *call, format itemFormat[T], ask itemQu
 	if err := c.done(); err != nil {
 		return err
 	}
-	caveats, err := r.streamCaveats(c.ctx, r.ReadingTopics, from)
+	began := r.Now()
+	caveats, err := r.readingCaveats(c.ctx, from)
 	if err != nil {
 		return err
 	}
@@ -111,8 +112,16 @@ func serveItems[T any](r *readingsAPI, c *call, format itemFormat[T], ask itemQu
 			return
 		}
 		for result, err := range ask(f, c.ctx, q) {
-			if err == nil && !page.admits(result.Series) || !yield(result, asFailure(err)) {
+			if err == nil && !page.admits(result.Series) {
+				break
+			}
+			if !yield(result, asFailure(err)) {
 				return
+			}
+		}
+		if len(caveats) == 0 && r.Now().Sub(began) > longRead {
+			if err := r.stillWhole(c.ctx, from); err != nil {
+				yield(buckets.Result[T]{}, err)
 			}
 		}
 	}
@@ -121,6 +130,19 @@ func serveItems[T any](r *readingsAPI, c *call, format itemFormat[T], ask itemQu
 		return format.sendCSV(c, results)
 	}
 	return format.sendJSON(c, results, page, caveats)
+}
+
+// longRead is how long a read must take for a second round of questions to be worth its cost.
+const longRead = 100 * time.Millisecond
+
+// stillWhole fails if a caveat has arisen, as when Redis went back in time
+// during a read. It is too late to add one to a file's header.
+func (r *readingsAPI) stillWhole(ctx context.Context, since int64) error {
+	caveats, err := r.streamCaveats(ctx, r.ReadingTopics, since)
+	if err == nil && len(caveats) > 0 {
+		return errors.New("readings may have gone missing during the query, so ask again: " + caveats[0].Message)
+	}
+	return err
 }
 
 func rangeEnd(ms int64) time.Time {

@@ -214,9 +214,31 @@ func (r *meterRig) registers(sites, days int) {
 	}
 }
 
-func TestReadingsPastAMillionPointsAreRefusedAsJSON(t *testing.T) {
-	testenv.RequireReal(t)
+func TestReadingsPastTheLimitAreRefusedAsJSON(t *testing.T) {
+	defer func(limit int) { maxRows = limit }(maxRows)
+	maxRows = 100
 	r := newMeterRig(t, 4)
-	r.registers(1001, 1000)
+	r.registers(11, 10)
+	r.expect("readings?limit=10", 200, `"site":"site-8"`)
 	r.expect("readings?limit=0", 400, "format=csv")
+	r.expect("readings?format=csv", 200, "site-9,")
+}
+
+func TestABillFailsIfACaveatArisesWhileItIsRead(t *testing.T) {
+	r := newMeterRig(t, 4)
+	r.write(someMeters)
+	var now time.Time
+	var err error
+	r.handler, err = New(Options{Config: DefaultConfig(), Store: r.store, Progress: r, ReadingTopics: []string{"readings"}, Now: func() time.Time {
+		if !now.IsZero() {
+			r.kafkaErr = errors.New("no broker")
+		}
+		now = now.Add(time.Second)
+		return now
+	}})
+	r.check(err)
+	for _, query := range []string{"&format=csv", "&limit=1", "&combine=sum"} {
+		now, r.kafkaErr = time.Time{}, nil
+		r.expect("readings?step=month&agg=delta"+query, 503, "ask again")
+	}
 }

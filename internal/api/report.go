@@ -55,8 +55,8 @@ func (s *server) getReport(c *call) error {
 		return err
 	}
 	r := report.Judge(evidence)
-	matched := view.Apply(r.Rows)
-	rows := cutPage(matched, part)
+	first, matched := view.Apply(r.Rows, part.top())
+	rows := cutPage(first, part)
 	c.caveatHeader(r.Caveats)
 	if asCSV {
 		return sendCSV(c.csv(category+"-report", "key", "group", "state", "count", "last_used"), rows, func(row report.Row) []any {
@@ -74,7 +74,7 @@ func (s *server) getReport(c *call) error {
 		From: evidence.From.String(), CountsFrom: countsFrom.String(), Total: len(r.Rows) - r.States[report.Unlisted],
 		Active: r.States[report.Active], Unused: r.States[report.Unused], New: r.States[report.New],
 		Unknown: r.States[report.Unknown], Unlisted: r.States[report.Unlisted],
-		Matched: len(matched), Caveats: r.Caveats, Keys: make([]reportRow, len(rows)),
+		Matched: matched, Caveats: r.Caveats, Keys: make([]reportRow, len(rows)),
 	}
 	for i, row := range rows {
 		reply.Keys[i] = reportRow{Key: row.Key, Group: row.Group(), State: row.State, Count: row.Count}
@@ -95,6 +95,9 @@ func (s *server) gatherEvidence(ctx context.Context, category string, days int) 
 		return e, 0, err
 	}
 	if e.Caveats, err = s.streamCaveats(ctx, s.UsageTopics, since); err != nil {
+		return e, 0, err
+	}
+	if e.Unfinished, err = s.unfinishedJobs(ctx, "usage"); err != nil {
 		return e, 0, err
 	}
 	if e.Tallies, err = s.Store.Ledger.Tallies(ctx); err != nil {

@@ -117,6 +117,10 @@ func TestO3NoKeyIsUnusedWhenTheEvidenceIsNotWhole(t *testing.T) {
 	kafkaDown := func(s *site) {
 		s.status = func(context.Context) (progress.Status, error) { return progress.Status{}, errors.New("down") }
 	}
+	misspelt := func(s *site) {
+		s.UsageTopics = []string{"uses", "usse"}
+		s.status = func(context.Context) (progress.Status, error) { return progress.Status{Missing: []string{"usse"}}, nil }
+	}
 	month := span(0, 29)
 	for name, c := range map[string]struct {
 		days   []int
@@ -128,6 +132,7 @@ func TestO3NoKeyIsUnusedWhenTheEvidenceIsNotWhole(t *testing.T) {
 		"an hour behind":        {month, behind(time.Hour, 1), "lagging"},
 		"rolled back meanwhile": {month, behind(time.Hour, 2), "lagging"},
 		"Kafka is down":         {month, kafkaDown, "lagging"},
+		"a topic is misspelt":   {month, misspelt, "lagging"},
 		"a loss":                {month, lose("uses", 0), "records_lost"},
 		"an earlier loss":       {month, lose("uses", 1), ""},
 		"a loss of readings":    {month, lose("meters", 0), ""},

@@ -9,8 +9,8 @@ import (
 	"time"
 )
 
-// maxRows is the most points or rows in a JSON reply.
-const maxRows = 1_000_000
+// maxRows is the most points or rows in a JSON reply. Only a test changes it.
+var maxRows = 1_000_000
 
 // call is one request. A handler reads its parameters, checks c.done(), and
 // then returns c.json(…), the result of a table's close, or an error.

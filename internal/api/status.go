@@ -135,8 +135,12 @@ func (s *server) getRejects(c *call) error {
 }
 
 func (s *server) getBackfills(c *call) error {
+	asCSV := c.wantsCSV()
 	if err := c.done(); err != nil {
 		return err
+	}
+	if asCSV {
+		return s.sendRuns(c)
 	}
 	if s.Backfills == nil {
 		return c.json(map[string]any{"jobs": []any{}})
@@ -146,4 +150,27 @@ func (s *server) getBackfills(c *call) error {
 		return err
 	}
 	return c.json(body)
+}
+
+func (s *server) sendRuns(c *call) error {
+	status, err := s.jobs.Status(c.ctx)
+	if err != nil {
+		return err
+	}
+	t := c.csv("backfills", "job", "kind", "started", "finished", "state", "rows", "rejected", "cursor", "range", "error")
+	for _, job := range status.Jobs {
+		for _, run := range job.Runs {
+			var finished, cursor any
+			if !run.Finished.IsZero() {
+				finished = instantText(run.Finished)
+			}
+			if run.Cursor != nil {
+				cursor = run.Cursor
+			}
+			if err := t.row(job.Job, job.Kind, instantText(run.Started), finished, run.State, run.Rows, run.Rejected, cursor, run.Range, run.Error); err != nil {
+				return err
+			}
+		}
+	}
+	return t.close()
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/csv"
 	"fmt"
 	"mime"
+	"regexp"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -54,12 +55,21 @@ func (t *table) close() error {
 	return t.writer.Error()
 }
 
-// inertText puts an apostrophe before text that a spreadsheet would run. East
-// Asian editions take the full-width signs too.
+// formulaSigns begin a formula. East Asian editions take the full-width ones too.
+const formulaSigns = "=+-@＝＋－＠"
+
+// laterFormula is a formula after a semicolon or tab, at which LibreOffice, and
+// Excel in much of Europe, begin a new cell.
+var laterFormula = regexp.MustCompile(`([;\t])([ "]*[` + strings.ReplaceAll(formulaSigns, "-", `\-`) + `])`)
+
+// inertText puts an apostrophe before text that a spreadsheet would run.
 func inertText(text string) string {
+	if strings.ContainsAny(text, ";\t") {
+		text = laterFormula.ReplaceAllString(text, "$1'$2")
+	}
 	visible := strings.TrimLeftFunc(text, func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) })
 	first, _ := utf8.DecodeRuneInString(visible)
-	if strings.ContainsRune("=+-@＝＋－＠", first) || strings.IndexAny(text, "\t\r\n") == 0 {
+	if strings.ContainsRune(formulaSigns, first) || strings.IndexAny(text, "\t\r\n") == 0 {
 		return "'" + text
 	}
 	return text

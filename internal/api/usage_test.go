@@ -57,6 +57,12 @@ func TestS16GaugesHaveAllTheirDigits(t *testing.T) {
 	s.want(s.get("/v1/usage/SYSTEM_INFO/gauges?key=low&format=csv"), http.StatusOK, "key,value,time\nlow,-0.0000001,"+at+"\n")
 }
 
+func TestO1NoFormulaFollowsAnotherSeparator(t *testing.T) {
+	s := newSite(t)
+	s.use("a;=1+1;b\t@c;1", 1, 0)
+	s.want(s.get("/v1/usage/config/totals?format=csv"), http.StatusOK, "\na;'=1+1;b\t'@c;1,1\n")
+}
+
 func TestO1O2OddKeysAreFoundAndStayText(t *testing.T) {
 	s := newSite(t)
 	formulas := []string{"=1+1", "+1", "-1", "@SUM(A1)", " =1", "\t1", "\r=1", "＝1"}

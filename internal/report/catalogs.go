@@ -24,6 +24,8 @@ type Catalog struct {
 	Loaded  time.Time
 	// Stale is why the last refresh failed, or nil if it did not.
 	Stale error
+
+	places map[string]int // in Entries, by key; made once, for every report
 }
 
 // Entry is a key of a catalog.
@@ -105,7 +107,11 @@ func (c *Catalogs) refresh(ctx context.Context, category string, s *source) time
 	started := time.Now()
 	entries, err := load(ctx, s.CatalogConfig, c.zone)
 	if err == nil {
-		s.latest.Store(&Catalog{Entries: entries, Loaded: started})
+		places := make(map[string]int, len(entries))
+		for i, entry := range entries {
+			places[entry.Key] = i
+		}
+		s.latest.Store(&Catalog{Entries: entries, Loaded: started, places: places})
 		return s.Refresh
 	}
 	if ctx.Err() == nil && c.logger != nil {

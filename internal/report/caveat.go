@@ -17,3 +17,6 @@ const (
 	StaleCatalog    = "stale_catalog"
 	SilentGroup     = "silent_group"
 )
+
+// BackfillIncomplete applies to readings only. To a report, that is a short history.
+const BackfillIncomplete = "backfill_incomplete"

@@ -49,6 +49,8 @@ func (e Evidence) history() (caveats []Caveat) {
 		caveats = append(caveats, caveat(ShortHistory, "No use was recorded on or before %s, so counting does not cover the window. Ask for fewer days, or wait.", e.From))
 	} else if 2*quiet > length {
 		caveats = append(caveats, caveat(ShortHistory, "No use was recorded on %d of the window's %d days.", quiet, length))
+	} else if len(e.Unfinished) > 0 {
+		caveats = append(caveats, caveat(ShortHistory, "The backfill %s has not reached its last row, so uses are missing. Run it to the end.", strings.Join(e.Unfinished, ", ")))
 	}
 	if !recent {
 		caveats = append(caveats, caveat(RecentSilence, "No use was recorded from %s to today, so reporting may have stopped.", e.Today-silentDays))

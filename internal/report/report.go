@@ -36,6 +36,8 @@ type Evidence struct {
 	// Days has every day on which the category was used or held.
 	Days    map[calendar.Day]counters.Count
 	Tallies ledger.Tallies
+	// Unfinished names the backfills of usage that have loaded only some of their rows.
+	Unfinished []string
 	// Caveats are those that the caller has found about the stream.
 	Caveats []Caveat
 }
@@ -80,22 +82,23 @@ func Judge(e Evidence) Report {
 // rows gives each key the state it would have if the evidence were whole.
 func (e Evidence) rows() []Row {
 	var entries []Entry
+	var listing map[string]int
 	if e.Catalog != nil {
-		entries = e.Catalog.Entries
+		entries, listing = e.Catalog.Entries, e.Catalog.places
 	}
 	rows := make([]Row, 0, max(len(entries), len(e.LastUses)))
-	places := make(map[string]int, cap(rows))
+	others := make(map[string]int, cap(rows)-len(entries)) // the places of keys that the catalog lacks
 	start := e.Calendar.DayStart(e.From)
 	for _, entry := range entries {
 		row := Row{Key: entry.Key, Groups: entry.Groups, State: Unused, LastUsed: Never}
 		if !entry.Created.IsZero() && entry.Created.UnixMilli() >= start {
 			row.State = New
 		}
-		places[entry.Key], rows = len(rows), append(rows, row)
+		rows = append(rows, row)
 	}
 	for key, day := range e.LastUses {
 		used := day >= e.From
-		place, listed := places[key]
+		place, listed := listing[key]
 		switch {
 		case listed:
 		case e.Catalog == nil:
@@ -105,13 +108,19 @@ func (e Evidence) rows() []Row {
 		default:
 			continue // no longer in the catalog, nor in use
 		}
-		places[key], rows[place].LastUsed = place, day
+		if rows[place].LastUsed = day; !listed {
+			others[key] = place
+		}
 		if used && rows[place].State != Unlisted {
 			rows[place].State = Active
 		}
 	}
 	for _, k := range e.Counts {
-		if place, found := places[k.Key]; found {
+		place, found := listing[k.Key]
+		if !found {
+			place, found = others[k.Key]
+		}
+		if found {
 			// Counts and last uses are read one after the other. Either proves a use.
 			if rows[place].Count = k.Count; rows[place].State != Unlisted {
 				rows[place].State = Active

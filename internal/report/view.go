@@ -28,10 +28,15 @@ func (r Row) Group() string {
 	return r.Groups[0]
 }
 
-// Apply returns the selected rows in order.
-func (v View) Apply(rows []Row) []Row {
-	var selected []Row
-	search := strings.ToLower(v.Search)
+// Apply returns the first top selected rows in order, or with 0 all, and how many are selected.
+func (v View) Apply(rows []Row, top int) (first []Row, selected int) {
+	search, compare := strings.ToLower(v.Search), v.order()
+	settle := func() {
+		if slices.SortFunc(first, compare); top > 0 {
+			first = first[:min(top, len(first))]
+		}
+	}
+	barred := false // a row must come before first[top-1], so a page never sorts all the rows
 	for _, row := range rows {
 		if len(v.Groups) > 0 {
 			// A key of several groups is shown in the one that was asked for.
@@ -41,14 +46,26 @@ func (v View) Apply(rows []Row) []Row {
 			}
 			row.Groups = row.Groups[max(i, 0):]
 		}
-		if (len(v.States) == 0 || slices.Contains(v.States, row.State)) && strings.HasPrefix(row.Key, v.Prefix) &&
-			(search == "" || strings.Contains(strings.ToLower(row.Key), search)) {
-			selected = append(selected, row)
+		if (len(v.States) > 0 && !slices.Contains(v.States, row.State)) || !strings.HasPrefix(row.Key, v.Prefix) ||
+			(search != "" && !strings.Contains(strings.ToLower(row.Key), search)) {
+			continue
+		}
+		if selected++; barred && compare(row, first[top-1]) > 0 {
+			continue
+		}
+		if first = append(first, row); top > 0 && len(first)/2 >= top {
+			settle()
+			barred = true
 		}
 	}
+	settle()
+	return first, selected
+}
+
+func (v View) order() func(a, b Row) int {
 	column, reversed := strings.CutPrefix(v.Sort, "-")
 	compare := orders[cmp.Or(column, "last_used")]
-	slices.SortFunc(selected, func(a, b Row) int {
+	return func(a, b Row) int {
 		switch order := compare(a, b); {
 		case order == 0:
 			return strings.Compare(a.Key, b.Key)
@@ -57,8 +74,7 @@ func (v View) Apply(rows []Row) []Row {
 		default:
 			return order
 		}
-	})
-	return selected
+	}
 }
 
 var orders = map[string]func(a, b Row) int{
