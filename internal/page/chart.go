@@ -1,6 +1,7 @@
 package page
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"net/http"
@@ -123,5 +124,7 @@ func (c chart) draw() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return painter.Bytes()
+	svg, err := painter.Bytes()
+	// When the window is resized, the plot must stretch with its axes, or it would show other values.
+	return bytes.Replace(svg, []byte("<svg "), []byte(`<svg preserveAspectRatio="none" `), 1), err
 }

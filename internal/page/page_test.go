@@ -61,6 +61,13 @@ func TestChartCentresPointsAndBreaksAtGaps(t *testing.T) {
 	}
 }
 
+func TestChartStretchesWithItsAxes(t *testing.T) {
+	tag, _, _ := strings.Cut(get("/ui/chart?kind=bars&width=600&height=100&levels=5").Body.String(), ">")
+	if !strings.Contains(tag, `preserveAspectRatio="none"`) || !strings.Contains(tag, "viewBox=") {
+		t.Errorf("the image begins %s", tag)
+	}
+}
+
 func TestChartMarksAPointBetweenGaps(t *testing.T) {
 	levels := strings.Repeat("5_", dottedPoints) + "_7__5_5"
 	if svg := get("/ui/chart?kind=line&width=600&height=100&levels=" + levels).Body.String(); strings.Count(svg, "<circle") != 1 {
