@@ -38,6 +38,7 @@ type attempt struct {
 	flushing chan error // nil unless a flush is under way
 	flushed  table.ID   // by that flush
 	streamed map[string]int64
+	divide   divide // of a usage job's rows up to id
 }
 
 func (r *run) attempt(ctx context.Context) error {
@@ -93,6 +94,9 @@ func (r *run) begin(ctx context.Context) (*attempt, table.Range, error) {
 		a.ahead = table.Higher(a.ahead, p.Cursor)
 	}
 	a.lowest = joblog.Lowest(a.start.positions)
+	if a.divide = noRows; a.lowest.Cursor != table.NoID {
+		a.divide = parseDivide(a.lowest.Detail)
+	}
 	r.advanced, r.reached = r.reached.Less(a.lowest.Cursor), a.lowest.Cursor
 	if a.ahead == table.NoID && slices.Max(a.start.stored) != "" {
 		r.logger.Info("the job's settings have changed, so it loads every row again; what it loaded before stays until --clear")
@@ -200,6 +204,9 @@ func (a *attempt) addReading(ctx context.Context, id table.ID, row int) (verdict
 
 func (a *attempt) addUsage(ctx context.Context, id table.ID, row int) (verdict, err error) {
 	u, verdict := a.rows.usageAt(row)
+	if errors.Is(verdict, errLeft) {
+		a.divide.left = min(a.divide.left, a.rows.lastTime)
+	}
 	if verdict != nil {
 		return verdict, nil
 	}
@@ -213,7 +220,7 @@ func (a *attempt) addUsage(ctx context.Context, id table.ID, row int) (verdict, 
 			"set before to that time, or use --force if the table and the stream hold different uses",
 			u.Category, a.loader.store.Layout.Calendar.Time(first).Format(time.RFC3339Nano))
 	}
-	a.id = id
+	a.id, a.divide.counted = id, max(a.divide.counted, u.Time)
 	a.batch.AddUsage(&a.from, u)
 	return nil, nil
 }

@@ -25,19 +25,43 @@ const (
 	markCleared  = "cleared "
 )
 
-// checkClearMarks refuses shards that are being cleared, or that went back to
-// before a clear and so hold readings that it removed.
-func checkClearMarks(marks, positions []string) error {
-	for shard, mark := range marks {
-		stale := positions[shard] != "" && mark == "" && slices.Max(marks) != ""
-		for other := range marks {
-			stale = stale || positions[shard] != "" && mark != "" && marks[other] != "" && marks[other] != mark
-		}
-		if stale || strings.HasPrefix(mark, markClearing) {
-			return givenUp{errors.New("a --clear is under way, was cut short, or was partly undone by Redis: wait for it, or run backfill --clear again")}
+// mendClearMarks refuses shards that are being cleared, or that went back to
+// before a clear and so hold readings that it removed. A shard that has lost
+// every job's readings along with its mark is as good as cleared: for that, it
+// returns the marks that the next flush should leave, and otherwise nil.
+func (l *Loader) mendClearMarks(ctx context.Context, marks []string) ([]string, error) {
+	barred := givenUp{errors.New("a --clear is under way, was cut short, or was partly undone by Redis: wait for it, or run backfill --clear again")}
+	distinct := slices.Compact(slices.Sorted(slices.Values(marks)))
+	mark := distinct[len(distinct)-1] // markClearing sorts after markCleared
+	switch {
+	case strings.HasPrefix(mark, markClearing):
+		return nil, barred
+	case len(distinct) == 1:
+		return nil, nil
+	case len(distinct) > 2 || distinct[0] != "":
+		return nil, barred
+	}
+	writers, err := l.writers(ctx)
+	if err != nil {
+		return nil, err
+	}
+	// The marks are read again with the positions, since a rival may be mending them.
+	sources := []string{clearSource}
+	for _, name := range writers {
+		sources = append(sources, joblog.Source(name))
+	}
+	stored, err := l.store.Ledger.Positions(ctx, sources...)
+	if err != nil {
+		return nil, err
+	}
+	for _, positions := range stored[1:] {
+		for shard, position := range positions {
+			if position != "" && stored[0][shard] == "" {
+				return nil, barred
+			}
 		}
 	}
-	return nil
+	return slices.Repeat([]string{mark}, len(marks)), nil
 }
 
 // clear removes every reading that a backfill wrote, and forgets the cursors
@@ -59,7 +83,10 @@ func (l *Loader) clear(ctx context.Context, running []*openJob, force bool) erro
 			}
 		}
 		l.logger.Info("removing every reading that a backfill wrote")
-		if err := l.wipe(ctx, writers); err != nil {
+		if err := l.wipe(ctx); err != nil {
+			if ctx.Err() != nil {
+				l.logger.Warn("the clear was cut short: run backfill --clear again, or readings jobs will be refused")
+			}
 			return err
 		}
 		for _, name := range writers {
@@ -94,7 +121,7 @@ func (l *Loader) writers(ctx context.Context) ([]string, error) {
 	return slices.Compact(slices.Sorted(slices.Values(names))), nil
 }
 
-func (l *Loader) wipe(ctx context.Context, jobs []string) error {
+func (l *Loader) wipe(ctx context.Context) error {
 	s, token := l.store, rand.Text()[:16]
 	nothing := make([]change.Shard, s.Layout.Shards)
 	everywhere := func(position string) []string { return slices.Repeat([]string{position}, s.Layout.Shards) }
@@ -120,6 +147,11 @@ func (l *Loader) wipe(ctx context.Context, jobs []string) error {
 		}
 	}
 
+	// A job may have made its first write just before the mark was set.
+	jobs, err := l.writers(ctx)
+	if err != nil {
+		return err
+	}
 	moves := []ledger.Move{{Source: clearSource, From: marks, To: everywhere(markCleared + token)}}
 	for _, name := range jobs {
 		stored, err := s.Ledger.Positions(ctx, joblog.Source(name))

@@ -2,6 +2,7 @@ package backfill
 
 import (
 	"context"
+	"crypto/rand"
 	"encoding/binary"
 	"math"
 	"time"
@@ -39,7 +40,12 @@ func (a *attempt) flush(ctx context.Context, complete bool) error {
 	if to.Cursor == table.NoID {
 		return nil
 	}
+	if a.inOverlap() && !complete {
+		// The cursor stays, yet a rival that is further on must notice that lower rows were written.
+		to.Detail = rand.Text()[:16]
+	}
 	if a.isUsage() {
+		to.Detail = a.divide.String()
 		if err := a.readStreamed(ctx); err != nil {
 			return err
 		}

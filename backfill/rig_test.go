@@ -230,13 +230,12 @@ func (r *rig) logged(text string) {
 	}
 }
 
-// dropShard deletes a shard's keys, as the loss of a cluster's node would.
+// dropShard deletes a shard's keys, as the loss of a cluster's node would: in one
+// step, or a bucket written meanwhile would outlive its index.
 func (r *rig) dropShard(shard int) {
-	keys, err := r.client.Keys(r.Context(), strings.NewReplacer("{", `\{`, "}", `\}`).Replace(r.store().Layout.Prefix(shard))+"*").Result()
-	if err == nil && len(keys) > 0 {
-		err = r.client.Del(r.Context(), keys...).Err()
-	}
-	if err != nil {
+	const script = `for _, key in ipairs(redis.call('KEYS', ARGV[1])) do redis.call('DEL', key) end return 0`
+	pattern := strings.NewReplacer("{", `\{`, "}", `\}`).Replace(r.store().Layout.Prefix(shard)) + "*"
+	if err := r.client.Eval(r.Context(), script, nil, pattern).Err(); err != nil {
 		r.Error(err)
 	}
 }

@@ -169,6 +169,9 @@ func TestARangeLeavesTheCursorAlone(t *testing.T) {
 	rows, want := grid(10, 1)
 	r.create(rows...)
 	r.run(backfill.RunOptions{StartID: big.NewInt(7), EndID: big.NewInt(8)}, "2 0 <nil> true")
+	if last := r.status().LastSuccess; !last.IsZero() {
+		t.Errorf("a range made the last success %v, which would hide a missed night", last)
+	}
 	r.run(backfill.RunOptions{MaxRows: 2}, "2 0 2 false")
 	r.run(backfill.RunOptions{StartID: big.NewInt(10)}, "1 0 2 true")
 	r.holds(want[0], want[1], want[6], want[7], want[9])

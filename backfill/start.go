@@ -38,9 +38,13 @@ func (j *openJob) definition() string {
 	return strings.Join(hashes, ".")
 }
 
-func changedKey(stored, present string) string {
-	was, is := strings.Split(stored, "."), strings.Split(present, ".")
+// changedKey returns the first key that no longer fits the rows up to a cursor.
+func (j *openJob) changedKey(p joblog.Position, present string) string {
+	was, is := strings.Split(p.Definition, "."), strings.Split(present, ".")
 	for i, key := range definingKeys {
+		if key == "before" && j.isUsage() && parseDivide(p.Detail).allows(j.before) {
+			continue
+		}
 		if i >= len(was) || was[i] != is[i] {
 			return key
 		}
@@ -65,11 +69,11 @@ func (j *openJob) readStart(ctx context.Context, source string) (*start, error) 
 	}
 	definition := j.definition()
 	for shard, p := range s.positions {
-		switch key := changedKey(p.Definition, definition); {
+		switch key := j.changedKey(p, definition); {
 		case p.Cursor == table.NoID || key == "":
 		case key == "kind":
 			return nil, j.refuse(key, "has changed since the job loaded rows up to ID %v: give the new job a new name", p.Cursor)
-		case j.isUsage():
+		case j.isUsage() && !parseDivide(p.Detail).countedNothing():
 			return nil, j.refuse(key, "has changed since the job counted rows up to ID %v, so uses would be missed or counted twice: "+
 				"change it back, or load into a new app", p.Cursor)
 		default:
@@ -80,7 +84,8 @@ func (j *openJob) readStart(ctx context.Context, source string) (*start, error) 
 		s.guard.To, err = j.claim(s.guard.From)
 		return s, err
 	}
-	return s, checkClearMarks(s.guard.From, s.stored)
+	s.guard.To, err = j.loader.mendClearMarks(ctx, s.guard.From)
+	return s, err
 }
 
 // claim is the IDs of a table that one usage job may have counted. Claims move
@@ -93,6 +98,15 @@ type claim struct {
 
 func (c claim) ids() table.Range {
 	return table.Range{First: table.IDOr(c.First, table.MinID), Last: table.IDOr(c.Last, table.MaxID)}
+}
+
+func (c *claim) widen(j *job) {
+	if j.ids.First.Less(c.ids().First) {
+		c.First = j.StartID
+	}
+	if c.ids().Last.Less(j.ids.Last) {
+		c.Last = j.EndID
+	}
 }
 
 // claim returns each shard's claims with the job's own among them.
@@ -113,8 +127,8 @@ func (j *openJob) claim(stored []string) ([]string, error) {
 		own := slices.IndexFunc(claims, func(c claim) bool { return c.Job == j.name })
 		if own < 0 {
 			claims = append(claims, claim{j.name, j.StartID, j.EndID})
-		} else if claims[own].ids().Last.Less(j.ids.Last) {
-			claims[own].Last = j.EndID
+		} else {
+			claims[own].widen(j.job)
 		}
 		encoded, err := json.Marshal(claims)
 		if err != nil {

@@ -94,6 +94,10 @@ type verification struct {
 	verdict Verdict
 	told    int
 
+	// The rows that a run would reject.
+	rejected      int64
+	firstRejected []any
+
 	pending      map[string]*[]pendingRow // by bucket, as slotter.bucket spells it
 	pendingBytes int64
 	doubts       map[string]*doubt // by slot
@@ -105,6 +109,10 @@ type pendingRow struct {
 	index   int
 	element element.Element
 }
+
+// A sample ends short when it has drawn this many rows for each that is wanted.
+// Otherwise a table with few rows to check would be read whole, a query a row.
+const drawsPerSampled = 100
 
 var errSampled = errors.New("the sample is complete")
 
@@ -125,15 +133,21 @@ func (j *openJob) verify(ctx context.Context, ids table.Range, options VerifyOpt
 	if options.Sample > 0 {
 		scan = j.reader.Sample
 	}
+	var drawn int64
 	err = scan(ctx, ids, func(p *table.Page) error {
 		rows.turnTo(p)
 		for row, id := range p.IDs {
 			if r, verdict := rows.readingAt(row); verdict == nil {
 				s.place(r)
 				v.add(s.bucket(), pendingRow{id, s.at.Index, s.element(r)})
+			} else if !errors.Is(verdict, errLeft) {
+				v.passOver(id, verdict)
 			}
 		}
-		if options.Sample > 0 && v.verdict.Checked == options.Sample {
+		if drawn += int64(len(p.IDs)); options.Sample > 0 && v.verdict.Checked == options.Sample {
+			return errSampled
+		} else if options.Sample > 0 && drawn/drawsPerSampled >= options.Sample {
+			j.logger.Warn("the sample is short, since few rows can be checked: verify without --sample", "drawn", drawn)
 			return errSampled
 		} else if options.Sample == 0 && len(p.IDs) > 0 {
 			meter.show(v.verdict.Checked, ids, p.IDs[len(p.IDs)-1])
@@ -148,7 +162,17 @@ func (j *openJob) verify(ctx context.Context, ids table.Range, options VerifyOpt
 			err = v.settle(ctx)
 		}
 	}
+	if v.rejected > 0 {
+		j.logger.Warn("rows that a run rejects are not checked", append([]any{"rows", v.rejected}, v.firstRejected...)...)
+	}
 	return v.verdict, err
+}
+
+func (v *verification) passOver(id table.ID, verdict error) {
+	if v.rejected++; v.rejected == 1 {
+		r := rejectionOf(verdict)
+		v.firstRejected = []any{"first_id", id.String(), "reason", r.Reason, "message", r.Message}
+	}
 }
 
 func (v *verification) add(bucket []byte, row pendingRow) {

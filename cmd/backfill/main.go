@@ -48,7 +48,7 @@ func main() {
 		}
 		b := app.Backfill{Config: cfg, Logger: log, Out: os.Stdout, JSON: flags.JSON}
 		if term.IsTerminal(int(os.Stderr.Fd())) {
-			b.Terminal = os.Stderr
+			b.UseTerminal(os.Stderr)
 		}
 		b.LimitMemory()
 		switch command {

@@ -3,6 +3,7 @@ package app
 import (
 	"fmt"
 	"io"
+	"log/slog"
 	"time"
 
 	"github.com/schollz/progressbar/v3"
@@ -10,6 +11,19 @@ import (
 
 // barSteps is the bar's length. It shows a share, since the number of rows is not known.
 const barSteps = 1_000_000
+
+// UseTerminal draws the bar on a terminal, and has each log line take the
+// bar's place rather than follow it.
+func (b *Backfill) UseTerminal(terminal io.Writer) {
+	b.Terminal, b.Logger = terminal, slog.New(slog.NewTextHandler(lineEraser{terminal}, nil))
+}
+
+type lineEraser struct{ terminal io.Writer }
+
+func (e lineEraser) Write(line []byte) (int, error) {
+	_, err := fmt.Fprintf(e.terminal, "\r\x1b[K%s", line)
+	return len(line), err
+}
 
 // progressBar draws one job's progress at a time. A bar that cannot be drawn is no
 // reason to stop a load, so its errors are dropped.

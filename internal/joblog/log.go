@@ -46,7 +46,7 @@ type Job struct {
 	Kind     string   `json:"kind"`
 	Cursor   *big.Int `json:"cursor"`
 	Complete bool     `json:"complete"`
-	// LastSuccess is when a run last ended without an error.
+	// LastSuccess is when a run, other than of a range, last ended without an error.
 	LastSuccess time.Time `json:"last_success,omitzero"`
 	Runs        []Run     `json:"runs"`
 }
@@ -89,7 +89,7 @@ func (l *Log) Record(ctx context.Context, job, kind string, run Run) error {
 	p.ZRemRangeByScore(ctx, key, strconv.FormatInt(start, 10), strconv.FormatInt(start, 10))
 	p.ZAdd(ctx, key, redis.Z{Score: float64(start), Member: text})
 	p.ZRemRangeByRank(ctx, key, 0, -keptRuns-1)
-	if run.State == Complete || run.State == Stopped {
+	if run.Range == "" && (run.State == Complete || run.State == Stopped) {
 		p.HSet(ctx, l.successKey(), job, run.Finished.UnixMilli())
 	}
 	return ledger.Exec(ctx, p)

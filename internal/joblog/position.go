@@ -21,17 +21,20 @@ type Position struct {
 	// Definition stands for the settings that decided which rows came before
 	// the cursor, and what they meant.
 	Definition string
+	// Detail is whatever else the writer keeps with the cursor. It has no space.
+	Detail string
 }
 
 // String is the position's form in a ledger.
 func (p Position) String() string {
+	state := " partial "
 	switch {
 	case p.Cursor == table.NoID:
 		return ""
 	case p.Complete:
-		return p.Cursor.String() + " complete " + p.Definition
+		state = " complete "
 	}
-	return p.Cursor.String() + " partial " + p.Definition
+	return strings.TrimSpace(p.Cursor.String() + state + p.Definition + " " + p.Detail)
 }
 
 // ParsePositions reads a job's position in each shard.
@@ -42,12 +45,13 @@ func ParsePositions(stored []string) ([]Position, error) {
 			positions[shard].Cursor = table.NoID
 			continue
 		}
-		parts := strings.Split(text, " ")
+		parts := strings.SplitN(text, " ", 3)
 		cursor, ok := table.ParseID(parts[0])
 		if !ok || len(parts) != 3 {
 			return nil, fmt.Errorf("the ledger of shard %d holds %q, which is not a backfill's position", shard, text)
 		}
-		positions[shard] = Position{cursor, parts[1] == "complete", parts[2]}
+		definition, detail, _ := strings.Cut(parts[2], " ")
+		positions[shard] = Position{cursor, parts[1] == "complete", definition, detail}
 	}
 	return positions, nil
 }
