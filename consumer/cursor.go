@@ -34,17 +34,20 @@ type cursor struct {
 	// begun is false until a fetch has proved that the topic's ID is current.
 	begun  bool
 	behind bool
+	broken bool // a chunk could not be decoded, so those after it are of no use
+	// copied is how far this lane has already sent the partition's dead letters.
+	copied progress.Position
 	counts counts // since the last cut
 }
 
 // counts are what a batch adds to a topic's metrics.
 type counts struct {
-	applied, lost int64
-	rejected      map[schema.Reason]int64
+	applied  int64
+	rejected map[schema.Reason]int64
 }
 
 func newCursor(l *lane, p kafka.Partition, r progress.Resumption, stored []string) *cursor {
-	c := &cursor{Partition: p, lane: l, resumed: r, stored: stored, at: r.Position, level: slices.Max(r.Next)}
+	c := &cursor{Partition: p, lane: l, resumed: r, stored: stored, at: r.Position, level: slices.Max(r.Next), copied: l.letters.copied[p.ID]}
 	c.source = change.Source{
 		Stream: true,
 		Rank:   int64(crc32.ChecksumIEEE([]byte(p.Topic)))<<20 | int64(p.Number),
@@ -59,7 +62,7 @@ func newCursor(l *lane, p kafka.Partition, r progress.Resumption, stored []strin
 // to the batch and reports true.
 func (c *cursor) begin(b *aggregator.Batch, chunk *kafka.Chunk, now time.Time) bool {
 	c.behind = chunk.Next < chunk.End
-	c.lane.owned.saw(c.ID, c.at, chunk.End)
+	c.lane.owned.saw(c.ID, progress.Extent{Log: c.at.Log, Origin: c.at.Origin, End: chunk.End})
 	if c.begun {
 		return false
 	}
@@ -79,9 +82,15 @@ func (c *cursor) begin(b *aggregator.Batch, chunk *kafka.Chunk, now time.Time) b
 		}
 	}
 	for _, loss := range widest {
-		c.counts.lost += loss.To - loss.From
-		c.lane.Logger.Error("Kafka dropped records before they were applied",
-			"topic", c.Topic, "partition", c.Number, "from", loss.From, "to", loss.To-1)
+		if news := c.lane.owned.news(loss); news > 0 {
+			c.lane.metrics.lost.WithLabelValues(c.Topic).Add(float64(news))
+			c.lane.Logger.Error("Kafka dropped records before they were applied",
+				"topic", c.Topic, "partition", c.Number, "from", loss.From, "to", loss.To-1)
+		}
+	}
+	if c.resumed.Replaced {
+		c.lane.Logger.Warn("the topic was deleted and created again; any records that the old one still held unread are gone",
+			"topic", c.Topic, "partition", c.Number)
 	}
 	return true
 }
@@ -160,6 +169,9 @@ func (c *cursor) reject(b *aggregator.Batch, r *kafka.Record, tally change.Tally
 		Reason: why.Reason, Message: why.Message, Time: now,
 	}
 	b.Note(&c.source, note)
+	if c.copied.Log == c.at.Log && r.Epoch <= c.copied.Epoch && r.Offset < c.copied.Offset {
+		return nil // before a flush that failed
+	}
 	return c.lane.letters.write(b, r, note)
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/tallymeter/tallymeter/aggregator"
 	"github.com/tallymeter/tallymeter/internal/change"
 	"github.com/tallymeter/tallymeter/internal/kafka"
+	"github.com/tallymeter/tallymeter/internal/progress"
 )
 
 const (
@@ -25,6 +26,7 @@ const (
 type deadLetters struct {
 	consumer *consumer
 	failing  bool
+	copied   map[kafka.ID]progress.Position
 }
 
 // write returns the dead letter for a record, or nil if no topic is set.
@@ -52,7 +54,7 @@ func (d *deadLetters) write(b *aggregator.Batch, r *kafka.Record, note change.Re
 
 // send fails only if ctx ends first. A topic that is unavailable is counted and
 // logged, and must not stop the good records.
-func (d *deadLetters) send(ctx context.Context, letters []*kgo.Record) error {
+func (d *deadLetters) send(ctx context.Context, letters []*kgo.Record, steps []step) error {
 	if len(letters) == 0 {
 		return nil
 	}
@@ -70,6 +72,9 @@ func (d *deadLetters) send(ctx context.Context, letters []*kgo.Record) error {
 	}
 	if err == nil {
 		c.letterWait.Over()
+		for _, s := range steps {
+			d.copied[s.cursor.ID] = s.to
+		}
 	} else {
 		c.metrics.letterErrors.Add(float64(len(letters) - confirmed))
 		c.letterWait.Fail(kafka.Explain(err))

@@ -2,6 +2,7 @@ package consumer
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -47,6 +48,16 @@ func fetch(ctx context.Context, client *kafka.Client, wants []kafka.Want, replyB
 		// the limit on a reply.
 		var unserved, served []kafka.Want
 		behind := false
+		if slices.ContainsFunc(chunks, func(c kafka.Chunk) bool { return c.Next > c.Offset }) {
+			// A full reply need not mention the partitions that did not fit.
+			chunks = slices.DeleteFunc(chunks, func(c kafka.Chunk) bool {
+				left := errors.Is(c.Err, kafka.ErrUnanswered)
+				if left {
+					unserved, behind = append(unserved, c.Want), true
+				}
+				return left
+			})
+		}
 		for _, chunk := range chunks {
 			next := kafka.Want{Partition: chunk.Partition, Offset: chunk.Next}
 			switch {

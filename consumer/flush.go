@@ -28,7 +28,7 @@ func (f *flush) run(ctx context.Context) {
 	defer func() { f.batch, f.rejected = nil, nil }()
 	l := f.lane
 	// Dead letters go first: once the position has moved, nobody would send them.
-	if f.err = l.letters.send(ctx, f.rejected); f.err != nil {
+	if f.err = l.letters.send(ctx, f.rejected, f.steps); f.err != nil {
 		return
 	}
 	moves := make([]ledger.Move, len(f.steps))

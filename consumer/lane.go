@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/tallymeter/tallymeter/internal/kafka"
 	"github.com/tallymeter/tallymeter/internal/ledger"
@@ -30,6 +31,8 @@ type lane struct {
 	letters deadLetters
 
 	redisWait, fetchWait *waiting.Wait
+	// grace is how long the next session goes on once a partition is in trouble.
+	grace time.Duration
 	// doubted is the flush that ended the last session, if one did.
 	doubted *flush
 }
@@ -45,7 +48,8 @@ func newLane(c *consumer, usage bool, ids []kafka.ID) (*lane, error) {
 	}
 	return &lane{
 		consumer: c, usage: usage, ids: ids, steps: steps, records: records,
-		letters:   deadLetters{consumer: c},
+		letters:   deadLetters{consumer: c, copied: map[kafka.ID]progress.Position{}},
+		grace:     firstGrace,
 		redisWait: waiting.For(c.Logger, "Redis"),
 		fetchWait: waiting.For(c.Logger, "a partition"),
 	}, nil
@@ -122,9 +126,11 @@ func (l *lane) open(ctx context.Context) (*session, error) {
 			s.trouble = fmt.Errorf("%s: %w", p.ID, err)
 			continue
 		}
-		if held[0] != "" {
-			l.owned.confirm(p.ID, r.Position)
+		at := progress.Position{Offset: r.Applied()}
+		if held[0] != "" && at.Offset == r.Offset {
+			at = r.Position
 		}
+		l.owned.confirm(p.ID, at)
 		s.cursors[p.ID] = newCursor(l, p, r, held)
 	}
 	if len(s.cursors) == 0 {

@@ -7,6 +7,7 @@ import (
 
 	kafkago "github.com/segmentio/kafka-go"
 
+	"github.com/tallymeter/tallymeter/internal/change"
 	"github.com/tallymeter/tallymeter/internal/kafka"
 	"github.com/tallymeter/tallymeter/internal/progress"
 )
@@ -16,8 +17,9 @@ import (
 type owned struct {
 	mu   sync.Mutex
 	past map[kafka.ID]progress.Past
-	// current has the partitions of this generation. A position has no Log until
-	// Redis has confirmed it, and is till then the group's commit.
+	told map[change.Loss]int64 // where a loss was last said to end, by its beginning
+	// current has the partitions of this generation. A position that Redis does
+	// not hold has no Log: it serves the lag, and is never committed.
 	current map[kafka.ID]progress.Position
 }
 
@@ -26,7 +28,7 @@ func (o *owned) take(assignments map[string][]kafkago.PartitionAssignment) []kaf
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.past == nil {
-		o.past = map[kafka.ID]progress.Past{}
+		o.past, o.told = map[kafka.ID]progress.Past{}, map[change.Loss]int64{}
 	}
 	o.current = map[kafka.ID]progress.Position{}
 	var ids []kafka.ID
@@ -51,7 +53,7 @@ func (o *owned) release() {
 	o.current = nil
 }
 
-// confirm notes that every shard has a partition's records up to at.
+// confirm notes how far every shard has a partition's records.
 func (o *owned) confirm(id kafka.ID, at progress.Position) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -59,10 +61,21 @@ func (o *owned) confirm(id kafka.ID, at progress.Position) {
 }
 
 // saw notes how far a partition's log reaches.
-func (o *owned) saw(id kafka.ID, at progress.Position, end int64) {
+func (o *owned) saw(id kafka.ID, e progress.Extent) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.past[id] = progress.Past{Position: at, End: end}
+	o.past[id] = o.past[id].With(e)
+}
+
+// news returns how many of a loss's offsets this process has not yet told of.
+func (o *owned) news(loss change.Loss) int64 {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	to := loss.To
+	loss.To, loss.Until = 0, 0
+	told := max(o.told[loss], loss.From)
+	o.told[loss] = max(told, to)
+	return max(0, to-told)
 }
 
 func (o *owned) pastOf(id kafka.ID) progress.Past {

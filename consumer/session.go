@@ -20,8 +20,8 @@ const (
 	// may grow for this long, twice as long each time.
 	firstPatience, lastPatience = time.Second, 16 * time.Second
 	// While one partition is in trouble the others go on for this long, then the
-	// session starts afresh.
-	troubleGrace = 500 * time.Millisecond
+	// session starts afresh. The time doubles while the trouble lasts.
+	firstGrace, lastGrace = 500 * time.Millisecond, 8 * time.Second
 	// lastFlushTimeout bounds the flushes at a rebalance or a shutdown. What they
 	// miss is read again.
 	lastFlushTimeout = 3 * time.Second
@@ -83,7 +83,8 @@ func (s *session) pump(ctx context.Context) error {
 	defer due.Stop()
 	for {
 		if s.trouble != nil && giveUp == nil {
-			giveUp = time.After(troubleGrace)
+			giveUp = time.After(s.grace)
+			s.grace = min(2*s.grace, lastGrace)
 		}
 		var done <-chan struct{}
 		if s.inFlight != nil {
@@ -145,8 +146,8 @@ func (s *session) add(ctx context.Context, chunks []kafka.Chunk) error {
 			c.behind, s.trouble = false, fmt.Errorf("%s: %w", chunk.ID, chunk.Err)
 			continue
 		}
-		if ctx.Err() != nil {
-			return nil
+		if c.broken || ctx.Err() != nil {
+			continue
 		}
 		if c.begin(s.batch, chunk, now) {
 			s.touch(now)
@@ -166,7 +167,7 @@ func (s *session) add(ctx context.Context, chunks []kafka.Chunk) error {
 			return flushErr
 		}
 		if err != nil {
-			return kafkaError{fmt.Errorf("%s: %w", chunk.ID, err)}
+			c.behind, c.broken, s.trouble = false, true, fmt.Errorf("%s: %w", chunk.ID, err)
 		}
 	}
 	return nil
@@ -215,6 +216,7 @@ func (s *session) awaitFlush() error {
 	s.redisWait.Over()
 	if s.trouble == nil && len(f.steps) == len(s.ids) {
 		s.fetchWait.Over()
+		s.grace = firstGrace
 	}
 	return nil
 }

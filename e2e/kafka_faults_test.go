@@ -275,3 +275,49 @@ func TestDeadLettersCarryTheRecordAndItsVerdict(t *testing.T) {
 		t.Errorf("the dead letter is %s", got)
 	}
 }
+
+func TestAHangingTransactionIsACaveat(t *testing.T) {
+	t.Parallel()
+	s := apptest.New(t)
+	client := s.Kafka.Client(t, kgo.TransactionalID(testenv.Name(t)))
+	if err := client.BeginTransaction(); err != nil {
+		t.Fatal(err)
+	}
+	open := &kgo.Record{Topic: s.Usage, Value: []byte(`{"key":"k0"}`), Timestamp: time.Now().Add(-time.Hour)}
+	if err := client.ProduceSync(t.Context(), open).FirstErr(); err != nil {
+		t.Fatal(err)
+	}
+	s.Send(s.Usage, 0, uses(2, 1)...)
+	c := s.Start()
+	c.CatchUp()
+	const report, lagging = "/v1/usage/config/report", `caveats.#(message%"*transaction*holds back 3 records*")#.code`
+	c.Expect(report, lagging, `["lagging"]`)
+	if err := client.EndTransaction(t.Context(), kgo.TryAbort); err != nil {
+		t.Fatal(err)
+	}
+	c.Await(totals, "total", "2")
+	c.Await(report, lagging, "[]")
+}
+
+func TestOneTopicsBacklogDoesNotStarveAnother(t *testing.T) {
+	t.Parallel()
+	s := apptest.New(t, "batch.memory=1MiB")
+	quiet := s.Usage + "-quiet" // the last of the lane
+	s.Kafka.CreateNamedTopic(t, quiet, 1)
+	s.Set("usage.topics=" + s.Usage + "," + quiet)
+	big := func(gauge string, value int) string {
+		return fmt.Sprintf(`{"gauges":{%q:%d},"time":"2024-01-01","padding":%q}`, gauge, value, strings.Repeat("x", 900_000))
+	}
+	plain := s.Kafka.Client(t, kgo.ProducerBatchCompression(kgo.NoCompression()))
+	for i := range 10 {
+		produce(t, plain, s.Usage, big("busy", i))
+	}
+	produce(t, plain, s.Usage, `{"key":"a","busy_done":1}`)
+	produce(t, plain, quiet, strings.Replace(big("quiet", 1), `{`, `{"quiet_done":1,`, 1))
+	c := s.Start()
+	c.CatchUp()
+	// Unknown fields are logged as they are decoded.
+	if before, _, _ := strings.Cut(c.Log(), "busy_done"); !strings.Contains(before, "quiet_done") {
+		t.Error("the quiet topic was not read until the busy one had drained")
+	}
+}

@@ -253,3 +253,35 @@ func TestOldReadingsExpireAndLeaveTheIndexes(t *testing.T) {
 	s.Start()
 	awaitTTL(func(ttl time.Duration) bool { return ttl == -1 })
 }
+
+func TestRetriesRepeatNoLetterAndNoLoss(t *testing.T) {
+	t.Parallel()
+	s := apptest.New(t, "redis.shards=1")
+	letters := s.Kafka.CreateTopic(t, 1)
+	s.Set("kafka.dead_letter_topic=" + letters)
+	c := s.Start()
+	s.Send(s.Usage, 0, uses(10, 1)...)
+	awaitEven(c, 1, 10)
+	s.Kafka.DeleteRecords(t, s.Usage, 0, 4)
+
+	// Redis forgets everything, and then refuses each flush.
+	redis, foreign := s.Redis.Client(), s.Settings["app"]+":#last:config"
+	forget := redis.TxPipeline()
+	forget.FlushAll(t.Context())
+	forget.Set(t.Context(), foreign, "foreign", 0)
+	if _, err := forget.Exec(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	s.Send(s.Usage, 0, "bad")
+	testenv.Eventually(t, func() error {
+		if failures, _, err := c.Metric("tallymeter_flush_errors_total"); failures < 4 {
+			return fmt.Errorf("%v flushes have failed: %w", failures, err)
+		}
+		return nil
+	})
+	c.AwaitMetric(11, "tallymeter_consumer_lag_records")
+	redis.Del(t.Context(), foreign)
+	awaitEven(c, 1, 6)
+	c.AwaitMetric(4, "tallymeter_lost_records_total")
+	c.AwaitMetric(1, "tallymeter_dead_letters_total")
+}

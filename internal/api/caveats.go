@@ -40,6 +40,10 @@ func (s *server) streamCaveats(ctx context.Context, topics []string, since int64
 		caveats = append(caveats, report.Caveat{
 			Code: report.Lagging, Message: fmt.Sprintf("%d records are not applied yet, and the oldest has waited %s.", records, waited.Round(time.Second)),
 		})
+	} else if records, waited := status.Held(); waited > tolerableLag {
+		caveats = append(caveats, report.Caveat{
+			Code: report.Lagging, Message: fmt.Sprintf("A Kafka transaction has been open for %s, and holds back %d records.", waited.Round(time.Second), records),
+		})
 	} else if n := len(status.Missing); n > 0 && n < len(topics) {
 		// With no topic at all, the silence shows. Here the others would hide it.
 		caveats = append(caveats, report.Caveat{

@@ -64,7 +64,7 @@ func (c Consumer) Run(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return serve(ctx, listener, handler) })
 	group.Go(func() error { parts.catalogs.Run(ctx); return nil })
-	group.Go(func() error { return watchSettings(ctx, parts.store) })
+	group.Go(func() error { return watchStore(ctx, parts.store, log) })
 	group.Go(func() error {
 		if err := awaitStore(ctx, parts.store, log); err != nil {
 			return err

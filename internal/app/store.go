@@ -78,12 +78,19 @@ func awaitStore(ctx context.Context, s *store.Store, log *slog.Logger) error {
 	}
 }
 
-// watchSettings fails if the app comes to be stored under other settings, after
-// which this instance would look for the data in the wrong places.
-func watchSettings(ctx context.Context, s *store.Store) error {
+// watchStore fails if the app comes to be stored under other settings, after
+// which this instance would look for the data in the wrong places. It only warns
+// of a Redis that has become unfit, since to stop would not keep it from evicting.
+func watchStore(ctx context.Context, s *store.Store, log *slog.Logger) error {
+	unfit := waiting.For(log, "Redis to be fit for exact counts")
 	for waiting.Sleep(ctx, recheckEvery) {
 		if err := s.Ledger.CheckSettings(ctx); isWrongSetting(err) {
 			return err
+		}
+		if err := redisconn.Check(ctx, s.Client); hopeless(err) {
+			unfit.Fail(err)
+		} else if err == nil {
+			unfit.Over()
 		}
 	}
 	return nil

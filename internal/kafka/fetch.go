@@ -25,18 +25,32 @@ type Chunk struct {
 	End int64
 	// Next is the offset after the chunk's last whole batch.
 	Next int64
-	// Oldest is the timestamp of the first batch and Newest the highest, or 0.
-	Oldest, Newest int64
-	Err            error
+	// Newest is the highest timestamp, or 0.
+	Newest int64
+	Err    error
 
-	raw *kmsg.FetchResponseTopicPartition
+	oldest int64 // the first batch's timestamp
+	raw    *kmsg.FetchResponseTopicPartition
 }
 
 // Fetch asks one leader for committed records, waits up to wait for any to
 // come, and returns a chunk for each want.
 func (c *Client) Fetch(ctx context.Context, wants []Want, maxBytes int32, wait time.Duration) ([]Chunk, error) {
+	return c.fetch(ctx, wants, readCommitted, maxBytes, wait)
+}
+
+// Timestamp returns that of the batch at an offset, committed or not, or 0.
+func (c *Client) Timestamp(ctx context.Context, at Want) (int64, error) {
+	chunks, err := c.fetch(ctx, []Want{at}, readUncommitted, 1, 0)
+	if err != nil {
+		return 0, err
+	}
+	return chunks[0].oldest, chunks[0].Err
+}
+
+func (c *Client) fetch(ctx context.Context, wants []Want, isolation int8, maxBytes int32, wait time.Duration) ([]Chunk, error) {
 	req := kmsg.NewPtrFetchRequest()
-	req.ReplicaID, req.IsolationLevel, req.SessionEpoch = consumerReplica, readCommitted, -1
+	req.ReplicaID, req.IsolationLevel, req.SessionEpoch = consumerReplica, isolation, -1
 	req.MinBytes, req.MaxBytes, req.MaxWaitMillis = 1, maxBytes, int32(wait.Milliseconds())
 
 	type slot struct {
@@ -45,19 +59,18 @@ func (c *Client) Fetch(ctx context.Context, wants []Want, maxBytes int32, wait t
 	}
 	chunks := make([]Chunk, len(wants))
 	slots := make(map[slot]*Chunk, len(wants))
-	topics := map[[16]byte]int{}
 	for i, w := range wants {
-		chunks[i] = Chunk{Want: w, Next: w.Offset, Err: errUnanswered}
+		chunks[i] = Chunk{Want: w, Next: w.Offset, Err: ErrUnanswered}
 		slots[slot{w.TopicID, w.Number}] = &chunks[i]
-		at, listed := topics[w.TopicID]
-		if !listed {
-			at, topics[w.TopicID] = len(req.Topics), len(req.Topics)
+		// A topic may be listed twice: the broker serves the wants in their order.
+		if i == 0 || wants[i-1].TopicID != w.TopicID {
 			req.Topics = append(req.Topics, kmsg.FetchRequestTopic{Topic: w.Topic, TopicID: w.TopicID})
 		}
 		p := kmsg.NewFetchRequestTopicPartition()
 		p.Partition, p.CurrentLeaderEpoch, p.FetchOffset = w.Number, w.LeaderEpoch, w.Offset
 		p.PartitionMaxBytes = min(partitionBytes, maxBytes)
-		req.Topics[at].Partitions = append(req.Topics[at].Partitions, p)
+		t := &req.Topics[len(req.Topics)-1]
+		t.Partitions = append(t.Partitions, p)
 	}
 
 	reply, err := request[*kmsg.FetchResponse](ctx, c, wants[0].Leader, fetchVersion, req)
@@ -87,8 +100,8 @@ func (c *Chunk) fill(raw *kmsg.FetchResponseTopicPartition) {
 	for b := range batches(raw.RecordBatches) {
 		c.Next = max(c.Next, b.next())
 		first, last := b.timestamps()
-		if c.Oldest <= 0 {
-			c.Oldest = first
+		if c.oldest <= 0 {
+			c.oldest = first
 		}
 		c.Newest = max(c.Newest, last)
 	}

@@ -5,30 +5,40 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 const (
+	readUncommitted = 0
 	readCommitted   = 1
 	consumerReplica = -1
 	latestOffset    = -1
 	earliestOffset  = -2
 )
 
-var errUnanswered = errors.New("the broker's reply leaves the partition out")
+// boundsTimeout is short, since the other leaders' partitions wait for it too.
+const boundsTimeout = 5 * time.Second
+
+// ErrUnanswered is the error of a partition that was asked about in vain.
+var ErrUnanswered = errors.New("the broker's reply leaves the partition out")
 
 // Bounds are the offsets between which a partition can be read.
 type Bounds struct {
 	Start int64
 	End   int64 // the last stable offset
-	Err   error
+	// Written is the offset after the last record, committed or not.
+	Written int64
+	Err     error
 }
 
 // Bounds asks each partition's leader. A broker that is down fails only its
 // own partitions.
 func (c *Client) Bounds(ctx context.Context, partitions []Partition) map[ID]*Bounds {
+	ctx, cancel := context.WithTimeout(ctx, boundsTimeout)
+	defer cancel()
 	bounds := make(map[ID]*Bounds, len(partitions))
 	byLeader := map[int32][]Partition{}
 	for _, p := range partitions {
@@ -41,12 +51,19 @@ func (c *Client) Bounds(ctx context.Context, partitions []Partition) map[ID]*Bou
 	var wg sync.WaitGroup
 	for _, led := range byLeader {
 		wg.Go(func() {
-			starts, ends := c.listOffsets(ctx, led, earliestOffset), c.listOffsets(ctx, led, latestOffset)
+			starts := c.listOffsets(ctx, led, earliestOffset, readCommitted)
+			// In this order, only a transaction can put Written past End.
+			written := c.listOffsets(ctx, led, latestOffset, readUncommitted)
+			ends := c.listOffsets(ctx, led, latestOffset, readCommitted)
 			for _, p := range led {
 				b := bounds[p.ID]
 				if b.Start, b.Err = starts(p.ID); b.Err == nil {
+					b.Written, b.Err = written(p.ID)
+				}
+				if b.Err == nil {
 					b.End, b.Err = ends(p.ID)
 				}
+				b.Written = max(b.Written, b.End)
 			}
 		})
 	}
@@ -55,9 +72,9 @@ func (c *Client) Bounds(ctx context.Context, partitions []Partition) map[ID]*Bou
 }
 
 // listOffsets asks one leader, and returns a look-up into its answer.
-func (c *Client) listOffsets(ctx context.Context, led []Partition, which int64) func(ID) (int64, error) {
+func (c *Client) listOffsets(ctx context.Context, led []Partition, which int64, isolation int8) func(ID) (int64, error) {
 	req := kmsg.NewPtrListOffsetsRequest()
-	req.ReplicaID, req.IsolationLevel = consumerReplica, readCommitted
+	req.ReplicaID, req.IsolationLevel = consumerReplica, isolation
 	for _, p := range led {
 		if n := len(req.Topics); n == 0 || req.Topics[n-1].Topic != p.Topic {
 			req.Topics = append(req.Topics, kmsg.ListOffsetsRequestTopic{Topic: p.Topic})
@@ -80,7 +97,7 @@ func (c *Client) listOffsets(ctx context.Context, led []Partition, which int64) 
 	return func(id ID) (int64, error) {
 		answer, ok := answers[id]
 		if !ok {
-			return 0, errUnanswered
+			return 0, ErrUnanswered
 		}
 		return answer.Offset, kerr.ErrorForCode(answer.ErrorCode)
 	}
@@ -104,7 +121,7 @@ func (c *Client) EpochEnd(ctx context.Context, p Partition, epoch int32) (latest
 		return 0, 0, err
 	}
 	if len(reply.Topics) != 1 || len(reply.Topics[0].Partitions) != 1 {
-		return 0, 0, errUnanswered
+		return 0, 0, ErrUnanswered
 	}
 	answer := reply.Topics[0].Partitions[0]
 	if err := kerr.ErrorForCode(answer.ErrorCode); err != nil {

@@ -60,11 +60,7 @@ func (m *Monitor) Status(ctx context.Context, topics []string) (Status, error) {
 	}
 	measured, err := m.measure(ctx, partitions, func(i int, bounds kafka.Bounds) (int64, error) {
 		r, err := Resume(ctx, m.kafka, partitions[i], bounds, stored[i], Past{})
-		applied := r.Offset
-		for _, losses := range r.Losses {
-			applied = min(applied, losses[0].From) // behind until the loss is on record
-		}
-		return applied, err
+		return r.Applied(), err
 	})
 	if err != nil {
 		return Status{}, err
@@ -87,10 +83,10 @@ func (m *Monitor) Since(ctx context.Context, topics []string, applied map[kafka.
 	}
 	measured, _ := m.measure(ctx, partitions, func(i int, bounds kafka.Bounds) (int64, error) {
 		at := applied[partitions[i].ID]
-		if at.Log != "" && at.Log != partitions[i].Log() {
+		if at.Offset < 0 || at.Log != "" && at.Log != partitions[i].Log() {
 			return bounds.Start, bounds.Err
 		}
-		return max(at.Offset, bounds.Start), bounds.Err
+		return at.Offset, bounds.Err
 	})
 	return measured
 }
@@ -108,6 +104,9 @@ func (m *Monitor) measure(ctx context.Context, partitions []kafka.Partition, app
 			if result.Applied, err = applied(i, b); err == nil && result.Applied < b.End {
 				result.Lag = b.End - result.Applied
 				result.Waited, err = m.waited(ctx, p, max(result.Applied, b.Start))
+			}
+			if result.Held = b.Written - b.End; err == nil && result.Held > 0 && result.Lag == 0 {
+				result.HeldFor, err = m.waited(ctx, p, b.End)
 			}
 			if err != nil {
 				return fmt.Errorf("partition %s: %w", p.ID, err)
@@ -133,15 +132,12 @@ func (m *Monitor) waited(ctx context.Context, p kafka.Partition, offset int64) (
 	w, known := m.oldest[p.ID]
 	m.mu.Unlock()
 	if !known || w.log != p.Log() || w.offset != offset {
-		chunks, err := m.kafka.Fetch(ctx, []kafka.Want{{Partition: p, Offset: offset}}, 1, 0)
+		stamp, err := m.kafka.Timestamp(ctx, kafka.Want{Partition: p, Offset: offset})
 		if err != nil {
 			return 0, err
 		}
-		if chunks[0].Err != nil {
-			return 0, chunks[0].Err
-		}
 		w = waiter{p.Log(), offset, time.Now()}
-		if stamp := chunks[0].Oldest; stamp > 0 && stamp < w.since.UnixMilli() {
+		if stamp > 0 && stamp < w.since.UnixMilli() {
 			w.since = time.UnixMilli(stamp)
 		}
 		m.mu.Lock()

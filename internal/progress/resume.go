@@ -9,17 +9,6 @@ import (
 	"github.com/tallymeter/tallymeter/internal/kafka"
 )
 
-// Past is what is known of a partition apart from Redis. It tells a loss from a
-// first start when Redis has forgotten everything.
-type Past struct {
-	// Committed says that the group has committed an offset above 0.
-	Committed bool
-	// Position is the last that this process saw in Redis, and End the last
-	// stable offset that it saw in that log.
-	Position
-	End int64
-}
-
 // Resumption says where reading must start for every shard to become whole.
 type Resumption struct {
 	// Position is the lowest shard's.
@@ -28,6 +17,8 @@ type Resumption struct {
 	Next []int64
 	// Losses are what each shard lacks and Kafka no longer has. Until is unset.
 	Losses map[int][]change.Loss
+	// Replaced says that some shard was reading a topic that has been deleted.
+	Replaced bool
 }
 
 // Epochs finds truncations, like kafka.Client.
@@ -45,31 +36,34 @@ func Resume(ctx context.Context, epochs Epochs, p kafka.Partition, bounds kafka.
 	if err != nil {
 		return Resumption{}, err
 	}
-	log := p.Log()
-	begin := Position{Log: log, Epoch: -1, Origin: origin(log, bounds.Start, positions, past)}
+	log, known := p.Log(), extents(positions, past)
+	begin := Position{Log: log, Epoch: -1, Origin: origin(log, bounds.Start, known, past.Committed)}
 	begin.Offset = begin.Origin
+	gone := unread(log, known, positions)
 
 	r := Resumption{Next: make([]int64, len(stored)), Losses: map[int][]change.Loss{}}
 	resolved := map[Position]Position{}
 	for shard, held := range positions {
-		lose := func(log string, from, to int64) {
-			r.Losses[shard] = append(r.Losses[shard], change.Loss{Topic: p.Topic, Partition: p.Number, Log: log, From: from, To: to})
-		}
-		at, known := resolved[held]
+		var losses []change.Loss
+		at, done := resolved[held]
 		if held.Log != log {
-			at = begin
-			if held.Log != "" && held.Log == past.Log && held.Offset < past.End {
-				lose(held.Log, held.Offset, past.End) // the topic was deleted with records unread
-			}
-		} else if !known {
+			// Every shard that leaves an old log notes all its losses, since the
+			// first to leave may take the evidence with it.
+			at, losses = begin, slices.Clone(gone)
+			r.Replaced = r.Replaced || held.Log != ""
+		} else if !done {
 			if at, err = surviving(ctx, epochs, p, bounds, held); err != nil {
 				return Resumption{}, err
 			}
 			resolved[held] = at
 		}
 		if at.Offset < bounds.Start {
-			lose(log, at.Offset, bounds.Start)
+			losses = append(losses, change.Loss{Log: log, From: at.Offset, To: bounds.Start})
 			at.Offset, at.Epoch = bounds.Start, -1
+		}
+		for _, loss := range losses {
+			loss.Topic, loss.Partition = p.Topic, p.Number
+			r.Losses[shard] = append(r.Losses[shard], loss)
 		}
 		r.Next[shard] = at.Offset
 		if shard == 0 || at.Offset < r.Offset {
@@ -80,17 +74,16 @@ func Resume(ctx context.Context, epochs Epochs, p kafka.Partition, bounds kafka.
 	return r, nil
 }
 
-// origin returns the offset from which a shard with no position in this log
-// should have its records.
-func origin(log string, start int64, positions []Position, past Past) int64 {
-	positions = append(slices.Clip(positions), past.Position)
-	if i := slices.IndexFunc(positions, func(p Position) bool { return p.Log == log }); i >= 0 {
-		return min(positions[i].Origin, start)
+// Applied is the lowest shard's offset. A loss in the present log counts as
+// unapplied until it is on record.
+func (r *Resumption) Applied() int64 {
+	applied := r.Offset
+	for _, losses := range r.Losses {
+		if last := losses[len(losses)-1]; last.Log == r.Log {
+			applied = min(applied, last.From)
+		}
 	}
-	if past.Committed || slices.ContainsFunc(positions, func(p Position) bool { return p.Log != "" }) {
-		return 0
-	}
-	return start
+	return applied
 }
 
 // surviving takes a position back to where the log was truncated, if it was.

@@ -15,6 +15,10 @@ type Partition struct {
 	Lag int64
 	// Waited is how long the oldest unapplied record has waited.
 	Waited time.Duration
+	// Held is the records past End, which an open transaction keeps from all
+	// readers. With no Lag, HeldFor is how long the first of them has waited.
+	Held    int64
+	HeldFor time.Duration
 }
 
 // Status is the progress on some topics.
@@ -28,6 +32,15 @@ type Status struct {
 func (s Status) Lag() (records int64, waited time.Duration) {
 	for _, p := range s.Partitions {
 		records, waited = records+p.Lag, max(waited, p.Waited)
+	}
+	return records, waited
+}
+
+// Held is Lag for the records behind open transactions. A transaction that
+// hangs stops a partition without any lag.
+func (s Status) Held() (records int64, waited time.Duration) {
+	for _, p := range s.Partitions {
+		records, waited = records+p.Held, max(waited, p.HeldFor)
 	}
 	return records, waited
 }
