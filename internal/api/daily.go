@@ -55,12 +55,19 @@ func (s *server) getDaily(c *call) error {
 		return tooManyRows("ask for fewer days or keys")
 	}
 	reply := dailyReply{daily.From.String(), q.To.String(), make([]dayRow, len(days))}
+	keyBytes := 0 // a key is repeated for each of its days
 	for i, day := range days {
 		reply.Days[i] = dayRow{Date: day.String(), Count: daily.Counts[day]}
 		if byKey {
 			if reply.Days[i], err = s.dayWithKeys(c.ctx, q, day, daily, part); err != nil {
 				return err
 			}
+		}
+		for _, k := range reply.Days[i].Keys {
+			keyBytes += len(k.Key)
+		}
+		if keyBytes > maxReplyBytes {
+			return tooManyBytes("ask for fewer days or keys")
 		}
 	}
 	return c.json(reply)

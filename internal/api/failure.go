@@ -31,6 +31,10 @@ func tooManyRows(narrow string) error {
 	return &failure{http.StatusBadRequest, "too_many_rows", "the reply would have over 1,000,000 points or rows: " + narrow + ", or use format=csv"}
 }
 
+func tooManyBytes(narrow string) error {
+	return &failure{http.StatusBadRequest, "too_many_rows", "the reply would be over 256 MiB: " + narrow + ", or use format=csv"}
+}
+
 func (f *failure) send(w http.ResponseWriter) {
 	if f.status == http.StatusServiceUnavailable {
 		w.Header().Set("Retry-After", "2")

@@ -11,11 +11,7 @@ import (
 	"github.com/tallymeter/tallymeter/internal/report"
 )
 
-const (
-	// maxReplyBytes bounds a reply whose points are few enough, but have long attributes.
-	maxReplyBytes = 256 << 20
-	narrowItems   = "shorten the range, lower limit, aggregate with a larger step"
-)
+const narrowItems = "shorten the range, lower limit, aggregate with a larger step"
 
 // itemFormat is how replies spell a series' points, periods or gaps.
 type itemFormat[T any] struct {
@@ -70,7 +66,7 @@ func (f itemFormat[T]) sendJSON(c *call, results iter.Seq2[buckets.Result[T], er
 			return tooManyRows(narrowItems)
 		}
 		if len(body.text) > maxReplyBytes {
-			return &failure{http.StatusBadRequest, "too_many_rows", "the reply would be over 256 MiB: " + narrowItems + ", or use format=csv"}
+			return tooManyBytes(narrowItems)
 		}
 	}
 	body.value(`],"next":`, page.next)

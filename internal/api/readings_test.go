@@ -224,6 +224,25 @@ func TestReadingsPastTheLimitAreRefusedAsJSON(t *testing.T) {
 	r.expect("readings?format=csv", 200, "site-9,")
 }
 
+func TestLongRepliesAreRefusedAsJSON(t *testing.T) {
+	defer func(limit int) { maxReplyBytes = limit }(maxReplyBytes)
+	maxReplyBytes = 2500
+	r := newMeterRig(t, 4)
+	r.registers(10, 10)
+	r.expect("readings", 400, "256 MiB")
+
+	batch := aggregator.New(r.store.Layout, 1<<20)
+	for day := range 3 {
+		batch.AddUsage(&change.Source{Stream: true}, &schema.Usage{
+			Category: []byte("config"), Time: time.Date(2026, 3, 1+day, 12, 0, 0, 0, time.UTC).UnixMilli(),
+			Uses: []schema.Use{{Key: []byte(strings.Repeat("k", 1000)), Count: 1}},
+		})
+	}
+	r.check(r.store.Flush(t.Context(), batch.Shards(), nil))
+	r.expect("usage/config/daily?by=key&from=2026-03-01&to=2026-03-02", 200, "kkk")
+	r.expect("usage/config/daily?by=key&from=2026-03-01&to=2026-03-03", 400, "256 MiB")
+}
+
 func TestABillFailsIfACaveatArisesWhileItIsRead(t *testing.T) {
 	r := newMeterRig(t, 4)
 	r.write(someMeters)

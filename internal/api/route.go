@@ -9,8 +9,12 @@ import (
 	"time"
 )
 
-// maxRows is the most points or rows in a JSON reply. Only a test changes it.
-var maxRows = 1_000_000
+// The limits of a JSON reply. Only tests change them.
+var (
+	maxRows = 1_000_000 // or points
+	// maxReplyBytes is for rows that are few enough, but have long keys or attributes.
+	maxReplyBytes = 256 << 20
+)
 
 // call is one request. A handler reads its parameters, checks c.done(), and
 // then returns c.json(…), the result of a table's close, or an error.
