@@ -12,6 +12,7 @@ import (
 	"github.com/segmentio/kafka-go"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/tallymeter/tallymeter/internal/apptest"
 	"github.com/tallymeter/tallymeter/internal/testenv"
 	"github.com/tallymeter/tallymeter/internal/testenv/local"
 	"github.com/tallymeter/tallymeter/internal/testenv/proxy"
@@ -50,6 +51,7 @@ func TestAllLanguagesPublishTheSameThroughALostAcknowledgement(t *testing.T) {
 
 	s := awkwardScript()
 	want, wantDropped := s.expected()
+	wantAnswers := s.expectedAnswers()
 	for language, publish := range publishers(t, s) {
 		t.Run(language, func(t *testing.T) {
 			to := target{wire.Addr(), broker.CreateTopic(t, partitions), broker.CreateTopic(t, partitions)}
@@ -63,6 +65,14 @@ func TestAllLanguagesPublishTheSameThroughALostAcknowledgement(t *testing.T) {
 			default:
 				t.Error("no acknowledgement was lost")
 			}
+			// Before decode, whose end markers the consumer would reject.
+			stack := apptest.NewOn(t, broker)
+			stack.Set("redis.addrs="+testenv.Redis(t).Addr, "usage.topics="+to.usage, "readings.topics="+to.readings)
+			answered := ask(t, stack)
+			wantEqual(t, "the API's count of", answered.sums, wantAnswers.sums)
+			wantEqual(t, "the API's gauge", answered.gauges, wantAnswers.gauges)
+			wantEqual(t, "the API's series", answered.series, wantAnswers.series)
+
 			got := decode(t, broker, to, began)
 			wantEqual(t, "sum", got.sums, want.sums)
 			wantEqual(t, "gauge", got.gauges, want.gauges)
