@@ -55,6 +55,13 @@ public final class CountByDay {
         .count(Materialized.as("counts"));
 
     try (KafkaStreams streams = new KafkaStreams(builder.build(), settings)) {
+      streams.setStateListener(
+          (now, before) -> {
+            if (now == KafkaStreams.State.REBALANCING && seen.get() > 0) {
+              System.out.println("a rebalance fell inside the timed run");
+              Runtime.getRuntime().halt(1);
+            }
+          });
       streams.start();
       done.await();
       Thread.sleep(3000); // for the last event to be counted and committed

@@ -34,7 +34,7 @@ func (b *bench) runBaseline(records int, args ...string) sample {
 
 func (b *bench) measureBaseline(p *local.Process, records int) sample {
 	await(p, time.Millisecond, says(p, "begun"))
-	s := b.meter(p).until(p, records, says(p, "finished"))
+	s := b.meter(p.Pid()).until(p, records, says(p, "finished"))
 	if p.Wait() != 0 {
 		panic("a baseline failed:\n" + p.Output())
 	}

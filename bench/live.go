@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"log"
 	"math/rand/v2"
+	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -117,15 +119,18 @@ func (b *bench) top() {
 	}
 	// An answer given while events flow has no one right value, so each run ends
 	// with one more at rest, which must equal the model.
-	side := func(name string, asks int, ask func() []keyCount) timing {
-		return b.repeatTimed(name, func() []float64 {
+	side := func(name string, pid, asks int, ask func() []keyCount) timing {
+		return b.repeatTimed(name, pid, func() []float64 {
 			stop := b.flow(l, topFlow, counts)
 			took := make([]float64, asks)
+			var first int64
 			for i := range took {
-				time.Sleep(300 * time.Millisecond) // so that every ask follows a flush
+				time.Sleep(500 * time.Millisecond) // so that every ask follows a flush
 				began := time.Now()
-				expect("keys in the top", len(ask()), topKeys)
+				top := ask()
 				took[i] = millisSince(began)
+				expect("the top is whole, and newer than the last", len(top) == topKeys && top[0].Count > first, true)
+				first = top[0].Count
 			}
 			stop()
 			await(c.Process, pollEvery, c.applied(l))
@@ -136,72 +141,73 @@ func (b *bench) top() {
 	began := time.Now()
 	viaAPI()
 	b.report.notes = append(b.report.notes, fmt.Sprintf("An instance's first top 100, which fills its cache, takes %.1f s.", time.Since(began).Seconds()))
-	ours := side("top 100 through the API", 21, viaAPI)
+	ours := side("top 100 through the API", c.Pid(), 11, viaAPI)
 	c.body("/v1/usage/config/report?limit=100")
 	b.noteSlowLog()
-	theirs := side("top 100 by ZRANGE", 3, viaZRange)
+	theirs := side("top 100 by ZRANGE", os.Getpid(), 3, viaZRange)
 	b.forgetSlowLog()
 	b.report.ratio("top 100 of 30 days of 100,000 keys, under 10,000 events/s", fmt.Sprintf("p50 %.0f ms", ours.p50),
 		fmt.Sprintf("pipelined ZRANGE, merged in the client: p50 %.0f ms", theirs.p50), theirs.p50/ours.p50, atLeast(20))
 }
 
 func (b *bench) latency() {
-	var consumerMicros, redisMicros []float64
-	took := b.repeatTimed("publish to queryable", func() []float64 {
-		b.emptyRedis()
-		l, counts := &backlog{topic: b.newTopic()}, map[string]int64{}
-		c := b.startConsumer("USAGE", l.topic)
-		defer c.stop()
-		m := b.meter(c.Process)
-		stop := b.flow(l, latencyFlow/b.Shrink, counts)
-		delays := b.probe(c, l.topic, max(time.Second, latencySeconds*time.Second/time.Duration(b.Shrink)))
+	b.emptyRedis()
+	l, counts := &backlog{topic: b.newTopic()}, map[string]int64{}
+	c := b.startConsumer("USAGE", l.topic)
+	defer c.stop()
+	const name = "publish to queryable"
+	rate, duration := latencyFlow/b.Shrink, max(2*time.Second, latencySeconds*time.Second/time.Duration(b.Shrink))
+	took := b.repeatTimed(name, c.Pid(), func() []float64 {
+		before, began := l.records, time.Now()
+		stop := b.flow(l, rate, counts)
+		delays := b.probe(c, l.topic, duration)
 		stop()
-		m.poll()
+		expect("the flow kept its rate", float64(l.records-before) > 0.95*float64(rate)*time.Since(began).Seconds(), true)
 		await(c.Process, pollEvery, func() bool {
 			var reply struct{ Total int }
 			c.get("/v1/usage/config/totals?limit=1", &reply)
 			return reply.Total == l.records
 		})
-		b.noteSlowLog()
-		consumerMicros = append(consumerMicros, 1e6*m.current.cpu[cpuSelf]/float64(l.records))
-		redisMicros = append(redisMicros, 1e6*m.current.cpu[cpuRedis]/float64(l.records))
 		return delays
 	})
+	b.noteSlowLog()
 	b.report.figure("from publish to queryable at 50,000 events/s", took.String(), "", took.p99, atMost(500, " ms at p99"))
-	b.report.figure("CPU per event at that rate, the polling included",
-		fmt.Sprintf("consumer %.2f µs, Redis %.2f µs", quantile(consumerMicros, 0.5), quantile(redisMicros, 0.5)), "", 0, goal{})
+	run, _ := b.report.find(name)
+	consumer, redis := 1e6*run.cpu[cpuSelf]*float64(b.Runs)/float64(l.records), 1e6*run.cpu[cpuRedis]*float64(b.Runs)/float64(l.records)
+	b.report.figure("CPU per event at that rate, the polling included", fmt.Sprintf("consumer %.1f µs, Redis %.1f µs", consumer, redis),
+		"", consumer+redis, atMost(10, " µs together"))
 }
 
 // probe publishes a use of one key per partition in turn, polls the API for
-// those keys, and returns how long each use took to show.
+// those keys, and returns how long each use took to show. Publishing keeps its
+// own time, so that a slow answer hides no delay.
 func (b *bench) probe(c *consumer, topic string, duration time.Duration) (delays []float64) {
 	client := must(kgo.NewClient(kgo.SeedBrokers(b.kafka.Addr), kgo.DefaultProduceTopic(topic),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0)))
 	defer client.Close()
-	path := "/v1/usage/probe/totals?days=2"
+	category, probes, began := b.name("probe"), int(duration/pollEvery), time.Now()
+	due := func(n int) time.Time { return began.Add(time.Duration(n) * pollEvery) }
+	go func() {
+		for n := range probes {
+			time.Sleep(time.Until(due(n)))
+			value := must(schema.Marshal(&schema.UsageEvent{Category: category, Key: strconv.Itoa(n % partitions)}))
+			client.Produce(ctx, &kgo.Record{Partition: int32(n % partitions), Value: value}, func(_ *kgo.Record, err error) { check(err) })
+		}
+	}()
+	path := "/v1/usage/" + category + "/totals?days=2"
 	for partition := range partitions {
 		path += fmt.Sprint("&key=", partition)
 	}
-	sent, seen := map[string][]time.Time{}, map[string]int{}
-	for n, began := 0, time.Now(); len(delays) < n || time.Since(began) < duration; time.Sleep(pollEvery) {
-		if time.Since(began) > duration+time.Minute {
-			panic("a probe never showed")
-		}
-		if time.Since(began) < duration {
-			key := fmt.Sprint(n % partitions)
-			sent[key] = append(sent[key], time.Now())
-			client.Produce(ctx, &kgo.Record{
-				Partition: int32(n % partitions), Value: must(schema.Marshal(&schema.UsageEvent{Category: "probe", Key: key})),
-			}, func(_ *kgo.Record, err error) { check(err) })
-			n++
-		}
+	var seen [partitions]int
+	await(c.Process, pollEvery, func() bool {
 		var reply totalsReply
 		c.get(path, &reply)
 		for _, k := range reply.Keys {
-			for ; seen[k.Key] < int(k.Count); seen[k.Key]++ {
-				delays = append(delays, millisSince(sent[k.Key][seen[k.Key]]))
+			for p := must(strconv.Atoi(k.Key)); seen[p] < int(k.Count); seen[p]++ {
+				delays = append(delays, millisSince(due(seen[p]*partitions+p)))
 			}
 		}
-	}
+		return len(delays) == probes
+	})
 	return delays
 }

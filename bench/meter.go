@@ -5,6 +5,7 @@ import (
 	"log"
 	"os"
 	"os/exec"
+	"runtime/debug"
 	"slices"
 	"strconv"
 	"strings"
@@ -41,15 +42,14 @@ func (s sample) rate() float64 { return s.records / s.seconds }
 
 // meter measures a process, and the servers beside it, from now until stop.
 type meter struct {
-	b       *bench
 	pids    [4]int
 	began   time.Time
 	base    [4]float64
 	current sample
 }
 
-func (b *bench) meter(p *local.Process) *meter {
-	m := &meter{b: b, pids: [4]int{p.Pid(), b.server.Process.Pid(), b.kafka.Process.Pid(), b.mariadb.Process.Pid()}}
+func (b *bench) meter(pid int) *meter {
+	m := &meter{pids: [4]int{pid, b.server.Process.Pid(), b.kafka.Process.Pid(), b.mariadb.Process.Pid()}}
 	for i, pid := range m.pids {
 		m.base[i], _ = cpuSeconds(pid)
 	}
@@ -131,6 +131,10 @@ func (b *bench) repeat(name string, run func() sample) sample {
 		samples[i] = run()
 		log.Printf("%s: %.0f a second, %+v", name, samples[i].rate(), samples[i])
 	}
+	return b.record(name, samples)
+}
+
+func (b *bench) record(name string, samples []sample) sample {
 	m := sample{
 		records: samples[0].records,
 		seconds: medianOf(samples, func(s sample) float64 { return s.seconds }),
@@ -163,14 +167,21 @@ func timingOf(millis []float64) timing { return timing{quantile(millis, 0.5), qu
 
 func millisSince(t time.Time) float64 { return float64(time.Since(t)) / float64(time.Millisecond) }
 
-// repeatTimed is repeat for single operations. run does count of them, checks
-// their answers, and returns how long each took.
-func (b *bench) repeatTimed(name string, run func() []float64) timing {
-	timings := make([]timing, b.Runs)
+// repeatTimed is repeat for single operations, whose work is done by the process
+// pid. run does them, checks their answers, and returns how long each took.
+func (b *bench) repeatTimed(name string, pid int, run func() []float64) timing {
+	timings, samples := make([]timing, b.Runs), make([]sample, b.Runs)
 	for i := range timings {
-		timings[i] = timingOf(run())
-		log.Printf("%s: %+v ms", name, timings[i])
+		debug.FreeOSMemory()
+		check(os.WriteFile(fmt.Sprintf("/proc/%d/clear_refs", pid), []byte("5"), 0)) // resets its peak memory
+		m := b.meter(pid)
+		took := run()
+		m.poll()
+		timings[i], samples[i] = timingOf(took), m.current
+		samples[i].records = float64(len(took))
+		log.Printf("%s: %v", name, timings[i])
 	}
+	b.record(name, samples)
 	return timing{
 		medianOf(timings, func(t timing) float64 { return t.p50 }),
 		medianOf(timings, func(t timing) float64 { return t.p99 }),

@@ -116,7 +116,7 @@ func (b *bench) drain(name, half string, l *backlog, verify func(*consumer)) sam
 		b.emptyRedis()
 		before := b.redisBytes()
 		c := b.startConsumer(half, l.topic)
-		s := b.meter(c.Process).until(c.Process, l.records, c.applied(l))
+		s := b.meter(c.Pid()).until(c.Process, l.records, c.applied(l))
 		verify(c)
 		c.stop()
 		b.noteSlowLog()

@@ -91,7 +91,7 @@ func (b *bench) runBackfill(name string, r registers, table string) sample {
 	return b.repeat(name, func() sample {
 		b.emptyRedis()
 		p := spawn(b.settings(), filepath.Join(b.Bin, "backfill"), "--config", file)
-		s := b.meter(p).until(p, r.count(), func() bool { return ended(p) })
+		s := b.meter(p.Pid()).until(p, r.count(), func() bool { return ended(p) })
 		if p.Wait() != 0 {
 			panic("the backfill failed:\n" + p.Output())
 		}
@@ -114,7 +114,7 @@ func (b *bench) backfill() {
 	})
 	read := b.repeat("only reading the rows", func() sample { return b.runBaseline(r.count(), "read", b.dsn, table, rows) })
 	ours := b.runBackfill(backfillRun, r, table)
-	b.report.race("backfill from MariaDB", ours, "OFFSET pages into those lists", paged, atLeast(20))
+	b.report.race("backfill from MariaDB", ours, "OFFSET pages into those lists, every tenth timed", paged, atLeast(20))
 	b.report.race("the same", ours, "only reading the rows", read, atLeast(0.6))
 
 	finder := b.queryFinder("365 days through Finder", r)
@@ -139,7 +139,7 @@ func (b *bench) backfill() {
 // runs outside the time.
 func (b *bench) timeQueries(name string, r registers, ask func(i int, s buckets.Series) func()) timing {
 	random := rand.New(rand.NewPCG(3, 3))
-	return b.repeatTimed(name, func() []float64 {
+	return b.repeatTimed(name, os.Getpid(), func() []float64 {
 		took := make([]float64, queries)
 		for n := range took {
 			i := random.IntN(len(r))

@@ -104,13 +104,13 @@ func (r *report) print(out io.Writer) {
 	table(r.rows, "work", "Tallymeter", "beside", "ratio", "target")
 	var costs [][]string
 	for _, run := range r.runs {
-		row := []string{run.name, fmt.Sprintf("%.3gM", run.records/1e6), fmt.Sprintf("%.2f", run.seconds)}
+		row := []string{run.name, fmt.Sprintf("%.0f", run.records), fmt.Sprintf("%.2f", run.seconds)}
 		for _, seconds := range run.cpu {
 			row = append(row, fmt.Sprintf("%.2f", seconds))
 		}
 		costs = append(costs, append(row, fmt.Sprintf("%.0f", run.peakMiB)))
 	}
-	table(costs, "run", "records", "seconds", "its CPU s", "Redis CPU s", "Kafka CPU s", "MariaDB CPU s", "its peak MiB")
+	table(costs, "run", "records or queries", "seconds", "its CPU s", "Redis CPU s", "Kafka CPU s", "MariaDB CPU s", "its peak MiB")
 	for _, note := range r.notes {
 		_, _ = fmt.Fprintf(out, "\n%s\n", note)
 	}

@@ -18,14 +18,15 @@ func (b *bench) scale() {
 	normal := known(usageRun, func() sample {
 		return b.drainUsage(usageRun, b.produceUsage(usageEvents, zipf(usageKeys), protobufEvent))
 	})
-	slowdown("usage with 10× the keys", b.drainUsage("usage backlog, 10× the keys",
-		b.produceUsage(usageEvents, zipf(10*usageKeys), protobufEvent)), normal, atMost(1.5, "×"))
+	wide := b.produceUsage(usageEvents, zipf(10*usageKeys), protobufEvent)
+	slowdown(fmt.Sprintf("usage with 10× the keys (%d of them drawn)", len(wide.counts)),
+		b.drainUsage("usage backlog, 10× the keys", wide), normal, atMost(1.5, "×"))
 
 	few, many := b.registers(readingSeries), b.registers(10*readingSeries)
 	fewTopic := b.produceReadings(few)
 	normal = b.drainReadings(readingsRun, few, fewTopic)
 	b.drainOnce(fewTopic)
-	fewQuery := b.queryFinder("365 days through Finder", few)
+	fewQuery := b.queryFinder("365 days through Finder, again", few)
 	slowdown("readings with 10× the series", b.drainReadings("readings backlog, 10× the series", many, b.produceReadings(many)), normal, atMost(1.5, "×"))
 	manyQuery := b.queryFinder("365 days through Finder, 10× the series", many)
 	b.report.ratio("one series' 365 days among 10× the series", manyQuery.String(), "at the normal size: "+fewQuery.String(),

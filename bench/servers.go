@@ -41,7 +41,11 @@ func (b *bench) start() {
 	log.Print("starting Kafka, Redis and MariaDB")
 	b.dir = must(os.MkdirTemp("", "tallymeter-bench"))
 	b.closers = append(b.closers, func() { _ = os.RemoveAll(b.dir) })
-	b.kafka = must(local.StartKafka(local.KafkaConfig{JVMFlags: []string{"-Xms1g", "-Xmx1g"}}))
+	b.kafka = must(local.StartKafka(local.KafkaConfig{
+		JVMFlags: []string{"-Xms1g", "-Xmx1g"},
+		// All of Kafka Streams' threads are in its group before its first record.
+		Properties: map[string]string{"group.initial.rebalance.delay.ms": "1000"},
+	}))
 	b.closers = append(b.closers, b.kafka.Close)
 	b.server = must(local.StartRedis("--slowlog-log-slower-than", "1000", "--slowlog-max-len", "100000"))
 	b.closers = append(b.closers, b.server.Close)
