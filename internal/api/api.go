@@ -41,8 +41,6 @@ type Options struct {
 	// Rules are the consumer's.
 	Rules     schema.Rules
 	Publisher Publisher
-	// Backfills returns the body of /v1/backfills.
-	Backfills func(ctx context.Context) (any, error)
 	// Metrics gets /metrics, and Page gets / and all under /ui/. Neither needs the token.
 	Metrics, Page http.Handler
 	Logger        *slog.Logger

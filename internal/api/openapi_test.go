@@ -1,7 +1,6 @@
 package api_test
 
 import (
-	"context"
 	"encoding/json"
 	"math/big"
 	"net/http"
@@ -10,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/getkin/kin-openapi/openapi3"
 
@@ -35,10 +35,13 @@ func describedSite(t *testing.T) *site {
 			})
 		}
 	})
-	s.Backfills = func(context.Context) (any, error) {
-		run := joblog.Run{Started: s.Now(), Finished: s.Now(), Cursor: big.NewInt(7), Range: "1..7", Error: "e", SpotCheck: "c"}
-		return joblog.Status{Jobs: []joblog.Job{{LastSuccess: s.Now(), Runs: []joblog.Run{run}}}}, nil
+	run := joblog.Run{
+		Started: s.Now(), Finished: s.Now(), State: joblog.Complete, Cursor: big.NewInt(7), Range: "1..7", Error: "e", SpotCheck: "c",
 	}
+	jobs := joblog.New(s.Store.Client, s.Store.Layout)
+	s.must(jobs.Record(t.Context(), "history", "readings", run))
+	run.Started, run.Range = run.Started.Add(time.Second), ""
+	s.must(jobs.Record(t.Context(), "history", "readings", run))
 	return s
 }
 

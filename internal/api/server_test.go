@@ -91,14 +91,19 @@ func TestAFullGateRefusesQueriesUntilAClientGoes(t *testing.T) {
 	s.want(s.get("/v1/usage/config/totals"), 200, "")
 }
 
+// stuck is a Kafka that never answers.
+type stuck struct{}
+
+func (stuck) Status(ctx context.Context, _ []string) (progress.Status, error) {
+	<-ctx.Done()
+	return progress.Status{}, ctx.Err()
+}
+
 func TestASlowQueryTimesOut(t *testing.T) {
 	s := newSite(t)
 	s.Config.QueryTimeout = 10 * time.Millisecond
-	s.Backfills = func(ctx context.Context) (any, error) {
-		<-ctx.Done()
-		return nil, ctx.Err()
-	}
-	s.want(s.get("/v1/backfills"), 503, `"code":"timeout"`)
+	s.Progress = stuck{}
+	s.want(s.get("/v1/status"), 503, `"code":"timeout"`)
 }
 
 // onWrite calls a function when a reply begins.

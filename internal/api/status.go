@@ -139,23 +139,12 @@ func (s *server) getBackfills(c *call) error {
 	if err := c.done(); err != nil {
 		return err
 	}
-	if asCSV {
-		return s.sendRuns(c)
-	}
-	if s.Backfills == nil {
-		return c.json(map[string]any{"jobs": []any{}})
-	}
-	body, err := s.Backfills(c.ctx)
-	if err != nil {
-		return err
-	}
-	return c.json(body)
-}
-
-func (s *server) sendRuns(c *call) error {
 	status, err := s.jobs.Status(c.ctx)
 	if err != nil {
 		return err
+	}
+	if !asCSV {
+		return c.json(status)
 	}
 	t := c.csv("backfills", "job", "kind", "started", "finished", "state", "rows", "rejected", "cursor", "range", "error")
 	for _, job := range status.Jobs {

@@ -15,7 +15,6 @@ import (
 	"github.com/tallymeter/tallymeter/consumer"
 	"github.com/tallymeter/tallymeter/internal/api"
 	"github.com/tallymeter/tallymeter/internal/config"
-	"github.com/tallymeter/tallymeter/internal/joblog"
 	"github.com/tallymeter/tallymeter/internal/kafka"
 	"github.com/tallymeter/tallymeter/internal/page"
 	"github.com/tallymeter/tallymeter/internal/progress"
@@ -133,8 +132,7 @@ func (p *parts) handler(cfg config.Config, log *slog.Logger) (http.Handler, erro
 	return api.New(api.Options{
 		Config: cfg.HTTP, Store: p.store, UsageTopics: cfg.Usage.Topics, ReadingTopics: cfg.Readings.Topics,
 		Progress: p.monitor, Catalogs: p.catalogs, Rules: cfg.Rules(), Publisher: p.publisher,
-		Backfills: func(ctx context.Context) (any, error) { return joblog.New(p.store.Client, p.store.Layout).Status(ctx) },
-		Metrics:   metricsHandler(p.registry), Page: page.Handler(), Logger: log,
+		Metrics: metricsHandler(p.registry), Page: page.Handler(), Logger: log,
 	})
 }
 
