@@ -146,7 +146,8 @@ func (w *world) settle(ctx context.Context) ([]string, error) {
 			return nil, err
 		}
 	}
-	return slices.Sorted(maps.Keys(differences)), nil
+	missing, err := w.missingLetters(ctx)
+	return append(slices.Sorted(maps.Keys(differences)), missing...), err
 }
 
 func (c *consumer) caughtUp(ctx context.Context) error {

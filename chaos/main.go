@@ -72,6 +72,9 @@ func run(ctx context.Context, o options, dir string) error {
 	if err != nil {
 		return err
 	}
+	if w.faults.counts["drop replies"] > 0 && w.effects.counts["replies dropped: flushes"] == 0 {
+		return errors.New("no flush lost its reply, so that fault proved nothing")
+	}
 	const shown = 20
 	fmt.Printf("differences: %d\n", len(differences))
 	for _, difference := range differences[:min(len(differences), shown)] {

@@ -46,6 +46,8 @@ func (v version) beats(other version) bool {
 
 // model is what the product should answer. The order of calls does not matter.
 type model struct {
+	bad []place // the records that must be rejected
+
 	mu       sync.Mutex
 	sums     map[fact]int64
 	lastUses facts
@@ -68,10 +70,11 @@ func (m *model) use(category, key string, at time.Time, count int64) {
 	}
 }
 
-func (m *model) reject(reason string) {
+func (m *model) reject(reason string, at place) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.sums[rejectedFact(reason)]++
+	m.bad = append(m.bad, at)
 }
 
 func (m *model) offer(f fact, v version) {

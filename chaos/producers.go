@@ -136,17 +136,27 @@ func awaitMarkers(ctx context.Context, client *kgo.Client) error {
 
 // auditKafka helps to tell Kafka's own mistakes from the product's.
 func (w *world) auditKafka(ctx context.Context) string {
-	client, err := kgo.NewClient(kgo.SeedBrokers(w.kafka.Direct), kgo.ConsumeTopics(usageTopic, readingsTopic),
-		kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.FetchMaxWait(tick))
-	if err != nil {
+	read := 0
+	if err := w.readAll(ctx, func(*kgo.Record) { read++ }, usageTopic, readingsTopic); err != nil {
 		return err.Error()
 	}
-	defer client.Close()
-	read := 0
-	for n := -1; n != 0; read += n {
-		polling, cancel := context.WithTimeout(ctx, 5*time.Second)
-		n = client.PollFetches(polling).NumRecords()
-		cancel()
-	}
 	return fmt.Sprintf("Kafka acknowledged %d committed records, and another client reads %d", w.acknowledged.Load(), read)
+}
+
+// readAll visits the topics' committed records, until none has come for a while.
+func (w *world) readAll(ctx context.Context, visit func(*kgo.Record), topics ...string) error {
+	client, err := kgo.NewClient(kgo.SeedBrokers(w.kafka.Direct), kgo.ConsumeTopics(topics...),
+		kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.FetchMaxWait(tick))
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	for n := -1; n != 0; {
+		polling, cancel := context.WithTimeout(ctx, 5*time.Second)
+		fetches := client.PollFetches(polling)
+		cancel()
+		fetches.EachRecord(visit)
+		n = fetches.NumRecords()
+	}
+	return nil
 }

@@ -153,5 +153,5 @@ var badRecords = []struct{ topic, reason, value string }{
 func (g *generator) badEvent() event {
 	bad := badRecords[g.IntN(len(badRecords))]
 	record := &kgo.Record{Topic: bad.topic, Key: []byte(g.decimal()), Value: []byte(bad.value)}
-	return event{record, func(m *model) { m.reject(bad.reason) }}
+	return event{record, func(m *model) { m.reject(bad.reason, place{bad.topic, int64(record.Partition), record.Offset}) }}
 }

@@ -30,7 +30,7 @@ const (
 // traffic: many flushes in a run, and several calls in a flush.
 const configuration = `app: chaos
 timezone: %[1]s
-kafka: {brokers: [%[2]s], session_timeout: %[3]s}
+kafka: {brokers: [%[2]s], session_timeout: %[3]s, dead_letter_topic: dead-letters}
 redis: {mode: cluster, addrs: [%[4]s], shards: %[5]d}
 usage: {topics: [usage], retention_days: 60}
 readings: {topics: [readings], bucket_slots: 32}
@@ -138,7 +138,7 @@ func (w *world) startKafka(closers *[]func()) error {
 	}
 	*closers = append(*closers, w.kafka.Close)
 	topics := local.Topics(w.kafka.Direct)
-	return errors.Join(topics.Create(usageTopic, partitions), topics.Create(readingsTopic, partitions))
+	return errors.Join(topics.Create(usageTopic, partitions), topics.Create(readingsTopic, partitions), topics.Create(lettersTopic, 1))
 }
 
 func (w *world) startRedis(closers *[]func()) (err error) {

@@ -53,7 +53,7 @@ type consumer struct {
 	owned   owned
 	metrics *metrics
 
-	kafkaWait, groupWait, topicWait, letterWait *waiting.Wait
+	kafkaWait, groupWait, topicWait *waiting.Wait
 	// joined is false until the first generation. Till then a refusal that the
 	// Client has confirmed is a wrong configuration. Later it may be a passing one.
 	joined bool
@@ -64,12 +64,11 @@ type consumer struct {
 // the start, or if Redis holds the app under other settings.
 func Run(ctx context.Context, o Options) error {
 	c := &consumer{
-		Options:    o,
-		topics:     slices.Concat(o.UsageTopics, o.ReadingTopics),
-		kafkaWait:  waiting.For(o.Logger, "Kafka"),
-		groupWait:  waiting.For(o.Logger, "the consumer group "+o.Kafka.Group),
-		topicWait:  waiting.For(o.Logger, "a topic"),
-		letterWait: waiting.For(o.Logger, "the dead-letter topic, and going on without its copies"),
+		Options:   o,
+		topics:    slices.Concat(o.UsageTopics, o.ReadingTopics),
+		kafkaWait: waiting.For(o.Logger, "Kafka"),
+		groupWait: waiting.For(o.Logger, "the consumer group "+o.Kafka.Group),
+		topicWait: waiting.For(o.Logger, "a topic"),
 	}
 	c.Rules.OnUnknownField = logOnce(o.Logger)
 	c.metrics = newMetrics(c)

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"maps"
 	"slices"
 	"strconv"
 	"time"
@@ -40,10 +41,13 @@ type cursor struct {
 	counts counts // since the last cut
 }
 
-// counts are what a batch adds to a topic's metrics.
+// counts are what a batch has to tell of a partition, once it is in Redis.
 type counts struct {
 	applied  int64
 	rejected map[schema.Reason]int64
+	// firstRejected is an offset, if any record was rejected.
+	firstRejected int64
+	losses        []change.Loss
 }
 
 func newCursor(l *lane, p kafka.Partition, r progress.Resumption, stored []string) *cursor {
@@ -81,13 +85,7 @@ func (c *cursor) begin(b *aggregator.Batch, chunk *kafka.Chunk, now time.Time) b
 			}
 		}
 	}
-	for _, loss := range widest {
-		if news := c.lane.owned.news(loss); news > 0 {
-			c.lane.metrics.lost.WithLabelValues(c.Topic).Add(float64(news))
-			c.lane.Logger.Error("Kafka dropped records before they were applied",
-				"topic", c.Topic, "partition", c.Number, "from", loss.From, "to", loss.To-1)
-		}
-	}
+	c.counts.losses = slices.Collect(maps.Values(widest))
 	if c.resumed.Replaced {
 		c.lane.Logger.Warn("the topic was deleted and created again; any records that the old one still held unread are gone",
 			"topic", c.Topic, "partition", c.Number)
@@ -161,7 +159,7 @@ func (c *cursor) reject(b *aggregator.Batch, r *kafka.Record, tally change.Tally
 		return nil
 	}
 	if c.counts.rejected == nil {
-		c.counts.rejected = map[schema.Reason]int64{}
+		c.counts.rejected, c.counts.firstRejected = map[schema.Reason]int64{}, r.Offset
 	}
 	c.counts.rejected[why.Reason] += r.Count
 	note := change.Reject{

@@ -2,16 +2,19 @@ package consumer
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strconv"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/tallymeter/tallymeter/aggregator"
 	"github.com/tallymeter/tallymeter/internal/change"
 	"github.com/tallymeter/tallymeter/internal/kafka"
 	"github.com/tallymeter/tallymeter/internal/progress"
+	"github.com/tallymeter/tallymeter/internal/waiting"
 )
 
 const (
@@ -26,7 +29,8 @@ const (
 type deadLetters struct {
 	consumer *consumer
 	failing  bool
-	copied   map[kafka.ID]progress.Position
+	// copied is how far letters have been sent ahead of what Redis has taken.
+	copied map[kafka.ID]progress.Position
 }
 
 // write returns the dead letter for a record, or nil if no topic is set.
@@ -66,19 +70,31 @@ func (d *deadLetters) send(ctx context.Context, letters []*kgo.Record, steps []s
 	defer cancel()
 	c := d.consumer
 	confirmed, err := c.Publisher.Send(bounded, letters)
+	// A broker that has just started may not know the topic yet.
+	for errors.Is(err, kerr.UnknownTopicOrPartition) && waiting.Sleep(bounded, shortTimeout) {
+		confirmed, err = c.Publisher.Send(bounded, letters)
+	}
 	c.metrics.letters.Add(float64(confirmed))
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	if err == nil {
-		c.letterWait.Over()
-		for _, s := range steps {
-			d.copied[s.cursor.ID] = s.to
-		}
-	} else {
-		c.metrics.letterErrors.Add(float64(len(letters) - confirmed))
-		c.letterWait.Fail(kafka.Explain(err))
-	}
+	c.metrics.letterErrors.Add(float64(len(letters) - confirmed))
 	d.failing = confirmed == 0
+	for _, s := range steps {
+		if err == nil {
+			d.copied[s.cursor.ID] = s.to
+		} else if len(s.counts.rejected) > 0 {
+			c.Logger.Warn("dead letters may be missing", "topic", s.cursor.Topic, "partition", s.cursor.Number,
+				"from", s.counts.firstRejected, "to", s.to.Offset-1, "cause", kafka.Explain(err))
+		}
+	}
 	return nil
+}
+
+// flushed forgets the copies that a step has passed. Should those offsets be
+// read again, they may hold other records.
+func (d *deadLetters) flushed(s step) {
+	if id := s.cursor.ID; s.to.Offset >= d.copied[id].Offset {
+		delete(d.copied, id)
+	}
 }

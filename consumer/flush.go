@@ -49,7 +49,8 @@ func (f *flush) run(ctx context.Context) {
 	}
 	for _, s := range f.steps {
 		l.owned.confirm(s.cursor.ID, s.to)
-		l.metrics.count(s.cursor.Topic, s.counts)
+		l.letters.flushed(s)
+		l.tell(s)
 	}
 }
 
@@ -58,7 +59,19 @@ func (f *flush) run(ctx context.Context) {
 func (f *flush) settle(stored func(*cursor) []string) {
 	for _, s := range f.steps {
 		if home := s.cursor.source.Home; stored(s.cursor)[home] == s.move.To[home] {
-			f.lane.metrics.count(s.cursor.Topic, s.counts)
+			f.lane.tell(s)
+		}
+	}
+}
+
+// tell puts a step that Redis has taken in the metrics and the log.
+func (l *lane) tell(s step) {
+	l.metrics.count(s.cursor.Topic, s.counts)
+	for _, loss := range s.counts.losses {
+		if news := l.owned.news(loss); news > 0 {
+			l.metrics.lost.WithLabelValues(loss.Topic).Add(float64(news))
+			l.Logger.Error("Kafka dropped records before they were applied",
+				"topic", loss.Topic, "partition", loss.Partition, "from", loss.From, "to", loss.To-1)
 		}
 	}
 }

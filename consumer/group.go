@@ -163,16 +163,16 @@ func commitOffsets(generation *kafkago.Generation, applied map[kafka.ID]int64) e
 	return generation.CommitOffsets(offsets)
 }
 
-// lanes spreads partitions over as many lanes as the cores can keep busy. Fewer
-// lanes merge more repeats. The two kinds never share one, so that neither's
-// backlog delays the other.
+// lanes spreads each kind's partitions over a lane per core. More lanes would
+// merge fewer repeats and decode no faster. The two kinds never share one, so
+// that neither's backlog delays the other.
 func (c *consumer) lanes(ids []kafka.ID) ([]*lane, error) {
 	var lanes []*lane
 	for _, usage := range []bool{true, false} {
 		ofKind := slices.DeleteFunc(slices.Clone(ids), func(id kafka.ID) bool {
 			return slices.Contains(c.UsageTopics, id.Topic) != usage
 		})
-		n := min(len(ofKind), max(1, runtime.GOMAXPROCS(0)/2), maxLanes)
+		n := min(len(ofKind), runtime.GOMAXPROCS(0), maxLanes)
 		for i := range n {
 			l, err := newLane(c, usage, ofKind[i*len(ofKind)/n:(i+1)*len(ofKind)/n])
 			if err != nil {

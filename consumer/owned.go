@@ -2,6 +2,7 @@ package consumer
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"sync"
 
@@ -41,6 +42,9 @@ func (o *owned) take(assignments map[string][]kafkago.PartitionAssignment) []kaf
 			ids = append(ids, id)
 		}
 	}
+	// Others will read the partitions that have left, and may see logs that we
+	// do not. A past with gaps would make up losses.
+	maps.DeleteFunc(o.past, func(id kafka.ID, _ progress.Past) bool { _, kept := o.current[id]; return !kept })
 	slices.SortFunc(ids, func(a, b kafka.ID) int {
 		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Number, b.Number))
 	})
@@ -87,11 +91,7 @@ func (o *owned) pastOf(id kafka.ID) progress.Past {
 func (o *owned) positions() map[kafka.ID]progress.Position {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	positions := make(map[kafka.ID]progress.Position, len(o.current))
-	for id, at := range o.current {
-		positions[id] = at
-	}
-	return positions
+	return maps.Clone(o.current)
 }
 
 // offsets returns the positions that Redis has confirmed.

@@ -199,7 +199,7 @@ func (s *troubled) finish() {
 		c.Expect(a.path, a.query, a.want)
 	}
 	if rewinds, _, err := c.Metric("tallymeter_rewinds_total"); rewinds == 0 {
-		s.t.Errorf("the consumer never went back, so the failover lost nothing: %v", err)
+		s.t.Errorf("the consumer never went back to what Redis holds: %v", err)
 	}
 }
 

@@ -118,10 +118,8 @@ func TestInputAtTenTimesEachLimitIsRefused(t *testing.T) {
 	c := s.StartProcess()
 	awaitEven(c, 1, 1)
 	c.Expect("/v1/readings", "series.#.points.#.value", "[[1]]")
-	rejected := c.Get(status).Get("rejected")
-	if got := rejected.Get("too_large").Int() + rejected.Get("bad_value").Int(); got != 12+int64(skipped) {
-		t.Errorf("rejected %s", rejected)
-	}
+	// The count and the two values are bad values. The rest are lengths and sizes.
+	c.Expect(status, "rejected.[too_large,bad_value]", fmt.Sprintf("[%d,3]", 9+skipped))
 	c.Expect("/v1/rejects", `rejects.#(message%"*inflates to more than 64 MiB*").reason`, `"too_large"`)
 
 	for topic, path := range map[string]string{s.Usage: "/v1/usage", s.Readings: "/v1/readings"} {
@@ -131,10 +129,14 @@ func TestInputAtTenTimesEachLimitIsRefused(t *testing.T) {
 			}
 		}
 	}
-	// The server may hang up on the upload before its 413 has been read.
-	if code, _, err := c.Do(http.MethodPost, "/v1/usage", strings.Repeat(`{"key":"k0"}`+"\n", (160<<20)/13)); err == nil && code != http.StatusRequestEntityTooLarge {
-		t.Errorf("a body of 160 MiB got status %d", code)
+	// Like curl with a large body, ask before sending it.
+	req, _ := http.NewRequest(http.MethodPost, c.URL+"/v1/usage", strings.NewReader(strings.Repeat(`{"key":"k0"}`+"\n", (160<<20)/13)))
+	req.Header.Set("Expect", "100-continue")
+	reply, err := (&http.Transport{ExpectContinueTimeout: time.Minute}).RoundTrip(req)
+	if err != nil || reply.StatusCode != http.StatusRequestEntityTooLarge {
+		t.Fatalf("a body of 160 MiB got %v, %v", reply, err)
 	}
+	_ = reply.Body.Close()
 	awaitEven(c, 1, 1)
 
 	if runtime.GOOS == "linux" {

@@ -30,7 +30,9 @@ func TestTheOtherConsumerTakesOver(t *testing.T) {
 		t.Run(sig.String(), func(t *testing.T) {
 			t.Parallel()
 			testenv.RequireReal(t)
-			s := apptest.New(t, "kafka.session_timeout=3s")
+			// A consumer that is stopped must leave the group, not be timed out of it.
+			timeout := map[syscall.Signal]string{syscall.SIGKILL: "3s", syscall.SIGTERM: "20m"}[sig]
+			s := apptest.New(t, "kafka.session_timeout="+timeout)
 			// Four partitions of each topic make equal halves.
 			const partitions = 4
 			s.Kafka.AddPartitions(t, s.Usage, partitions)
