@@ -105,7 +105,8 @@ type row struct {
 }
 
 func eachRow(db *sql.DB, query string, handle func(*row)) {
-	rows := must(db.Query(query))
+	rows, err := db.Query(query)
+	check(err)
 	defer func() { _ = rows.Close() }()
 	var r row
 	into := []any{&r.id, &r.site, &r.meter, &r.address, &r.time, &r.kwh}

@@ -166,7 +166,8 @@ func (b *bench) querySQL(name string, r registers, table string) timing {
 		AND read_at >= '2025-01-01' AND read_at < '2026-01-01' ORDER BY read_at`))
 	defer func() { _ = statement.Close() }()
 	return b.timeQueries(name, r, func(i int, s buckets.Series) func() {
-		rows := must(statement.Query(s.Site, s.Meter, s.Address))
+		rows, err := statement.Query(s.Site, s.Meter, s.Address)
+		check(err)
 		defer func() { _ = rows.Close() }()
 		values := make([]string, 0, readingDays)
 		var at, value sql.RawBytes
