@@ -11,6 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/tallymeter/tallymeter/aggregator"
 	"github.com/tallymeter/tallymeter/internal/change"
 	"github.com/tallymeter/tallymeter/internal/progress"
@@ -91,18 +93,23 @@ func TestAFullGateRefusesQueriesUntilAClientGoes(t *testing.T) {
 	s.want(s.get("/v1/usage/config/totals"), 200, "")
 }
 
-// stuck is a Kafka that never answers.
+// stuck makes a Redis client wait for ever.
 type stuck struct{}
 
-func (stuck) Status(ctx context.Context, _ []string) (progress.Status, error) {
-	<-ctx.Done()
-	return progress.Status{}, ctx.Err()
+func (stuck) DialHook(next redis.DialHook) redis.DialHook { return next }
+
+func (stuck) ProcessHook(redis.ProcessHook) redis.ProcessHook {
+	return func(ctx context.Context, _ redis.Cmder) error { <-ctx.Done(); return ctx.Err() }
+}
+
+func (stuck) ProcessPipelineHook(redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+	return func(ctx context.Context, _ []redis.Cmder) error { <-ctx.Done(); return ctx.Err() }
 }
 
 func TestASlowQueryTimesOut(t *testing.T) {
 	s := newSite(t)
 	s.Config.QueryTimeout = 10 * time.Millisecond
-	s.Progress = stuck{}
+	s.Store.Client.AddHook(stuck{})
 	s.want(s.get("/v1/status"), 503, `"code":"timeout"`)
 }
 
