@@ -10,6 +10,7 @@ import (
 	"github.com/tallymeter/tallymeter/internal/change"
 	"github.com/tallymeter/tallymeter/internal/joblog"
 	"github.com/tallymeter/tallymeter/internal/ledger"
+	"github.com/tallymeter/tallymeter/internal/rowid"
 	"github.com/tallymeter/tallymeter/internal/table"
 )
 
@@ -27,16 +28,16 @@ type attempt struct {
 	*run
 	start   *start
 	lowest  joblog.Position
-	ahead   table.ID // the highest shard's cursor
+	ahead   rowid.ID // the highest shard's cursor
 	overlap bool     // whether this attempt has one
 	rows    *rowDecoder
 	from    change.Source
-	id      table.ID // of the last row taken
+	id      rowid.ID // of the last row taken
 
 	batch    *aggregator.Batch
 	cut      cutter
 	flushing chan error // nil unless a flush is under way
-	flushed  table.ID   // by that flush
+	flushed  rowid.ID   // by that flush
 	streamed map[string]int64
 	divide   divide // of a usage job's rows up to id
 }
@@ -83,45 +84,45 @@ func (r *run) attempt(ctx context.Context) error {
 }
 
 // begin reads the ledgers, and returns the IDs that are to be read.
-func (r *run) begin(ctx context.Context) (*attempt, table.Range, error) {
+func (r *run) begin(ctx context.Context) (*attempt, rowid.Range, error) {
 	s := r.loader.store
-	a := &attempt{run: r, ahead: table.NoID, from: change.Source{Home: s.Layout.ShardOf([]byte(joblog.Source(r.name)))}}
+	a := &attempt{run: r, ahead: rowid.None, from: change.Source{Home: s.Layout.ShardOf([]byte(joblog.Source(r.name)))}}
 	var err error
 	if a.start, err = r.readStart(ctx, r.source); err != nil {
-		return nil, table.Range{}, err
+		return nil, rowid.Range{}, err
 	}
 	for _, p := range a.start.positions {
-		a.ahead = table.Higher(a.ahead, p.Cursor)
+		a.ahead = rowid.Higher(a.ahead, p.Cursor)
 	}
 	a.lowest = joblog.Lowest(a.start.positions)
-	if a.divide = noRows; a.lowest.Cursor != table.NoID {
+	if a.divide = noRows; a.lowest.Cursor != rowid.None {
 		a.divide = parseDivide(a.lowest.Detail)
 	}
 	r.advanced, r.reached = r.reached.Less(a.lowest.Cursor), a.lowest.Cursor
-	if a.ahead == table.NoID && slices.Max(a.start.stored) != "" {
+	if a.ahead == rowid.None && slices.Max(a.start.stored) != "" {
 		r.logger.Info("the job's settings have changed, so it loads every row again; what it loaded before stays until --clear")
 	}
 	if err := a.prepare(ctx); err != nil {
-		return nil, table.Range{}, err
+		return nil, rowid.Range{}, err
 	}
 
 	ids, err := r.present(ctx, r.wanted)
 	if err != nil {
 		return nil, ids, err
 	}
-	if ids.Last.Less(a.lowest.Cursor) && a.lowest.Cursor != table.NoID {
+	if ids.Last.Less(a.lowest.Cursor) && a.lowest.Cursor != rowid.None {
 		r.logger.Warn("the cursor is past the last row; if IDs have started again, new rows are being missed", "cursor", a.lowest.Cursor.String())
 	}
 	first := a.lowest.Cursor.Plus(1)
 	if a.overlap = a.lowest.Complete && !r.isUsage() && r.OverlapRows > 0; a.overlap {
-		loaded := ids.Within(table.Range{First: table.MinID, Last: a.lowest.Cursor})
+		loaded := ids.Within(rowid.Range{First: rowid.Min, Last: a.lowest.Cursor})
 		err = r.retry(ctx, func() (err error) {
 			first, err = r.reader.Table.Back(ctx, loaded, r.OverlapRows)
 			return err
 		})
 	}
-	ids.First = table.Higher(ids.First, first)
-	a.id = table.Lower(ids.First.Minus(1), a.lowest.Cursor)
+	ids.First = rowid.Higher(ids.First, first)
+	a.id = rowid.Lower(ids.First.Minus(1), a.lowest.Cursor)
 	return a, ids, err
 }
 
@@ -187,7 +188,7 @@ func (a *attempt) addPage(ctx context.Context, p *table.Page) error {
 }
 
 // addReading returns why the row was left out, if it was, and an error that ends the attempt.
-func (a *attempt) addReading(ctx context.Context, id table.ID, row int) (verdict, err error) {
+func (a *attempt) addReading(ctx context.Context, id rowid.ID, row int) (verdict, err error) {
 	r, verdict := a.rows.readingAt(row)
 	if verdict != nil {
 		return verdict, nil
@@ -202,7 +203,7 @@ func (a *attempt) addReading(ctx context.Context, id table.ID, row int) (verdict
 	return nil, nil
 }
 
-func (a *attempt) addUsage(ctx context.Context, id table.ID, row int) (verdict, err error) {
+func (a *attempt) addUsage(ctx context.Context, id rowid.ID, row int) (verdict, err error) {
 	u, verdict := a.rows.usageAt(row)
 	if errors.Is(verdict, errLeft) {
 		a.divide.left = min(a.divide.left, a.rows.lastTime)

@@ -10,6 +10,7 @@ import (
 	"github.com/tallymeter/tallymeter/internal/element"
 	"github.com/tallymeter/tallymeter/internal/joblog"
 	"github.com/tallymeter/tallymeter/internal/layout"
+	"github.com/tallymeter/tallymeter/internal/rowid"
 	"github.com/tallymeter/tallymeter/internal/table"
 )
 
@@ -26,7 +27,7 @@ type doubt struct {
 	held   element.Element
 	rows   []pendingRow
 
-	// What the table says. The winner's ID is table.NoID until a row is found.
+	// What the table says. The winner's ID is rowid.None until a row is found.
 	winner  pendingRow
 	shape   string
 	foreign bool // another job's row explains what is held
@@ -110,7 +111,7 @@ func (v *verification) eachDoubted(ctx context.Context, j *openJob, visit func(d
 
 func (v *verification) findWinners(ctx context.Context) error {
 	for _, d := range v.doubts {
-		d.winner.id = table.NoID
+		d.winner.id = rowid.None
 	}
 	return v.eachDoubted(ctx, v.openJob, func(d *doubt, row pendingRow, shape []byte) {
 		if row.element.Beats(d.winner.element) {
@@ -155,7 +156,7 @@ func (v *verification) count(d *doubt) bool {
 	if d.held != "" {
 		d.rows = slices.DeleteFunc(d.rows, func(row pendingRow) bool {
 			// A row is to blame if it should win, or would but for an edit since it was read.
-			if d.explained() || row.id != d.winner.id && d.winner.id != table.NoID {
+			if d.explained() || row.id != d.winner.id && d.winner.id != rowid.None {
 				v.verdict.Superseded++
 				return true
 			}
@@ -164,7 +165,7 @@ func (v *verification) count(d *doubt) bool {
 			return false
 		})
 	}
-	return len(d.rows) > 0 && d.winner.id != table.NoID
+	return len(d.rows) > 0 && d.winner.id != rowid.None
 }
 
 // tell logs one of the first differences.

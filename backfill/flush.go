@@ -15,8 +15,8 @@ import (
 	"github.com/tallymeter/tallymeter/internal/joblog"
 	"github.com/tallymeter/tallymeter/internal/layout"
 	"github.com/tallymeter/tallymeter/internal/lists"
+	"github.com/tallymeter/tallymeter/internal/rowid"
 	"github.com/tallymeter/tallymeter/internal/store"
-	"github.com/tallymeter/tallymeter/internal/table"
 )
 
 // newBatch takes half of the memory, since one batch fills while the last is written.
@@ -36,8 +36,8 @@ func (a *attempt) flush(ctx context.Context, complete bool) error {
 	if err := a.await(); err != nil {
 		return err
 	}
-	to := joblog.Position{Cursor: table.Higher(a.id, a.lowest.Cursor), Complete: complete || a.inOverlap(), Definition: a.definition()}
-	if to.Cursor == table.NoID {
+	to := joblog.Position{Cursor: rowid.Higher(a.id, a.lowest.Cursor), Complete: complete || a.inOverlap(), Definition: a.definition()}
+	if to.Cursor == rowid.None {
 		return nil
 	}
 	if a.inOverlap() && !complete {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/tallymeter/tallymeter/internal/ledger"
 	"github.com/tallymeter/tallymeter/internal/redisconn"
+	"github.com/tallymeter/tallymeter/internal/rowid"
 	"github.com/tallymeter/tallymeter/internal/setting"
 	"github.com/tallymeter/tallymeter/internal/table"
 	"github.com/tallymeter/tallymeter/schema"
@@ -28,12 +29,12 @@ type job struct {
 
 	zone   *time.Location
 	before int64
-	ids    table.Range
+	ids    rowid.Range
 }
 
 func (l *Loader) add(name string, settings Job, source Source) (err error) {
 	j := &job{Job: settings, loader: l, name: name, source: source, logger: l.logger.With("job", name), zone: l.rules.Zone, before: math.MaxInt64}
-	j.ids = table.Range{First: table.IDOr(j.StartID, table.MinID), Last: table.IDOr(j.EndID, table.MaxID)}
+	j.ids = rowid.Range{First: rowid.FromBig(j.StartID, rowid.Min), Last: rowid.FromBig(j.EndID, rowid.Max)}
 	if j.Timezone != "" {
 		if j.zone, err = time.LoadLocation(j.Timezone); err != nil {
 			return j.refuse("timezone", "%w", err)
@@ -110,7 +111,7 @@ func (j *job) open(ctx context.Context) (*openJob, error) {
 // present returns the part of ids in which the table has rows now. Rows that
 // come later are left to the next run: with several workers, a range read too
 // early would otherwise be passed over by the next.
-func (j *openJob) present(ctx context.Context, ids table.Range) (bounds table.Range, err error) {
+func (j *openJob) present(ctx context.Context, ids rowid.Range) (bounds rowid.Range, err error) {
 	err = j.retry(ctx, func() (err error) {
 		bounds, err = j.reader.Table.Bounds(ctx)
 		return err

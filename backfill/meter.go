@@ -3,7 +3,7 @@ package backfill
 import (
 	"time"
 
-	"github.com/tallymeter/tallymeter/internal/table"
+	"github.com/tallymeter/tallymeter/internal/rowid"
 )
 
 const logInterval = 10 * time.Second
@@ -21,7 +21,7 @@ func newMeter(j *job, report func(string, int64, float64)) *meter {
 }
 
 // show measures by IDs, since counting the rows would take a pass of its own.
-func (m *meter) show(rows int64, ids table.Range, at table.ID) {
+func (m *meter) show(rows int64, ids rowid.Range, at rowid.ID) {
 	done := float64(at.Plus(1).Since(ids.First)) / float64(max(1, ids.Last.Plus(1).Since(ids.First)))
 	if m.report != nil {
 		m.report(m.job.name, rows, done)

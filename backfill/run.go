@@ -13,8 +13,8 @@ import (
 	"github.com/tallymeter/tallymeter/internal/change"
 	"github.com/tallymeter/tallymeter/internal/joblog"
 	"github.com/tallymeter/tallymeter/internal/ledger"
+	"github.com/tallymeter/tallymeter/internal/rowid"
 	"github.com/tallymeter/tallymeter/internal/setting"
-	"github.com/tallymeter/tallymeter/internal/table"
 )
 
 // RunOptions are the flags of backfill run. The zero value runs every enabled job.
@@ -150,17 +150,17 @@ type run struct {
 	*openJob
 	options RunOptions
 	source  string // in the ledgers
-	wanted  table.Range
+	wanted  rowid.Range
 	filter  *bucketFilter
 	meter   *meter
 
 	result   Result
 	began    time.Time
-	highest  table.ID // of the rows read, so that a second attempt does not count them again
+	highest  rowid.ID // of the rows read, so that a second attempt does not count them again
 	newRows  int64
 	maxRows  int64
 	maxTime  time.Duration
-	reached  table.ID // by all shards
+	reached  rowid.ID // by all shards
 	advanced bool
 }
 
@@ -168,14 +168,14 @@ func newRun(j *openJob, options RunOptions) *run {
 	r := &run{
 		openJob: j, options: options, source: joblog.Source(j.name), wanted: j.ids,
 		filter: &bucketFilter{store: j.loader.store, size: j.loader.config.Bloom},
-		result: Result{Job: j.name}, began: time.Now(), highest: table.NoID, reached: table.NoID,
+		result: Result{Job: j.name}, began: time.Now(), highest: rowid.None, reached: rowid.None,
 		maxRows: cmp.Or(options.MaxRows, j.MaxRows), maxTime: cmp.Or(options.MaxTime, j.MaxTime),
 	}
 	r.meter = newMeter(j.job, options.Progress)
 	if options.ranged() {
 		// A position of its own lets the range notice a rollback, and lets ranges run side by side.
 		r.source = "backfill-range:" + rand.Text()[:16]
-		r.wanted = j.ids.Within(table.Range{First: table.IDOr(options.StartID, table.MinID), Last: table.IDOr(options.EndID, table.MaxID)})
+		r.wanted = j.ids.Within(rowid.Range{First: rowid.FromBig(options.StartID, rowid.Min), Last: rowid.FromBig(options.EndID, rowid.Max)})
 	}
 	return r
 }
@@ -218,7 +218,7 @@ func (r *run) endRange(ctx context.Context) {
 	if !r.result.Complete {
 		r.logger.Info("the range was cut short", "loaded_up_to", r.reached.String())
 	}
-	r.reached = table.NoID
+	r.reached = rowid.None
 	stored, err := s.Ledger.Positions(ctx, r.source, joblog.Source(r.name))
 	if err == nil {
 		if positions, err := joblog.ParsePositions(stored[1]); err == nil {
@@ -236,14 +236,14 @@ func (r *run) endRange(ctx context.Context) {
 const spotCheckRows = 200
 
 func (r *run) spotCheck(ctx context.Context, cause error) string {
-	if _, wrong := errors.AsType[*setting.Error](cause); wrong || !r.VerifyAfterError || r.isUsage() || r.reached == table.NoID {
+	if _, wrong := errors.AsType[*setting.Error](cause); wrong || !r.VerifyAfterError || r.isUsage() || r.reached == rowid.None {
 		return ""
 	}
 	// What failed the run may well fail the check, which need not wait it out again.
 	hasty, reader := r.withoutRetries(), *r.reader
 	reader.Retry = hasty.retry
 	checker := &openJob{job: hasty, reader: &reader, identity: r.identity}
-	v, err := checker.verify(ctx, table.Range{First: r.ids.First, Last: r.reached}, VerifyOptions{Sample: spotCheckRows})
+	v, err := checker.verify(ctx, rowid.Range{First: r.ids.First, Last: r.reached}, VerifyOptions{Sample: spotCheckRows})
 	outcome := fmt.Sprintf("%d checked, %d missing, %d different", v.Checked, v.Missing, v.Different)
 	if err != nil {
 		outcome = "not possible: " + err.Error()

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/tallymeter/tallymeter/internal/rowid"
 	"github.com/tallymeter/tallymeter/internal/table"
 )
 
@@ -32,16 +33,16 @@ type sourceTable struct {
 	columns []table.Column
 }
 
-func (sourceTable) Bounds(context.Context) (table.Range, error) {
-	return table.Range{First: table.MinID, Last: table.Signed(1<<63 - 1)}, nil
+func (sourceTable) Bounds(context.Context) (rowid.Range, error) {
+	return rowid.Range{First: rowid.Min, Last: rowid.Signed(1<<63 - 1)}, nil
 }
 
 // Back counts IDs rather than rows, since a Source cannot be read backwards.
-func (sourceTable) Back(_ context.Context, r table.Range, n int64) (table.ID, error) {
-	return table.Higher(r.First, r.Last.Plus(1).Minus(uint64(n))), nil
+func (sourceTable) Back(_ context.Context, r rowid.Range, n int64) (rowid.ID, error) {
+	return rowid.Higher(r.First, r.Last.Plus(1).Minus(uint64(n))), nil
 }
 
-func (s sourceTable) Read(ctx context.Context, r table.Range, limit int, p *table.Page) error {
+func (s sourceTable) Read(ctx context.Context, r rowid.Range, limit int, p *table.Page) error {
 	s.calling.Lock()
 	defer s.calling.Unlock()
 	rows, err := s.source.Rows(ctx, r.First.Int64(), limit)
@@ -49,10 +50,10 @@ func (s sourceTable) Read(ctx context.Context, r table.Range, limit int, p *tabl
 		return fmt.Errorf("reading the source from ID %v: %w", r.First, err)
 	}
 	for _, row := range rows {
-		if r.Last.Less(table.Signed(row.ID)) {
+		if r.Last.Less(rowid.Signed(row.ID)) {
 			break
 		}
-		p.IDs = append(p.IDs, table.Signed(row.ID))
+		p.IDs = append(p.IDs, rowid.Signed(row.ID))
 		for _, column := range s.columns {
 			text, present := row.Fields[column.Name]
 			p.Text = append(p.Text, text...)

@@ -11,7 +11,7 @@ import (
 
 	"github.com/tallymeter/tallymeter/internal/joblog"
 	"github.com/tallymeter/tallymeter/internal/ledger"
-	"github.com/tallymeter/tallymeter/internal/table"
+	"github.com/tallymeter/tallymeter/internal/rowid"
 )
 
 // start is what the ledgers said when an attempt began.
@@ -70,14 +70,14 @@ func (j *openJob) readStart(ctx context.Context, source string) (*start, error) 
 	definition := j.definition()
 	for shard, p := range s.positions {
 		switch key := j.changedKey(p, definition); {
-		case p.Cursor == table.NoID || key == "":
+		case p.Cursor == rowid.None || key == "":
 		case key == "kind":
 			return nil, j.refuse(key, "has changed since the job loaded rows up to ID %v: give the new job a new name", p.Cursor)
 		case j.isUsage() && !parseDivide(p.Detail).countedNothing():
 			return nil, j.refuse(key, "has changed since the job counted rows up to ID %v, so uses would be missed or counted twice: "+
 				"change it back, or load into a new app", p.Cursor)
 		default:
-			s.positions[shard] = joblog.Position{Cursor: table.NoID}
+			s.positions[shard] = joblog.Position{Cursor: rowid.None}
 		}
 	}
 	if j.isUsage() {
@@ -96,8 +96,8 @@ type claim struct {
 	Last  *big.Int `json:"last"`
 }
 
-func (c claim) ids() table.Range {
-	return table.Range{First: table.IDOr(c.First, table.MinID), Last: table.IDOr(c.Last, table.MaxID)}
+func (c claim) ids() rowid.Range {
+	return rowid.Range{First: rowid.FromBig(c.First, rowid.Min), Last: rowid.FromBig(c.Last, rowid.Max)}
 }
 
 func (c *claim) widen(j *job) {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/tallymeter/tallymeter/internal/element"
 	"github.com/tallymeter/tallymeter/internal/lists"
+	"github.com/tallymeter/tallymeter/internal/rowid"
 	"github.com/tallymeter/tallymeter/internal/setting"
 	"github.com/tallymeter/tallymeter/internal/table"
 )
@@ -105,7 +106,7 @@ type verification struct {
 }
 
 type pendingRow struct {
-	id      table.ID
+	id      rowid.ID
 	index   int
 	element element.Element
 }
@@ -116,7 +117,7 @@ const drawsPerSampled = 100
 
 var errSampled = errors.New("the sample is complete")
 
-func (j *openJob) verify(ctx context.Context, ids table.Range, options VerifyOptions) (Verdict, error) {
+func (j *openJob) verify(ctx context.Context, ids rowid.Range, options VerifyOptions) (Verdict, error) {
 	v := &verification{
 		openJob: j, options: options, verdict: Verdict{Job: j.name},
 		pending: map[string]*[]pendingRow{}, doubts: map[string]*doubt{},
@@ -168,7 +169,7 @@ func (j *openJob) verify(ctx context.Context, ids table.Range, options VerifyOpt
 	return v.verdict, err
 }
 
-func (v *verification) passOver(id table.ID, verdict error) {
+func (v *verification) passOver(id rowid.ID, verdict error) {
 	if v.rejected++; v.rejected == 1 {
 		r := rejectionOf(verdict)
 		v.firstRejected = []any{"first_id", id.String(), "reason", r.Reason, "message", r.Message}

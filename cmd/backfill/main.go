@@ -13,8 +13,8 @@ import (
 	"github.com/tallymeter/tallymeter/backfill"
 	"github.com/tallymeter/tallymeter/internal/app"
 	"github.com/tallymeter/tallymeter/internal/config"
+	"github.com/tallymeter/tallymeter/internal/rowid"
 	"github.com/tallymeter/tallymeter/internal/setting"
-	"github.com/tallymeter/tallymeter/internal/table"
 )
 
 var flags struct {
@@ -76,7 +76,7 @@ func parseID(flag, text string) (*big.Int, error) {
 	if text == "" {
 		return nil, nil
 	}
-	id, ok := table.ParseID(text)
+	id, ok := rowid.Parse(text)
 	if !ok {
 		return nil, setting.Errorf(flag, "%q is not a signed or unsigned 64-bit integer", text)
 	}

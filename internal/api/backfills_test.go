@@ -8,7 +8,7 @@ import (
 	"github.com/tallymeter/tallymeter/internal/change"
 	"github.com/tallymeter/tallymeter/internal/joblog"
 	"github.com/tallymeter/tallymeter/internal/ledger"
-	"github.com/tallymeter/tallymeter/internal/table"
+	"github.com/tallymeter/tallymeter/internal/rowid"
 )
 
 // load records that a job, named for its kind, has come to row 7.
@@ -17,7 +17,7 @@ func (s *site) load(kind string, complete bool) {
 	shards, source := s.Store.Layout.Shards, joblog.Source(kind)
 	from, err := s.Store.Ledger.Positions(s.Context(), source)
 	s.must(err)
-	to := joblog.Position{Cursor: table.Signed(7), Complete: complete, Definition: "d"}
+	to := joblog.Position{Cursor: rowid.Signed(7), Complete: complete, Definition: "d"}
 	s.must(s.Store.Flush(s.Context(), make([]change.Shard, shards),
 		[]ledger.Move{{Source: source, From: from[0], To: slices.Repeat([]string{to.String()}, shards)}}))
 	s.must(joblog.New(s.Store.Client, s.Store.Layout).Record(s.Context(), kind, kind,

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/tallymeter/tallymeter/internal/table"
+	"github.com/tallymeter/tallymeter/internal/rowid"
 )
 
 // Source is a job's name in the ledgers.
@@ -14,8 +14,8 @@ func Source(job string) string { return "backfill:" + job }
 
 // Position is how far one shard has a job's rows.
 type Position struct {
-	// Cursor is the last row's ID, or table.NoID.
-	Cursor table.ID
+	// Cursor is the last row's ID, or rowid.None.
+	Cursor rowid.ID
 	// Complete says that the table ended there.
 	Complete bool
 	// Definition stands for the settings that decided which rows came before
@@ -29,7 +29,7 @@ type Position struct {
 func (p Position) String() string {
 	state := " partial "
 	switch {
-	case p.Cursor == table.NoID:
+	case p.Cursor == rowid.None:
 		return ""
 	case p.Complete:
 		state = " complete "
@@ -42,11 +42,11 @@ func ParsePositions(stored []string) ([]Position, error) {
 	positions := make([]Position, len(stored))
 	for shard, text := range stored {
 		if text == "" {
-			positions[shard].Cursor = table.NoID
+			positions[shard].Cursor = rowid.None
 			continue
 		}
 		parts := strings.SplitN(text, " ", 3)
-		cursor, ok := table.ParseID(parts[0])
+		cursor, ok := rowid.Parse(parts[0])
 		if !ok || len(parts) != 3 {
 			return nil, fmt.Errorf("the ledger of shard %d holds %q, which is not a backfill's position", shard, text)
 		}

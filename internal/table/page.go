@@ -6,16 +6,18 @@ import (
 	"context"
 	"fmt"
 	"slices"
+
+	"github.com/tallymeter/tallymeter/internal/rowid"
 )
 
 // Table is rows with unique IDs, and the same columns in each.
 type Table interface {
 	// Bounds returns a range that holds all present rows.
-	Bounds(ctx context.Context) (Range, error)
+	Bounds(ctx context.Context) (rowid.Range, error)
 	// Read gives p the rows in r by ascending ID, until it has been given limit.
-	Read(ctx context.Context, r Range, limit int, p *Page) error
+	Read(ctx context.Context, r rowid.Range, limit int, p *Page) error
 	// Back returns where the last n rows of r begin, or r.First if there are fewer.
-	Back(ctx context.Context, r Range, n int64) (ID, error)
+	Back(ctx context.Context, r rowid.Range, n int64) (rowid.ID, error)
 }
 
 // Fault is something wrong with a table that trying again will not mend.
@@ -29,7 +31,7 @@ func (f *Fault) Error() string { return f.Key + ": " + f.Message }
 // Page is rows with their cells as text. It holds no pointer for a row, so
 // filling it again allocates nothing and the collector has nothing to follow.
 type Page struct {
-	IDs []ID
+	IDs []rowid.ID
 	// Text ends with the cell being written: append to it, then call EndCell.
 	Text []byte
 
@@ -60,7 +62,7 @@ func (p *Page) Cell(row, column int) ([]byte, bool) {
 
 // fill reads up to limit rows of r, and returns what is left of r. It asks for
 // one row more, or a repeated ID at the page's edge would be skipped unseen.
-func (p *Page) fill(ctx context.Context, t Table, r Range, limit int) (rest Range, err error) {
+func (p *Page) fill(ctx context.Context, t Table, r rowid.Range, limit int) (rest rowid.Range, err error) {
 	*p = Page{IDs: slices.Grow(p.IDs[:0], min(limit, 1<<13)+1), Text: p.Text[:0], cells: p.cells[:0]}
 	if err := t.Read(ctx, r, limit+1, p); err != nil {
 		return r, err
@@ -78,8 +80,8 @@ func (p *Page) fill(ctx context.Context, t Table, r Range, limit int) (rest Rang
 		p.columns = len(p.cells) / len(p.IDs)
 	}
 	if len(p.IDs) <= limit {
-		return Range{r.Last.Plus(1), r.Last}, nil
+		return rowid.Range{First: r.Last.Plus(1), Last: r.Last}, nil
 	}
-	rest, p.IDs = Range{p.IDs[limit], r.Last}, p.IDs[:limit]
+	rest, p.IDs = rowid.Range{First: p.IDs[limit], Last: r.Last}, p.IDs[:limit]
 	return rest, nil
 }

@@ -6,6 +6,8 @@ import (
 	"math/rand/v2"
 	"sync"
 	"time"
+
+	"github.com/tallymeter/tallymeter/internal/rowid"
 )
 
 // Pace is how hard a table may be read.
@@ -29,7 +31,7 @@ type Reader struct {
 type query struct {
 	open bool // it runs to the end of the scan
 	page *Page
-	rest Range
+	rest rowid.Range
 	err  error
 	done chan struct{}
 }
@@ -41,7 +43,7 @@ type query struct {
 // full page, the workers take the ranges that would hold a page each if the IDs
 // went on as densely. A range that proves too full or too thin ends the
 // guessing, and the next query has no upper bound, which leaps any gap.
-func (r *Reader) Scan(ctx context.Context, ids Range, visit func(*Page) error) error {
+func (r *Reader) Scan(ctx context.Context, ids rowid.Range, visit func(*Page) error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	var running sync.WaitGroup
 	defer running.Wait()
@@ -59,7 +61,7 @@ func (r *Reader) Scan(ctx context.Context, ids Range, visit func(*Page) error) e
 				q.page, spare = spare[n-1], spare[:n-1]
 			}
 			if q.open = width == 0 || pace.Workers == 1; !q.open {
-				part.Last = Lower(ids.Last, ids.First.Plus(width-1))
+				part.Last = rowid.Lower(ids.Last, ids.First.Plus(width-1))
 			}
 			ids.First, queue = part.Last.Plus(1), append(queue, q)
 			running.Go(func() {
@@ -97,7 +99,7 @@ func (r *Reader) Scan(ctx context.Context, ids Range, visit func(*Page) error) e
 
 // widthOf leaves a margin where IDs have holes, since a range that is too full
 // wastes the queries after it.
-func widthOf(page []ID) uint64 {
+func widthOf(page []rowid.ID) uint64 {
 	width := page[len(page)-1].Plus(1).Since(page[0])
 	if width > uint64(len(page)) {
 		width -= width / 8
@@ -113,7 +115,7 @@ func (p Pace) pageSize() int {
 	return min(p.PageSize, (p.RowsPerSecond+3)/4)
 }
 
-func (r *Reader) read(ctx context.Context, ids Range, limit int, p *Page) (rest Range, err error) {
+func (r *Reader) read(ctx context.Context, ids rowid.Range, limit int, p *Page) (rest rowid.Range, err error) {
 	err = r.Retry(ctx, func() (err error) {
 		rest, err = p.fill(ctx, r.Table, ids, limit)
 		return err
@@ -143,16 +145,16 @@ func (r *Reader) wait(ctx context.Context, rows int, pace Pace) error {
 // until it returns an error or no row is left. Each row splits its range in
 // two, and ranges take turns, so a gap in the IDs does not draw the sample to
 // the row after it.
-func (r *Reader) Sample(ctx context.Context, ids Range, visit func(*Page) error) error {
+func (r *Reader) Sample(ctx context.Context, ids rowid.Range, visit func(*Page) error) error {
 	var p Page
-	for ranges := []Range{ids}; len(ranges) > 0; ranges = ranges[1:] {
+	for ranges := []rowid.Range{ids}; len(ranges) > 0; ranges = ranges[1:] {
 		part := ranges[0]
 		if part.Empty() {
 			continue
 		}
 		pivot := part.First.Plus(rand.Uint64N(min(part.Last.Since(part.First), math.MaxUint64-1) + 1))
-		below := Range{part.First, pivot.Minus(1)}
-		above, err := r.read(ctx, Range{pivot, part.Last}, 1, &p)
+		below := rowid.Range{First: part.First, Last: pivot.Minus(1)}
+		above, err := r.read(ctx, rowid.Range{First: pivot, Last: part.Last}, 1, &p)
 		if err == nil && len(p.IDs) == 0 && !below.Empty() {
 			below, err = r.read(ctx, below, 1, &p)
 		}

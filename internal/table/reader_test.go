@@ -8,16 +8,18 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"github.com/tallymeter/tallymeter/internal/rowid"
 )
 
 // sorted is a Table of IDs alone, which counts its queries.
 type sorted struct {
 	Table
-	ids     []ID
+	ids     []rowid.ID
 	queries atomic.Int64
 }
 
-func (s *sorted) Read(_ context.Context, r Range, limit int, p *Page) error {
+func (s *sorted) Read(_ context.Context, r rowid.Range, limit int, p *Page) error {
 	s.queries.Add(1)
 	for _, id := range s.ids {
 		if !id.Less(r.First) && !r.Last.Less(id) && len(p.IDs) < limit {
@@ -33,27 +35,27 @@ func readerOf(t Table, pace Pace) *Reader {
 
 func TestB1EveryRowIsReadOnceAndGapsCostNothing(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		table, id := &sorted{}, rapid.SampledFrom([]ID{NoID, Signed(-20), MaxID.Minus(200)}).Draw(t, "start")
+		table, id := &sorted{}, rapid.SampledFrom([]rowid.ID{rowid.None, rowid.Signed(-20), rowid.Max.Minus(200)}).Draw(t, "start")
 		for _, step := range rapid.SliceOfN(rapid.SampledFrom([]uint64{1, 1, 1, 1, 2, 7, 1e12, 1 << 62}), 0, 200).Draw(t, "steps") {
-			if next := id.Plus(step); !MaxID.Less(next) {
+			if next := id.Plus(step); !rowid.Max.Less(next) {
 				id, table.ids = next, append(table.ids, next)
 			}
 		}
 		pace := Pace{PageSize: rapid.IntRange(1, 20).Draw(t, "page"), Workers: rapid.IntRange(1, 4).Draw(t, "workers")}
-		var got []ID
+		var got []rowid.ID
 		collect := func(p *Page) error {
 			got = append(got, p.IDs...)
 			return nil
 		}
-		if err := readerOf(table, pace).Scan(context.Background(), Range{MinID, MaxID}, collect); err != nil || !slices.Equal(got, table.ids) {
+		if err := readerOf(table, pace).Scan(context.Background(), rowid.Range{First: rowid.Min, Last: rowid.Max}, collect); err != nil || !slices.Equal(got, table.ids) {
 			t.Fatalf("scanned %v, %v; want %v", got, err, table.ids)
 		}
 		if n, most := table.queries.Load(), (len(got)/pace.PageSize+1)*(pace.Workers+2); n > int64(most) {
 			t.Fatalf("%d queries for %d rows", n, len(got))
 		}
 		got = nil
-		err := readerOf(table, pace).Sample(context.Background(), Range{MinID, MaxID}, collect)
-		if slices.SortFunc(got, ID.Compare); err != nil || !slices.Equal(got, table.ids) {
+		err := readerOf(table, pace).Sample(context.Background(), rowid.Range{First: rowid.Min, Last: rowid.Max}, collect)
+		if slices.SortFunc(got, rowid.ID.Compare); err != nil || !slices.Equal(got, table.ids) {
 			t.Fatalf("sampled %v, %v; want %v", got, err, table.ids)
 		}
 	})
@@ -64,10 +66,10 @@ func TestB10ARepeatedIDIsFoundWhereverItLies(t *testing.T) {
 		for size := 1; size < 8; size++ {
 			table := &sorted{}
 			for id := range 30 {
-				table.ids = append(table.ids, Signed(int64(id)))
+				table.ids = append(table.ids, rowid.Signed(int64(id)))
 			}
 			table.ids = slices.Insert(table.ids, repeated, table.ids[repeated])
-			err := readerOf(table, Pace{PageSize: size, Workers: 3}).Scan(t.Context(), Range{MinID, MaxID}, func(*Page) error { return nil })
+			err := readerOf(table, Pace{PageSize: size, Workers: 3}).Scan(t.Context(), rowid.Range{First: rowid.Min, Last: rowid.Max}, func(*Page) error { return nil })
 			if _, found := errors.AsType[*Fault](err); !found {
 				t.Errorf("ID %d twice, in pages of %d: got %v", repeated, size, err)
 			}

@@ -8,6 +8,7 @@ import (
 	"io"
 	"time"
 
+	"github.com/tallymeter/tallymeter/internal/rowid"
 	"github.com/tallymeter/tallymeter/internal/sqldb"
 )
 
@@ -19,7 +20,7 @@ type SQL struct {
 	db *sqldb.DB
 	// The parts of a query, quoted.
 	table, id, where, selected string
-	types                      []columnType // of the columns after the ID
+	types                      []columnType // of the columns after the rowid.ID
 	// binary says to use MySQL's binary protocol. As text, a FLOAT has only six digits.
 	binary bool
 
@@ -33,9 +34,9 @@ type SQL struct {
 func (s *SQL) Close() error { return s.db.Close() }
 
 // Bounds ignores the job's condition, so that an index answers at once.
-func (s *SQL) Bounds(ctx context.Context) (Range, error) {
-	r := Range{MinID, NoID}
-	for order, end := range map[string]*ID{"ASC": &r.First, "DESC": &r.Last} {
+func (s *SQL) Bounds(ctx context.Context) (rowid.Range, error) {
+	r := rowid.Range{First: rowid.Min, Last: rowid.None}
+	for order, end := range map[string]*rowid.ID{"ASC": &r.First, "DESC": &r.Last} {
 		query := fmt.Sprintf("SELECT %s FROM %s WHERE %[1]s IS NOT NULL ORDER BY %[1]s %[3]s LIMIT 1", s.id, s.table, order)
 		err := s.each(ctx, query, func(row []driver.Value) (err error) {
 			*end, err = s.idOf(row[0])
@@ -49,7 +50,7 @@ func (s *SQL) Bounds(ctx context.Context) (Range, error) {
 }
 
 // Read implements Table.
-func (s *SQL) Read(ctx context.Context, r Range, limit int, p *Page) error {
+func (s *SQL) Read(ctx context.Context, r rowid.Range, limit int, p *Page) error {
 	return s.each(ctx, s.page(s.selected, r, "ASC", int64(limit)), func(row []driver.Value) error {
 		id, err := s.idOf(row[0])
 		p.IDs = append(p.IDs, id)
@@ -62,7 +63,7 @@ func (s *SQL) Read(ctx context.Context, r Range, limit int, p *Page) error {
 }
 
 // Back implements Table. It reads IDs only.
-func (s *SQL) Back(ctx context.Context, r Range, n int64) (ID, error) {
+func (s *SQL) Back(ctx context.Context, r rowid.Range, n int64) (rowid.ID, error) {
 	const step = 50_000
 	for n > 0 && !r.Empty() {
 		limit, found := min(n, step), int64(0)
@@ -81,21 +82,21 @@ func (s *SQL) Back(ctx context.Context, r Range, n int64) (ID, error) {
 
 // page spells the IDs out, since no driver takes the whole of both 64-bit
 // ranges as parameters, and a user's condition may hold a "?".
-func (s *SQL) page(columns string, r Range, order string, limit int64) string {
+func (s *SQL) page(columns string, r rowid.Range, order string, limit int64) string {
 	return fmt.Sprintf("SELECT %s FROM %s WHERE %s >= %v AND %[3]s <= %[5]v%s ORDER BY %[3]s %[7]s LIMIT %d",
 		columns, s.table, s.id, r.First, r.Last, s.where, order, limit)
 }
 
-func (s *SQL) idOf(value driver.Value) (ID, error) {
+func (s *SQL) idOf(value driver.Value) (rowid.ID, error) {
 	if n, ok := value.(int64); ok {
-		return Signed(n), nil
+		return rowid.Signed(n), nil
 	}
 	text := string(plain.appendText(nil, value))
 	// SQLite has no numbers of other types: this would be text, which sorts as text.
-	if id, ok := ParseID(text); ok && s.db.Kind != sqldb.SQLite {
+	if id, ok := rowid.Parse(text); ok && s.db.Kind != sqldb.SQLite {
 		return id, nil
 	}
-	return ID{}, &Fault{"columns.id", fmt.Sprintf("must be a column of 64-bit integers, and %s holds %.40q", s.id, text)}
+	return rowid.ID{}, &Fault{"columns.id", fmt.Sprintf("must be a column of 64-bit integers, and %s holds %.40q", s.id, text)}
 }
 
 // each visits a query's rows as the driver gives them, which spares each cell

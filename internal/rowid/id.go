@@ -1,4 +1,5 @@
-package table
+// Package rowid holds the IDs of a table's rows, and ranges of them. It does no I/O.
+package rowid
 
 import (
 	"cmp"
@@ -18,16 +19,16 @@ type ID struct {
 // The lowest and highest ID that a row can have, and the cursor that has
 // passed no row.
 var (
-	MinID = Signed(math.MinInt64)
-	MaxID = ID{0, math.MaxUint64}
-	NoID  = MinID.Minus(1)
+	Min = Signed(math.MinInt64)
+	Max = ID{0, math.MaxUint64}
+	None  = Min.Minus(1)
 )
 
 // Signed returns the ID n.
 func Signed(n int64) ID { return ID{n >> 63, uint64(n)} }
 
-// ParseID reads a signed or unsigned 64-bit integer.
-func ParseID(text string) (ID, bool) {
+// Parse reads a signed or unsigned 64-bit integer.
+func Parse(text string) (ID, bool) {
 	if n, err := strconv.ParseUint(text, 10, 64); err == nil {
 		return ID{0, n}, true
 	}
@@ -35,18 +36,18 @@ func ParseID(text string) (ID, bool) {
 	return Signed(n), err == nil
 }
 
-// IDOr returns n, which fits 64 bits, or otherwise if n is nil.
-func IDOr(n *big.Int, otherwise ID) ID {
+// FromBig returns n, which fits 64 bits, or otherwise if n is nil.
+func FromBig(n *big.Int, otherwise ID) ID {
 	if n == nil {
 		return otherwise
 	}
-	id, _ := ParseID(n.String())
+	id, _ := Parse(n.String())
 	return id
 }
 
-// Big returns the ID, or nil for NoID.
+// Big returns the ID, or nil for None.
 func (a ID) Big() *big.Int {
-	if a == NoID {
+	if a == None {
 		return nil
 	}
 	n := big.NewInt(a.high)
@@ -57,7 +58,7 @@ func (a ID) Big() *big.Int {
 func (a ID) Int64() int64 { return int64(a.low) }
 
 func (a ID) String() string {
-	if a == NoID {
+	if a == None {
 		return "none"
 	}
 	return a.Big().String()
