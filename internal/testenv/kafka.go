@@ -3,6 +3,7 @@ package testenv
 import (
 	"context"
 	"os"
+	"strings"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kfake"
@@ -19,6 +20,8 @@ type KafkaServer struct {
 	Fake *kfake.Cluster
 	// Local is the broker itself when it came from PrivateKafka, and otherwise nil.
 	Local *local.Kafka
+	// Cluster has the brokers when they came from PrivateKafkaCluster, and is otherwise nil.
+	Cluster *local.KafkaCluster
 
 	direct string // plain, whatever Brokers asks of clients
 }
@@ -55,6 +58,17 @@ func PrivateKafka(t testing.TB, config local.KafkaConfig) *KafkaServer {
 	return &KafkaServer{Brokers: []string{broker.Addr}, Local: broker, direct: broker.Direct}
 }
 
+// PrivateKafkaCluster starts real brokers and a controller, each in a JVM of its
+// own, which takes many seconds. The properties are added to each broker's.
+func PrivateKafkaCluster(t testing.TB, brokers int, properties map[string]string) *KafkaServer {
+	t.Helper()
+	requireLocal(t)
+	cluster, err := local.StartKafkaCluster(brokers, properties)
+	must(t, "starting Kafka", err)
+	t.Cleanup(cluster.Close)
+	return &KafkaServer{Brokers: cluster.Addrs, Cluster: cluster, direct: strings.Join(cluster.Addrs, ",")}
+}
+
 // CreateTopic creates a topic with a new name, waits for its leaders and
 // returns the name. A config is written "cleanup.policy=compact".
 func (k *KafkaServer) CreateTopic(t testing.TB, partitions int, configs ...string) string {
@@ -68,7 +82,7 @@ func (k *KafkaServer) CreateTopic(t testing.TB, partitions int, configs ...strin
 func (k *KafkaServer) CreateNamedTopic(t testing.TB, name string, partitions int, configs ...string) {
 	t.Helper()
 	must(t, "creating topic "+name, local.Topics(k.direct).Create(name, partitions, configs...))
-	if k.Fake == nil && k.Local == nil {
+	if k.Fake == nil && k.Local == nil && k.Cluster == nil {
 		// A shared broker outlives the test, which may have deleted the topic itself.
 		t.Cleanup(func() { _ = local.Topics(k.direct).Delete(name) })
 	}
@@ -118,7 +132,7 @@ func (k *KafkaServer) Client(t testing.TB, opts ...kgo.Opt) *kgo.Client {
 
 func (k *KafkaServer) newClient(t testing.TB, opts ...kgo.Opt) *kgo.Client {
 	t.Helper()
-	defaults := []kgo.Opt{kgo.SeedBrokers(k.direct), kgo.RecordPartitioner(kgo.ManualPartitioner())}
+	defaults := []kgo.Opt{kgo.SeedBrokers(strings.Split(k.direct, ",")...), kgo.RecordPartitioner(kgo.ManualPartitioner())}
 	client, err := kgo.NewClient(append(defaults, opts...)...)
 	must(t, "making a Kafka client", err)
 	return client

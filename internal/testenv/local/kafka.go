@@ -3,12 +3,15 @@ package local
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
+	"encoding/base64"
 	"fmt"
 	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"syscall"
 )
 
@@ -33,8 +36,10 @@ type KafkaConfig struct {
 // Listener is an address of a broker, and its security protocol.
 type Listener struct{ Addr, Protocol string }
 
-// Kafka is one Apache Kafka node, both broker and controller.
+// Kafka is one Apache Kafka node. Outside a KafkaCluster it is both broker and controller.
 type Kafka struct {
+	// ID is the node's ID, by which Kafka names leaders and replicas.
+	ID int32
 	// Addr is the address for clients: the advertised one.
 	Addr string
 	// Direct is a second listener, always plain and never behind a proxy.
@@ -44,6 +49,8 @@ type Kafka struct {
 
 	dir      string
 	jvmFlags []string
+	member   bool // of a KafkaCluster
+	paused   atomic.Bool
 }
 
 var quickJVM = []string{"-Xmx768m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData"}
@@ -74,9 +81,10 @@ func KafkaProperties() map[string]string {
 	}
 }
 
-// StartKafka formats and starts a broker, and waits until groups can form.
+// StartKafka starts a broker as a cluster of its own, with a random cluster ID,
+// and waits until groups can form.
 func StartKafka(config KafkaConfig) (*Kafka, error) {
-	k := &Kafka{jvmFlags: config.JVMFlags}
+	k := &Kafka{ID: 1, jvmFlags: config.JVMFlags}
 	if k.jvmFlags == nil {
 		k.jvmFlags = quickJVM
 	}
@@ -101,7 +109,6 @@ func StartKafka(config KafkaConfig) (*Kafka, error) {
 
 func (k *Kafka) format(config KafkaConfig, controller string) error {
 	properties := KafkaProperties()
-	properties["log.dirs"] = filepath.Join(k.dir, "data")
 	properties["controller.quorum.voters"] = "1@" + controller
 	properties["listeners"] = fmt.Sprintf("CLIENT://%s,DIRECT://%s,CONTROLLER://%s", config.Addr, k.Direct, controller)
 	properties["advertised.listeners"] = fmt.Sprintf("CLIENT://%s,DIRECT://%s", k.Addr, k.Direct)
@@ -112,31 +119,56 @@ func (k *Kafka) format(config KafkaConfig, controller string) error {
 		properties["listener.security.protocol.map"] += "," + name + ":" + l.Protocol
 	}
 	maps.Copy(properties, config.Properties)
+	if err := k.writeProperties(properties); err != nil {
+		return err
+	}
+	return k.formatStorage(randomKafkaID(), config.FormatArgs...)
+}
 
+func (k *Kafka) writeProperties(properties map[string]string) error {
 	var file strings.Builder
 	escape := strings.NewReplacer(`\`, `\\`, "\n", `\n`) // PEM values span lines
+	file.WriteString("log.dirs=" + escape.Replace(k.dataDir()) + "\n")
 	for key, value := range properties {
 		file.WriteString(key + "=" + escape.Replace(value) + "\n")
 	}
-	if err := os.WriteFile(k.propertiesFile(), []byte(file.String()), 0o600); err != nil {
-		return err
-	}
-	args := []string{"format", "-t", "dGFsbHltZXRlci10ZXN0cw", "-c", k.propertiesFile()}
-	_, err := KafkaTool("kafka.tools.StorageTool", append(args, config.FormatArgs...)...)
+	return os.WriteFile(k.propertiesFile(), []byte(file.String()), 0o600)
+}
+
+func (k *Kafka) formatStorage(clusterID string, args ...string) error {
+	_, err := KafkaTool("kafka.tools.StorageTool", append([]string{"format", "-t", clusterID, "-c", k.propertiesFile()}, args...)...)
 	return err
 }
+
+// randomKafkaID returns an ID for a cluster or a data folder.
+func randomKafkaID() string {
+	var id [16]byte
+	_, _ = rand.Read(id[:]) // never fails
+	id[0] &= 0x7f           // Kafka's tools would take a leading "-" for a flag
+	return base64.RawURLEncoding.EncodeToString(id[:])
+}
+
+func (k *Kafka) dataDir() string { return filepath.Join(k.dir, "data") }
 
 func (k *Kafka) propertiesFile() string { return filepath.Join(k.dir, "server.properties") }
 
 // Start starts a stopped broker again, on the same data and ports.
 func (k *Kafka) Start() error {
+	if k.member { // the coordinator of groups may be another broker, and down
+		return k.start(k.joined)
+	}
+	return k.start(func(ctx context.Context) error { return KafkaReady(ctx, k.Direct) })
+}
+
+func (k *Kafka) start(ready func(context.Context) error) error {
 	cmd, err := java(k.jvmFlags, "kafka.Kafka", k.propertiesFile())
 	if err != nil {
 		return err
 	}
-	process, err := serve(cmd, func(ctx context.Context) error { return KafkaReady(ctx, k.Direct) })
+	process, err := serve(cmd, ready)
 	if err == nil {
 		k.Process = process
+		k.paused.Store(false)
 	}
 	return err
 }
@@ -146,6 +178,28 @@ func (k *Kafka) Stop() { k.Process.stop(syscall.SIGTERM) }
 
 // Kill ends the broker as a crash would.
 func (k *Kafka) Kill() { k.Process.Kill() }
+
+// Pause freezes the broker until Resume. Its cluster takes it for dead, as
+// after Kill, but its return costs no start of a JVM.
+func (k *Kafka) Pause() error {
+	k.paused.Store(true)
+	return k.Process.Signal(syscall.SIGSTOP)
+}
+
+// Resume lets a paused broker go on.
+func (k *Kafka) Resume() error {
+	k.paused.Store(false)
+	return k.Process.Signal(syscall.SIGCONT)
+}
+
+func (k *Kafka) running() bool {
+	select {
+	case <-k.Process.Done():
+		return false
+	default:
+		return !k.paused.Load()
+	}
+}
 
 // Close ends the broker and removes its data.
 func (k *Kafka) Close() {

@@ -14,13 +14,14 @@ import (
 
 const adminTimeoutMillis = 60_000
 
-// Topics administers the topics of the broker at this address. Each call
-// returns once clients can see its effect.
+// Topics administers the topics of the broker at this address, or of the cluster
+// at these addresses with commas between them. Each call returns once clients can see
+// its effect.
 type Topics string
 
 // with uses a new client each time, so that no metadata is stale.
 func (broker Topics) with(use func(context.Context, *kgo.Client) error) error {
-	client, err := kgo.NewClient(kgo.SeedBrokers(string(broker)))
+	client, err := kgo.NewClient(kgo.SeedBrokers(strings.Split(string(broker), ",")...))
 	if err != nil {
 		return err
 	}
@@ -33,6 +34,21 @@ func (broker Topics) with(use func(context.Context, *kgo.Client) error) error {
 // Create creates a topic. A config is written "cleanup.policy=compact".
 func (broker Topics) Create(name string, partitions int, configs ...string) error {
 	topic := kmsg.CreateTopicsRequestTopic{Topic: name, NumPartitions: int32(partitions), ReplicationFactor: 1}
+	return broker.create(topic, partitions, configs)
+}
+
+// CreateOn creates a topic with one partition for each list of broker IDs. The
+// first broker of a list is the partition's preferred leader.
+func (broker Topics) CreateOn(name string, replicas [][]int32, configs ...string) error {
+	topic := kmsg.CreateTopicsRequestTopic{Topic: name, NumPartitions: -1, ReplicationFactor: -1}
+	for partition, ids := range replicas {
+		topic.ReplicaAssignment = append(topic.ReplicaAssignment,
+			kmsg.CreateTopicsRequestTopicReplicaAssignment{Partition: int32(partition), Replicas: ids})
+	}
+	return broker.create(topic, len(replicas), configs)
+}
+
+func (broker Topics) create(topic kmsg.CreateTopicsRequestTopic, partitions int, configs []string) error {
 	for _, config := range configs {
 		key, value, ok := strings.Cut(config, "=")
 		if !ok {
@@ -49,7 +65,23 @@ func (broker Topics) Create(name string, partitions int, configs ...string) erro
 		if err := kerr.ErrorForCode(reply.Topics[0].ErrorCode); err != nil {
 			return err
 		}
-		return Await(ctx, func(ctx context.Context) error { return leadersReady(ctx, client, name, partitions) })
+		return Await(ctx, func(ctx context.Context) error { return leadersReady(ctx, client, topic.Topic, partitions) })
+	})
+}
+
+// Configure sets one config of a topic. The brokers apply it a moment later.
+func (broker Topics) Configure(name, key, value string) error {
+	return broker.with(func(ctx context.Context, client *kgo.Client) error {
+		request := kmsg.IncrementalAlterConfigsRequest{Resources: []kmsg.IncrementalAlterConfigsRequestResource{{
+			ResourceType: kmsg.ConfigResourceTypeTopic,
+			ResourceName: name,
+			Configs:      []kmsg.IncrementalAlterConfigsRequestResourceConfig{{Name: key, Value: &value}},
+		}}}
+		reply, err := request.RequestWith(ctx, client)
+		if err != nil {
+			return err
+		}
+		return kerr.ErrorForCode(reply.Resources[0].ErrorCode)
 	})
 }
 
