@@ -25,7 +25,8 @@ type Rules struct {
 	// have a local time that the zone repeats or skips, since its date is certain.
 	CalendarSlots bool
 	// UsageFields and ReadingFields say where JSON holds a field: by the field's
-	// name, a dotted path, or several whose values are joined with ":".
+	// name, a dotted path, or several whose values are joined with ":". A record that
+	// follows the documented format, as those of the clients do, is read without them.
 	UsageFields, ReadingFields map[string][]string
 	// OnUnknownField, if set, is called once for each of the first 100 field
 	// names that a Decoder ignores.
@@ -89,13 +90,19 @@ func (d *Decoder) Usage(value []byte, stamp, now int64) (*Usage, error) {
 
 // Reading decodes and checks a reading. stamp and now are as for [Decoder.Usage].
 func (d *Decoder) Reading(value []byte, stamp, now int64) (*Reading, error) {
+	return d.KeyedReading(nil, value, stamp, now)
+}
+
+// KeyedReading is [Decoder.Reading] for a record whose Kafka key is known. The key
+// tells a client's reading from one that needs ReadingFields, where both have the same names.
+func (d *Decoder) KeyedReading(key, value []byte, stamp, now int64) (*Reading, error) {
 	body, isJSON, err := unwrap(value)
 	if err != nil {
 		return nil, err
 	}
 	now = arrival(stamp, now)
 	if isJSON {
-		err = d.readingFromJSON(body)
+		err = d.readingFromJSON(key, body)
 	} else if d.readingFromWire(body) && d.CheckReading(&d.reading, now) == nil {
 		return &d.reading, nil
 	} else {

@@ -11,7 +11,8 @@ import (
 )
 
 func (d *Decoder) usageFromJSON(body []byte, stamp int64) error {
-	found, err := d.locate(&d.usageLayout, body)
+	object := gjson.Parse(stringOf(body))
+	found, err := d.locate(&d.usageLayout, object, func() bool { return isClientUsage(object) })
 	if err != nil {
 		return err
 	}
@@ -63,8 +64,9 @@ func (d *Decoder) usageFromJSON(body []byte, stamp int64) error {
 	return nil
 }
 
-func (d *Decoder) readingFromJSON(body []byte) error {
-	found, err := d.locate(&d.readingLayout, body)
+func (d *Decoder) readingFromJSON(kafkaKey, body []byte) error {
+	object := gjson.Parse(stringOf(body))
+	found, err := d.locate(&d.readingLayout, object, func() bool { return isClientReading(object, kafkaKey) })
 	if err != nil {
 		return err
 	}

@@ -42,10 +42,13 @@ type layout struct {
 	paths  [][]string // by field; nil where the field goes by its own name
 	mapped []string   // all the paths
 	found  []gjson.Result
+	// unmapped is the same layout with every field under its own name.
+	unmapped *layout
 }
 
 func newLayout(section string, names []string, fields map[string][]string) (layout, error) {
 	l := layout{names: names, paths: make([][]string, len(names)), found: make([]gjson.Result, len(names))}
+	l.unmapped = &layout{names: names, paths: make([][]string, len(names)), found: l.found}
 	for _, name := range slices.Sorted(maps.Keys(fields)) {
 		paths, i := fields[name], slices.Index(names, name)
 		switch {
@@ -63,9 +66,12 @@ func newLayout(section string, names []string, fields map[string][]string) (layo
 }
 
 // locate returns the fields of a valid JSON object by position. An absent one has the type Null.
-func (d *Decoder) locate(l *layout, body []byte) (found []gjson.Result, err error) {
+// fromClient is asked only about a record that can be read both with the mapping and without it.
+func (d *Decoder) locate(l *layout, object gjson.Result, fromClient func() bool) (found []gjson.Result, err error) {
+	if len(l.mapped) > 0 && l.usesOwnNames(object, fromClient) {
+		l = l.unmapped
+	}
 	clear(l.found)
-	object := gjson.Parse(stringOf(body))
 	object.ForEach(func(key, value gjson.Result) bool {
 		switch i := l.position(key.Str); {
 		case i < 0:
