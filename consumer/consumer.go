@@ -8,6 +8,7 @@
 package consumer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -35,6 +37,9 @@ type Options struct {
 	MaxWait time.Duration
 	// Memory bounds all batches together, in bytes.
 	Memory int64
+	// AwaitStore, if set, returns once Redis answers and is fit for use. Run calls
+	// it before it joins the group, when the metrics can already tell of the wait.
+	AwaitStore func(context.Context) error
 
 	Client    *kafka.Client
 	Publisher *kafka.Publisher
@@ -53,7 +58,9 @@ type consumer struct {
 	owned   owned
 	metrics *metrics
 
-	kafkaWait, groupWait, topicWait *waiting.Wait
+	kafkaWait, groupWait, topicWait, throttleWait *waiting.Wait
+	// awaitingStore is true until AwaitStore has returned.
+	awaitingStore atomic.Bool
 	// joined is false until the first generation. Till then a refusal that the
 	// Client has confirmed is a wrong configuration. Later it may be a passing one.
 	joined bool
@@ -61,17 +68,25 @@ type consumer struct {
 
 // Run consumes until ctx ends, then flushes and returns nil. It waits out
 // missing topics and servers that are down. It fails only if Kafka refuses it at
-// the start, or if Redis holds the app under other settings.
+// the start, if AwaitStore fails, or if Redis holds the app under other settings.
 func Run(ctx context.Context, o Options) error {
 	c := &consumer{
-		Options:   o,
-		topics:    slices.Concat(o.UsageTopics, o.ReadingTopics),
-		kafkaWait: waiting.For(o.Logger, "Kafka"),
-		groupWait: waiting.For(o.Logger, "the consumer group "+o.Kafka.Group),
-		topicWait: waiting.For(o.Logger, "a topic"),
+		Options:      o,
+		topics:       slices.Concat(o.UsageTopics, o.ReadingTopics),
+		kafkaWait:    waiting.For(o.Logger, "Kafka"),
+		groupWait:    waiting.For(o.Logger, "the consumer group "+o.Kafka.Group),
+		topicWait:    waiting.For(o.Logger, "a topic"),
+		throttleWait: waiting.For(o.Logger, "a Kafka quota"),
 	}
 	c.Rules.OnUnknownField = logOnce(o.Logger)
+	c.awaitingStore.Store(o.AwaitStore != nil)
 	c.metrics = newMetrics(c)
+	if o.AwaitStore != nil {
+		if err := o.AwaitStore(ctx); err != nil {
+			return err
+		}
+		c.awaitingStore.Store(false)
+	}
 	if len(c.topics) == 0 {
 		<-ctx.Done()
 	}
@@ -106,6 +121,7 @@ func (c *consumer) permitted(ctx context.Context) error {
 // topicSizes returns the number of partitions of each topic that exists, and
 // says what is out of reach.
 func (c *consumer) topicSizes(ctx context.Context) (map[string]int, error) {
+	c.reportThrottle()
 	partitions, missing, err := c.Client.Partitions(ctx, c.topics)
 	if err != nil {
 		if ctx.Err() == nil {
@@ -124,6 +140,15 @@ func (c *consumer) topicSizes(ctx context.Context) (map[string]int, error) {
 		sizes[p.Topic]++
 	}
 	return sizes, nil
+}
+
+// reportThrottle names a quota in the log and the metrics. The clients wait it out by themselves.
+func (c *consumer) reportThrottle() {
+	if cause := cmp.Or(c.Client.Throttled(), c.Publisher.Throttled()); cause != nil {
+		c.throttleWait.Fail(cause)
+	} else {
+		c.throttleWait.Over()
+	}
 }
 
 // watchTopics returns when ctx ends, or when the topics are no longer as the

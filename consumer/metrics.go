@@ -17,7 +17,7 @@ var (
 	lagSeconds = prometheus.NewDesc("tallymeter_consumer_lag_seconds",
 		"How long the oldest unapplied record has waited; 0 when caught up.", []string{"topic", "partition"}, nil)
 	waitingFor = prometheus.NewDesc("tallymeter_consumer_waiting",
-		"1 while the consumer waits for Kafka, Redis or a missing topic.", []string{"cause"}, nil)
+		"1 while the consumer waits for Kafka, Redis or a missing topic, or is throttled by a Kafka quota.", []string{"cause"}, nil)
 )
 
 type metrics struct {
@@ -94,7 +94,12 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 			gauge(lagSeconds, p.Waited.Seconds(), p.Topic, strconv.Itoa(int(p.Partition)))
 		}
 	}
-	causes := map[string]bool{"kafka": c.kafkaWait.Active() || c.groupWait.Active(), "topic": c.topicWait.Active(), "redis": false}
+	causes := map[string]bool{
+		"kafka":    c.kafkaWait.Active() || c.groupWait.Active(),
+		"topic":    c.topicWait.Active(),
+		"throttle": c.throttleWait.Active(),
+		"redis":    c.awaitingStore.Load(),
+	}
 	for _, l := range *m.lanes.Load() {
 		causes["kafka"] = causes["kafka"] || l.fetchWait.Active()
 		causes["redis"] = causes["redis"] || l.redisWait.Active()

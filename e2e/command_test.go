@@ -78,8 +78,11 @@ func TestServersThatAreDownAreWaitedFor(t *testing.T) {
 	s.Send(s.Usage, 0, uses(3, 1)...)
 	c := s.Start()
 	c.AwaitLog("waiting for Redis")
+	c.AwaitMetric(1, "tallymeter_consumer_waiting", `cause="redis"`)
+	c.AwaitMetric(0, "tallymeter_records_total")
 	redis.Refuse(false)
 	c.AwaitLog("waiting for Kafka")
+	c.AwaitMetric(0, "tallymeter_consumer_waiting", `cause="redis"`)
 	kafka.Refuse(false)
 	awaitEven(c, 1, 3)
 }

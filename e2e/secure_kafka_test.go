@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
@@ -18,12 +19,16 @@ import (
 )
 
 // securedKafka is one broker with a listener of each kind, and ACLs. A client
-// with neither a login nor a certificate may do anything.
+// with neither a login nor a certificate may do anything, as may the user
+// "limited", who is there to be given a quota. The broker creates topics on
+// demand, and its logins last for loginLifetime.
 type securedKafka struct {
 	*testenv.KafkaServer
 	authority *certificate
 	listeners map[string]local.Listener
 }
+
+const loginLifetime = 3 * time.Second
 
 func startSecuredKafka(t *testing.T) *securedKafka {
 	k := &securedKafka{authority: newCertificate(t, "authority", nil), listeners: map[string]local.Listener{}}
@@ -31,7 +36,7 @@ func startSecuredKafka(t *testing.T) *securedKafka {
 		k.listeners[name] = local.Listener{Addr: testenv.FreeAddr(t), Protocol: protocol}
 	}
 	const (
-		plain = `org.apache.kafka.common.security.plain.PlainLoginModule required user_writer="` + rightPassword + `";`
+		plain = `org.apache.kafka.common.security.plain.PlainLoginModule required user_writer="` + rightPassword + `" user_limited="` + rightPassword + `";`
 		scram = "org.apache.kafka.common.security.scram.ScramLoginModule required;"
 	)
 	server := newCertificate(t, "broker", k.authority)
@@ -39,7 +44,10 @@ func startSecuredKafka(t *testing.T) *securedKafka {
 		Listeners: k.listeners,
 		Properties: map[string]string{
 			"authorizer.class.name":                             "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
-			"super.users":                                       "User:ANONYMOUS",
+			"super.users":                                       "User:ANONYMOUS;User:limited",
+			"auto.create.topics.enable":                         "true",
+			"connections.max.reauth.ms":                         fmt.Sprint(loginLifetime.Milliseconds()),
+			"quota.window.num":                                  "4",
 			"ssl.keystore.type":                                 "PEM",
 			"ssl.keystore.key":                                  fileText(t, server.keyFile),
 			"ssl.keystore.certificate.chain":                    fileText(t, server.file),
@@ -192,6 +200,10 @@ func TestSecuredKafka(t *testing.T) {
 			expectRefusal(t, s, cause, "", "--check")
 		})
 	}
+
+	t.Run("a deleted topic stays deleted", k.testDeletedTopicStaysDeleted)
+	t.Run("a quota is waited out and named", k.testQuotaIsWaitedOutAndNamed)
+	t.Run("logins that expire disturb nothing", k.testExpiringLoginsDisturbNothing)
 
 	t.Run("api-only reads the topics and no more", func(t *testing.T) {
 		t.Parallel()

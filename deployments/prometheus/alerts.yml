@@ -13,14 +13,18 @@ groups:
           summary: "{{ $labels.instance }} does not answer."
 
       - alert: TallymeterWaiting
-        # A consumer exports none of its own metrics until Redis has first answered.
-        expr: |
-          tallymeter_consumer_waiting == 1
-          or label_replace(up{job="tallymeter"} == 1 unless ignoring (cause) tallymeter_consumer_waiting, "cause", "redis", "", "")
+        expr: tallymeter_consumer_waiting{cause!="throttle"} == 1
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} is waiting ({{ $labels.cause }}); its log says why."
+
+      - alert: TallymeterThrottled
+        expr: tallymeter_consumer_waiting{cause="throttle"} == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A Kafka quota throttles {{ $labels.instance }}; its log names the quota."
 
       - alert: TallymeterLag
         # From 300 seconds on, replies carry the caveat "lagging".

@@ -17,13 +17,15 @@ tests:
           - exp_labels: {severity: critical, job: tallymeter-backfill, instance: dead}
             exp_annotations: {summary: dead does not answer.}
 
-  - name: waiting, also before Redis has ever answered
+  - name: waiting, and throttled
     interval: 1m
     input_series:
       - {series: 'up{job="tallymeter",instance="a"}', values: 1x10}
       - {series: 'tallymeter_consumer_waiting{job="tallymeter",instance="a",cause="kafka"}', values: 1x10}
       - {series: 'tallymeter_consumer_waiting{job="tallymeter",instance="a",cause="redis"}', values: 0x4 1x5}
-      - {series: 'up{job="tallymeter",instance="starting"}', values: 1x10}
+      - {series: 'tallymeter_consumer_waiting{job="tallymeter",instance="starting",cause="redis"}', values: 1x10}
+      - {series: 'tallymeter_consumer_waiting{job="tallymeter",instance="limited",cause="throttle"}', values: 1x10}
+      - {series: 'tallymeter_consumer_waiting{job="tallymeter",instance="burst",cause="throttle"}', values: 0x3 1x6}
       - {series: 'up{job="tallymeter",instance="dead"}', values: 0x10}
       - {series: 'up{job="tallymeter-api",instance="reader"}', values: 1x10}
     alert_rule_test:
@@ -34,6 +36,11 @@ tests:
             exp_annotations: {summary: a is waiting (kafka); its log says why.}
           - exp_labels: {severity: warning, job: tallymeter, instance: starting, cause: redis}
             exp_annotations: {summary: starting is waiting (redis); its log says why.}
+      - eval_time: 6m
+        alertname: TallymeterThrottled
+        exp_alerts:
+          - exp_labels: {severity: warning, job: tallymeter, instance: limited, cause: throttle}
+            exp_annotations: {summary: A Kafka quota throttles limited; its log names the quota.}
 
   - name: lag, through a rebalance
     interval: 1m

@@ -64,20 +64,28 @@ func (c Consumer) Run(ctx context.Context) error {
 	group.Go(func() error { return serve(ctx, listener, handler) })
 	group.Go(func() error { parts.catalogs.Run(ctx); return nil })
 	group.Go(func() error { return watchStore(ctx, parts.store, log) })
-	group.Go(func() error {
+	awaitRedis := func(ctx context.Context) error {
 		if err := awaitStore(ctx, parts.store, log); err != nil {
 			return err
 		}
 		if err := redisconn.CheckAccess(ctx, parts.store.Client, cfg.App, !c.APIOnly); redisconn.Refused(err) {
 			return err
 		}
+		if !c.APIOnly {
+			group.Go(func() error { sweep(ctx, parts.store, log); return nil })
+		}
+		return nil
+	}
+	group.Go(func() error {
 		if c.APIOnly {
+			if err := awaitRedis(ctx); err != nil {
+				return err
+			}
 			return parts.refusal(ctx, cfg)
 		}
-		group.Go(func() error { sweep(ctx, parts.store, log); return nil })
 		return consumer.Run(ctx, consumer.Options{
 			Kafka: cfg.Kafka, UsageTopics: cfg.Usage.Topics, ReadingTopics: cfg.Readings.Topics, Rules: cfg.Rules(),
-			MaxWait: cfg.Batch.MaxWait, Memory: int64(cfg.Batch.Memory),
+			MaxWait: cfg.Batch.MaxWait, Memory: int64(cfg.Batch.Memory), AwaitStore: awaitRedis,
 			Client: parts.kafka, Publisher: parts.publisher, Store: parts.store, Monitor: parts.monitor,
 			Registry: parts.registry, Logger: log,
 		})

@@ -6,7 +6,6 @@ package kafka
 import (
 	"cmp"
 	"context"
-	"encoding/binary"
 	"fmt"
 	"io"
 	"net"
@@ -15,7 +14,6 @@ import (
 
 	kafkago "github.com/segmentio/kafka-go"
 	"github.com/segmentio/kafka-go/protocol"
-	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tallymeter/tallymeter/internal/waiting"
@@ -29,7 +27,6 @@ const (
 
 	anyBroker      = -1
 	requestTimeout = 10 * time.Second
-	maxReplyBytes  = 256 << 20
 
 	sightings     = 3
 	sightingPause = 200 * time.Millisecond
@@ -44,6 +41,7 @@ type Client struct {
 	transport *kafkago.Transport
 	addr      net.Addr
 	modern    atomic.Bool
+	throttle  throttle
 }
 
 // Open returns a client for the given topics. It does no I/O.
@@ -60,24 +58,33 @@ func Open(c Config, topics []string) (*Client, error) {
 // Close ends the client's connections.
 func (c *Client) Close() { c.transport.CloseIdleConnections() }
 
-func request[R kmsg.Response](ctx context.Context, c *Client, broker int32, version int16, req kmsg.Request) (reply R, err error) {
-	// Only a deadline interrupts kafka-go's socket.
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
+// request sends req to a broker, and waits out any throttle that keeps it from being answered.
+func request[R kmsg.Response](ctx context.Context, c *Client, broker int32, version int16, req kmsg.Request) (none R, err error) {
 	req.SetVersion(version)
-	answer, err := c.roundTrip(ctx, &rawRequest{req, broker})
-	if err != nil {
-		return reply, fmt.Errorf("kafka %s: %w", kmsg.NameForKey(req.Key()), err)
+	for {
+		reply, err := c.roundTrip(ctx, broker, req)
+		again := false
+		if err == nil {
+			again, err = c.waitOutThrottle(ctx, req, reply)
+		}
+		if err != nil {
+			return none, fmt.Errorf("kafka %s: %w", kmsg.NameForKey(req.Key()), err)
+		}
+		if !again {
+			return reply.(R), nil
+		}
 	}
-	return answer.(rawReply).Response.(R), nil
 }
 
 // roundTrip names the cause when the cluster turns us away. A broker that dies
 // during a login looks the same for a moment, so one sighting is not believed.
-func (c *Client) roundTrip(ctx context.Context, req *rawRequest) (protocol.Message, error) {
+func (c *Client) roundTrip(ctx context.Context, broker int32, req kmsg.Request) (kmsg.Response, error) {
+	// Only a deadline interrupts kafka-go's socket.
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
 	for seen := 1; ; seen++ {
-		answer, err := c.transport.RoundTrip(ctx, c.addr, req)
-		if err == nil || req.broker != anyBroker {
+		answer, err := c.send(ctx, broker, req)
+		if err == nil || broker != anyBroker {
 			return answer, err
 		}
 		if hungUp(err) {
@@ -89,6 +96,20 @@ func (c *Client) roundTrip(ctx context.Context, req *rawRequest) (protocol.Messa
 		if !waiting.Sleep(ctx, sightingPause) {
 			return nil, ctx.Err()
 		}
+	}
+}
+
+// send returns as soon as the reply has come, though RawExchange may keep the connection for longer.
+func (c *Client) send(ctx context.Context, broker int32, req kmsg.Request) (kmsg.Response, error) {
+	ctx, stopWaiting := context.WithCancel(ctx)
+	defer stopWaiting()
+	raw := &rawRequest{Request: req, broker: broker, reply: make(chan kmsg.Response, 1), stopWaiting: stopWaiting}
+	_, err := c.transport.RoundTrip(ctx, c.addr, raw)
+	select {
+	case reply := <-raw.reply:
+		return reply, nil
+	default:
+		return nil, err
 	}
 }
 
@@ -115,14 +136,11 @@ func (c *Client) checkVersions(ctx context.Context) error {
 // rawRequest lets kafka-go route and carry a request that it cannot encode.
 type rawRequest struct {
 	kmsg.Request
-	broker int32
+	broker      int32
+	reply       chan kmsg.Response
+	stopWaiting context.CancelFunc
 }
 
-type rawReply struct{ kmsg.Response }
-
-var formatter = kmsg.NewRequestFormatter(kmsg.FormatterClientID(clientID))
-
-func (r rawReply) ApiKey() protocol.ApiKey                  { return protocol.ApiKey(r.Key()) }
 func (r *rawRequest) ApiKey() protocol.ApiKey               { return protocol.ApiKey(r.Key()) }
 func (*rawRequest) Required(map[protocol.ApiKey]int16) bool { return true }
 
@@ -130,28 +148,17 @@ func (r *rawRequest) Broker(protocol.Cluster) (protocol.Broker, error) {
 	return protocol.Broker{ID: r.broker}, nil
 }
 
-// RawExchange has the connection to itself, and any error closes it, so the
-// correlation ID has nothing to tell apart.
+// RawExchange keeps a throttled connection out of the pool for as long as the
+// broker ignores it. Otherwise the next request would take it, and time out.
 func (r *rawRequest) RawExchange(conn io.ReadWriter) (protocol.Message, error) {
-	if _, err := conn.Write(formatter.AppendRequest(nil, r.Request, 0)); err != nil {
+	reply, err := exchange(conn, r.Request)
+	if err != nil {
 		return nil, err
 	}
-	var head [4]byte
-	if _, err := io.ReadFull(conn, head[:]); err != nil {
-		return nil, err
+	r.reply <- reply
+	if pause := pauseOf(reply); pause > 0 {
+		r.stopWaiting()
+		time.Sleep(pause)
 	}
-	size := binary.BigEndian.Uint32(head[:])
-	if size > maxReplyBytes {
-		return nil, fmt.Errorf("the reply has %d bytes, and the limit is %d", size, maxReplyBytes)
-	}
-	body := kbin.Reader{Src: make([]byte, size)}
-	if _, err := io.ReadFull(conn, body.Src); err != nil {
-		return nil, err
-	}
-	body.Int32() // the correlation ID
-	reply := r.ResponseKind()
-	if reply.IsFlexible() {
-		kmsg.SkipTags(&body)
-	}
-	return rawReply{reply}, reply.ReadFrom(body.Src)
+	return r, nil // kafka-go wants a message, which send ignores
 }

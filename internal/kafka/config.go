@@ -1,8 +1,10 @@
 package kafka
 
 import (
+	"context"
 	"crypto/tls"
 	"errors"
+	"net"
 	"regexp"
 	"strings"
 	"time"
@@ -81,22 +83,30 @@ func CheckTopic(key, topic string) error {
 	return nil
 }
 
-// Dialer returns what a kafka-go consumer group connects with.
+// Dialer returns what a kafka-go consumer group connects with. Its connections
+// renew their logins, and never create a topic.
 func (c Config) Dialer() (*kafkago.Dialer, error) {
-	secure, login, err := c.security()
+	dial, err := c.dial()
 	if err != nil {
 		return nil, err
 	}
-	return &kafkago.Dialer{ClientID: clientID, Timeout: dialTimeout, DualStack: true, TLS: secure, SASLMechanism: login}, nil
+	dialGroup := func(ctx context.Context, network, address string) (net.Conn, error) {
+		conn, err := dial(ctx, network, address)
+		if err != nil {
+			return nil, err
+		}
+		return &groupConn{Conn: conn}, nil
+	}
+	return &kafkago.Dialer{ClientID: clientID, Timeout: dialTimeout, DialFunc: dialGroup}, nil
 }
 
-// Transport returns a new connection pool for kafka-go requests.
+// Transport returns a new connection pool for kafka-go requests. Its connections renew their logins.
 func (c Config) Transport() (*kafkago.Transport, error) {
-	secure, login, err := c.security()
+	dial, err := c.dial()
 	if err != nil {
 		return nil, err
 	}
-	return &kafkago.Transport{ClientID: clientID, DialTimeout: dialTimeout, TLS: secure, SASL: login}, nil
+	return &kafkago.Transport{ClientID: clientID, DialTimeout: dialTimeout, Dial: dial}, nil
 }
 
 // ClientOptions returns the brokers, TLS and SASL for a franz-go client.

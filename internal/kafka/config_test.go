@@ -80,7 +80,12 @@ func TestConfigReachesASecuredBroker(t *testing.T) {
 			}
 			password, untrusted := good, good
 			password.SASL.Password, untrusted.TLS.CAFile = "wrong", ""
-			if err := connectThreeWays(t, password)["dialer"]; !Refused(err) {
+			client, err := Open(password, nil)
+			if err != nil {
+				t.Fatal(err)
+			}
+			defer client.Close()
+			if err := client.CheckCluster(t.Context()); !Refused(err) {
 				t.Errorf("a broker that hangs up on a wrong password: %v is not a refusal", err)
 			}
 			// Kafka itself answers before it hangs up.

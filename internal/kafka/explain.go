@@ -39,25 +39,27 @@ func Explain(err error) error {
 	return fmt.Errorf("refused by Kafka; the user's ACLs lack a permission: %w", err)
 }
 
+// hungUp includes a reply of an absurd size, which is how the parting alert of a TLS listener reads.
 func hungUp(err error) bool {
 	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) ||
-		errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)
+		errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE) || errors.Is(err, errReplyTooLarge)
 }
 
 // whyHungUp returns the refusal behind a closed connection, or nil if it finds
 // none. Closing is all that a broker does to a client of the wrong protocol.
 func (c Config) whyHungUp(ctx context.Context) error {
+	secure, login, err := c.security()
+	if err != nil {
+		return nil
+	}
 	for _, broker := range c.Brokers {
-		dialer, err := c.Dialer()
-		if err != nil {
-			return nil
-		}
+		dialer := &kafkago.Dialer{ClientID: clientID, Timeout: dialTimeout, TLS: secure, SASLMechanism: login}
 		greeted, err := greet(ctx, dialer, broker)
 		switch {
 		case err == nil:
 			return nil
 		case Refused(err):
-			return err // unlike the transport, the dialer takes a hang-up in a login for a refusal
+			return err // unlike our own login, this dialer takes a hang-up in a login for a refusal
 		case !hungUp(err):
 			continue
 		case greeted && dialer.SASLMechanism == nil:

@@ -22,6 +22,7 @@ const (
 // duplicate. Keys pick partitions as in Java. It never creates a topic.
 type Publisher struct {
 	shared, lone *kgo.Client
+	throttle     *throttle
 }
 
 // NewPublisher connects on first use.
@@ -30,7 +31,8 @@ func NewPublisher(c Config) (*Publisher, error) {
 	if err != nil {
 		return nil, err
 	}
-	opts = slices.Clip(append(opts,
+	throttle := new(throttle)
+	opts = slices.Clip(append(opts, kgo.WithHooks(throttle),
 		kgo.ProducerLinger(0), kgo.UnknownTopicRetries(1), kgo.MetadataMinAge(250*time.Millisecond),
 		kgo.MaxBufferedRecords(1<<20), kgo.MaxBufferedBytes(bufferedBytes), kgo.DisableClientMetrics()))
 	shared, err := kgo.NewClient(append(opts, kgo.ProducerBatchMaxBytes(sharedBatchBytes))...)
@@ -42,7 +44,7 @@ func NewPublisher(c Config) (*Publisher, error) {
 		shared.Close()
 		return nil, err
 	}
-	return &Publisher{shared, lone}, nil
+	return &Publisher{shared, lone, throttle}, nil
 }
 
 // Close drops whatever has not been sent.
@@ -74,6 +76,9 @@ func (p *Publisher) Send(ctx context.Context, records []*kgo.Record) (confirmed 
 				}
 			case <-ctx.Done():
 				err = ctx.Err()
+				if cause := p.Throttled(); cause != nil {
+					err = fmt.Errorf("%w, while %w", err, cause)
+				}
 				return
 			}
 		}
