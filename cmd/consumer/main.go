@@ -16,6 +16,9 @@ func main() {
 		Config  string `placeholder:"FILE" help:"A YAML or .properties file. TALLYMETER_* variables override its keys."`
 		APIOnly bool   `name:"api-only" help:"Serve the API and the page without joining the consumer group."`
 		Check   bool   `help:"Try the configuration and each server, say what is wrong, and exit."`
+
+		Caveats     bool     `help:"List every open caveat with its ID, and exit."`
+		Acknowledge []string `placeholder:"ID" help:"End the caveats with these IDs or codes, once they are put right or accepted, and exit."`
 	}
 	app.Parse(&flags, "consumer", "Applies usage events and meter readings from Kafka to Redis, exactly once, and serves the answers.")
 	app.Main(func(ctx context.Context, log *slog.Logger) error {
@@ -24,6 +27,12 @@ func main() {
 			return err
 		}
 		c := app.Consumer{Config: cfg, Logger: log, APIOnly: flags.APIOnly}
+		if len(flags.Acknowledge) > 0 {
+			return c.Acknowledge(ctx, os.Stdout, flags.Acknowledge)
+		}
+		if flags.Caveats {
+			return c.ListCaveats(ctx, os.Stdout)
+		}
 		if flags.Check {
 			return c.Check(ctx, os.Stdout)
 		}

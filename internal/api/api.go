@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/tallymeter/tallymeter/internal/calendar"
+	"github.com/tallymeter/tallymeter/internal/caveat"
 	"github.com/tallymeter/tallymeter/internal/counters"
 	"github.com/tallymeter/tallymeter/internal/joblog"
 	"github.com/tallymeter/tallymeter/internal/progress"
@@ -36,8 +37,10 @@ type Options struct {
 	Store  *store.Store
 	// A POST goes to the first topic of its kind.
 	UsageTopics, ReadingTopics []string
-	Progress                   Progress
-	Catalogs                   *report.Catalogs
+	// Jobs gives the kind of each backfill job that is configured and enabled.
+	Jobs     map[string]caveat.Kind
+	Progress Progress
+	Catalogs *report.Catalogs
 	// Rules are the consumer's.
 	Rules     schema.Rules
 	Publisher Publisher
@@ -54,6 +57,7 @@ type server struct {
 	queries  gate
 	counts   *counters.Reader
 	jobs     *joblog.Log
+	caveats  *caveat.Source
 }
 
 // New returns the handler of every route. It does no I/O.
@@ -71,6 +75,7 @@ func New(o Options) (http.Handler, error) {
 		o.Now = time.Now
 	}
 	s := &server{Options: o, calendar: o.Store.Layout.Calendar, mux: http.NewServeMux(), queries: make(gate, o.Config.MaxQueries)}
+	s.caveats = s.newCaveatSource()
 	s.readingRoutes()
 	s.statusRoutes()
 	s.route("GET /openapi.yaml", getOpenAPI)

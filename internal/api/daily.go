@@ -5,13 +5,15 @@ import (
 	"fmt"
 
 	"github.com/tallymeter/tallymeter/internal/calendar"
+	"github.com/tallymeter/tallymeter/internal/caveat"
 	"github.com/tallymeter/tallymeter/internal/counters"
 )
 
 type dailyReply struct {
-	From string   `json:"from"`
-	To   string   `json:"to"`
-	Days []dayRow `json:"days"`
+	From    string          `json:"from"`
+	To      string          `json:"to"`
+	Days    []dayRow        `json:"days"`
+	Caveats []caveat.Caveat `json:"caveats"`
 }
 
 type dayRow struct {
@@ -21,16 +23,19 @@ type dayRow struct {
 }
 
 func (s *server) getDaily(c *call) error {
-	q, asCSV, part, byKey := s.usageQuery(c), c.wantsCSV(), c.page(0), c.choice("by", "key") != ""
+	q, asCSV, part, byKey := s.usageQuery(c), c.wantsAnswerAsCSV(), c.page(0), c.choice("by", "key") != ""
 	if err := c.done(); err != nil {
 		return err
 	}
-	daily, err := counters.Daily{From: q.From}, error(nil)
-	if q.All() && !byKey {
-		daily.Counts, err = s.counts.DayTotals(c.ctx, q.Category, q.From, q.To)
-	} else {
-		daily, err = s.counts.Daily(c.ctx, q)
-	}
+	daily := counters.Daily{From: q.From}
+	err := s.readCounts(c, q, func() (_ calendar.Day, err error) {
+		if q.All() && !byKey {
+			daily.Counts, err = s.counts.DayTotals(c.ctx, q.Category, q.From, q.To)
+		} else {
+			daily, err = s.counts.Daily(c.ctx, q)
+		}
+		return daily.From, err
+	})
 	if err != nil {
 		return err
 	}
@@ -54,7 +59,7 @@ func (s *server) getDaily(c *call) error {
 	case max(len(days), keyRows) > maxRows:
 		return tooManyRows("ask for fewer days or keys")
 	}
-	reply := dailyReply{daily.From.String(), q.To.String(), make([]dayRow, len(days))}
+	reply := dailyReply{daily.From.String(), q.To.String(), make([]dayRow, len(days)), c.caveats}
 	keyBytes := 0 // a key is repeated for each of its days
 	for i, day := range days {
 		reply.Days[i] = dayRow{Date: day.String(), Count: daily.Counts[day]}

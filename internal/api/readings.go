@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/tallymeter/tallymeter/buckets"
+	"github.com/tallymeter/tallymeter/internal/caveat"
 	"github.com/tallymeter/tallymeter/internal/lists"
 	"github.com/tallymeter/tallymeter/schema"
 )
@@ -70,7 +71,9 @@ func (r *readingsAPI) readings(c *call) error {
 	case a.Step == "" || a.Agg == "":
 		c.refuse("to aggregate or combine, give both step and agg, such as step=month&agg=sum")
 	}
-	return serveItems(r, c, periodFormat(a), func(f *buckets.Finder, ctx context.Context, q buckets.Query) iter.Seq2[buckets.Result[buckets.Period], error] {
+	format := periodFormat(a)
+	format.margin = a.Agg == "delta"
+	return serveItems(r, c, format, func(f *buckets.Finder, ctx context.Context, q buckets.Query) iter.Seq2[buckets.Result[buckets.Period], error] {
 		return f.Aggregate(ctx, q, a)
 	})
 }
@@ -94,12 +97,15 @@ type itemQuery[T any] func(*buckets.Finder, context.Context, buckets.Query) iter
 func serveItems[T any](r *readingsAPI, c *call, format itemFormat[T], ask itemQuery[T]) error {
 	from, to := r.timeRange(c.params)
 	q := buckets.Query{Filter: c.seriesFilter(), From: rangeEnd(from), To: rangeEnd(to), Field: c.text("field")}
-	page, asCSV := &seriesPage{limit: c.limit(defaultSeries)}, c.wantsCSV()
+	page, asCSV := &seriesPage{limit: c.limit(defaultSeries)}, c.wantsAnswerAsCSV()
 	if err := c.done(); err != nil {
 		return err
 	}
-	began := r.Now()
-	caveats, err := r.readingCaveats(c.ctx, from)
+	began, question := r.Now(), seriesQuestion(q.Filter, from, to)
+	if format.margin {
+		question = question.WithAdjoiningSlots(r.Store.Layout)
+	}
+	causes, err := r.causes(c.ctx, caveat.Readings, question)
 	if err != nil {
 		return err
 	}
@@ -119,30 +125,17 @@ func serveItems[T any](r *readingsAPI, c *call, format itemFormat[T], ask itemQu
 				return
 			}
 		}
-		if len(caveats) == 0 && r.Now().Sub(began) > longRead {
-			if err := r.stillWhole(c.ctx, from); err != nil {
+		if r.Now().Sub(began) > longRead {
+			if err := r.checkNoNewLoss(c.ctx, caveat.Readings, question, causes); err != nil {
 				yield(buckets.Result[T]{}, err)
 			}
 		}
 	}
-	c.caveatHeader(caveats)
+	c.setCaveats(causes.Caveats())
 	if asCSV {
 		return format.sendCSV(c, results)
 	}
-	return format.sendJSON(c, results, page, caveats)
-}
-
-// longRead is how long a read must take for a second round of questions to be worth its cost.
-const longRead = 100 * time.Millisecond
-
-// stillWhole fails if a caveat has arisen, as when Redis went back in time
-// during a read. It is too late to add one to a file's header.
-func (r *readingsAPI) stillWhole(ctx context.Context, since int64) error {
-	caveats, err := r.streamCaveats(ctx, r.ReadingTopics, since)
-	if err == nil && len(caveats) > 0 {
-		return errors.New("readings may have gone missing during the query, so ask again: " + caveats[0].Message)
-	}
-	return err
+	return format.sendJSON(c, results, page)
 }
 
 func rangeEnd(ms int64) time.Time {

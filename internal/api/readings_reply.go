@@ -8,7 +8,6 @@ import (
 	"strconv"
 
 	"github.com/tallymeter/tallymeter/buckets"
-	"github.com/tallymeter/tallymeter/internal/report"
 )
 
 const narrowItems = "shorten the range, lower limit, aggregate with a larger step"
@@ -19,6 +18,8 @@ type itemFormat[T any] struct {
 	json      func(T) any
 	columns   []string // after those of the series
 	cells     func(T) []any
+	// margin says that items also rest on the readings next to the range.
+	margin bool
 }
 
 func (f itemFormat[T]) sendCSV(c *call, results iter.Seq2[buckets.Result[T], error]) error {
@@ -44,7 +45,7 @@ func (f itemFormat[T]) sendCSV(c *call, results iter.Seq2[buckets.Result[T], err
 
 // sendJSON builds the whole reply before it sends any, so that a failure is an
 // error reply. It keeps only the text, which is far smaller than the items.
-func (f itemFormat[T]) sendJSON(c *call, results iter.Seq2[buckets.Result[T], error], page *seriesPage, caveats []report.Caveat) error {
+func (f itemFormat[T]) sendJSON(c *call, results iter.Seq2[buckets.Result[T], error], page *seriesPage) error {
 	body, items := jsonText{text: []byte(`{"series":[`)}, 0
 	for result, err := range results {
 		if err != nil {
@@ -70,7 +71,7 @@ func (f itemFormat[T]) sendJSON(c *call, results iter.Seq2[buckets.Result[T], er
 		}
 	}
 	body.value(`],"next":`, page.next)
-	body.value(`,"caveats":`, caveats)
+	body.value(`,"caveats":`, c.caveats)
 	if body.err != nil {
 		return &failure{http.StatusInternalServerError, "internal", "encoding the reply: " + body.err.Error()}
 	}

@@ -3,8 +3,10 @@ package api
 import (
 	"encoding/base64"
 	"encoding/json"
+	"math"
 
 	"github.com/tallymeter/tallymeter/buckets"
+	"github.com/tallymeter/tallymeter/internal/caveat"
 )
 
 // defaultSeries is the size of a page.
@@ -33,6 +35,15 @@ func (p *params) seriesFilter() buckets.Filter {
 	return filter
 }
 
+func seriesQuestion(f buckets.Filter, from, to int64) caveat.Question {
+	return caveat.Question{
+		Sites:     caveat.Names{OneOf: f.Sites, Prefix: f.SitePrefix},
+		Meters:    caveat.Names{OneOf: f.Meters},
+		Addresses: caveat.Names{OneOf: f.Addresses, Prefix: f.AddressPrefix},
+		From:      from, To: to,
+	}
+}
+
 // seriesPage counts series off against a limit, where 0 is none.
 type seriesPage struct {
 	limit, count int
@@ -52,10 +63,15 @@ func (p *seriesPage) admits(s buckets.Series) bool {
 }
 
 func (r *readingsAPI) series(c *call) error {
-	filter, page, asCSV := c.seriesFilter(), &seriesPage{limit: c.limit(defaultSeries)}, c.wantsCSV()
+	filter, page, asCSV := c.seriesFilter(), &seriesPage{limit: c.limit(defaultSeries)}, c.wantsAnswerAsCSV()
 	if err := c.done(); err != nil {
 		return err
 	}
+	causes, err := r.causes(c.ctx, caveat.Readings, seriesQuestion(filter, math.MinInt64, math.MaxInt64))
+	if err != nil {
+		return err
+	}
+	c.setCaveats(causes.Caveats())
 	f, err := r.finder(c.ctx)
 	if err != nil {
 		return err
@@ -92,7 +108,8 @@ func (r *readingsAPI) series(c *call) error {
 		return err
 	}
 	return c.json(struct {
-		Series []seriesJSON `json:"series"`
-		Next   string       `json:"next"`
-	}{list, page.next})
+		Series  []seriesJSON    `json:"series"`
+		Next    string          `json:"next"`
+		Caveats []caveat.Caveat `json:"caveats"`
+	}{list, page.next, c.caveats})
 }

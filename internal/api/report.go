@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/tallymeter/tallymeter/internal/calendar"
+	"github.com/tallymeter/tallymeter/internal/caveat"
 	"github.com/tallymeter/tallymeter/internal/counters"
 	"github.com/tallymeter/tallymeter/internal/report"
 )
@@ -20,7 +21,7 @@ type reportReply struct {
 	Unknown    int             `json:"unknown"`
 	Unlisted   int             `json:"unlisted"`
 	Matched    int             `json:"matched"`
-	Caveats    []report.Caveat `json:"caveats"`
+	Caveats    []caveat.Caveat `json:"caveats"`
 	Keys       []reportRow     `json:"keys"`
 }
 
@@ -46,7 +47,7 @@ func (p *params) reportView() report.View {
 
 func (s *server) getReport(c *call) error {
 	category, days := c.category(), c.number("days", defaultDays, 1, maxDays)
-	view, asCSV, part := c.reportView(), c.wantsCSV(), c.page(defaultKeys)
+	view, asCSV, part := c.reportView(), c.wantsAnswerAsCSV(), c.page(defaultKeys)
 	if err := c.done(); err != nil {
 		return err
 	}
@@ -57,7 +58,7 @@ func (s *server) getReport(c *call) error {
 	r := report.Judge(evidence)
 	first, matched := view.Apply(r.Rows, part.top())
 	rows := cutPage(first, part)
-	c.caveatHeader(r.Caveats)
+	c.setCaveats(r.Caveats)
 	if asCSV {
 		return sendCSV(c.csv(category+"-report", "key", "group", "state", "count", "last_used"), rows, func(row report.Row) []any {
 			cells := []any{row.Key, row.Group(), row.State, row.Count, nil}
@@ -90,14 +91,11 @@ func (s *server) getReport(c *call) error {
 func (s *server) gatherEvidence(ctx context.Context, category string, days int) (e report.Evidence, countsFrom calendar.Day, err error) {
 	e = report.Evidence{Calendar: s.calendar, Today: s.today()}
 	e.From = e.Today - calendar.Day(days) + 1
-	since := s.calendar.DayStart(e.From)
+	window := caveat.Question{Category: category, From: s.calendar.DayStart(e.From), To: math.MaxInt64}
 	if e.Catalog, err = s.Catalogs.Get(ctx, category); err != nil {
 		return e, 0, err
 	}
-	if e.Caveats, err = s.streamCaveats(ctx, s.UsageTopics, since); err != nil {
-		return e, 0, err
-	}
-	if e.Unfinished, err = s.unfinishedJobs(ctx, "usage"); err != nil {
+	if e.Causes, err = s.causes(ctx, caveat.Usage, window); err != nil {
 		return e, 0, err
 	}
 	if e.Tallies, err = s.Store.Ledger.Tallies(ctx); err != nil {
@@ -118,9 +116,8 @@ func (s *server) gatherEvidence(ctx context.Context, category string, days int) 
 	if e.LastUses, err = s.counts.LastUses(ctx, category); err != nil {
 		return e, 0, err
 	}
-	if len(e.Caveats) == 0 {
-		// Redis may have gone back in time during the read, which shows as lag or loss.
-		e.Caveats, err = s.streamCaveats(ctx, s.UsageTopics, since)
-	}
+	// Redis may have gone back in time during the read, which shows as lag or loss.
+	later, err := s.causes(ctx, caveat.Usage, window)
+	e.Causes = append(e.Causes, later.Without(e.Causes)...)
 	return e, totals.From, err
 }

@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"github.com/tallymeter/tallymeter/aggregator"
+	"github.com/tallymeter/tallymeter/internal/caveat"
 	"github.com/tallymeter/tallymeter/internal/change"
 	"github.com/tallymeter/tallymeter/internal/progress"
-	"github.com/tallymeter/tallymeter/internal/report"
 	"github.com/tallymeter/tallymeter/internal/testenv"
 	"github.com/tallymeter/tallymeter/schema"
 )
@@ -24,7 +24,7 @@ const reportRoute = "/v1/usage/config/report"
 func (s *site) verdicts(query string) string {
 	s.Helper()
 	var reply struct {
-		Caveats []report.Caveat
+		Caveats []caveat.Caveat
 		Keys    []struct{ Key, State string }
 	}
 	w := s.get(reportRoute + query)

@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/tallymeter/tallymeter/internal/caveat"
 )
 
 // The limits of a JSON reply. Only tests change them.
@@ -28,6 +30,10 @@ type call struct {
 	timeout time.Duration
 	timer   *time.Timer
 	started bool // some of the reply has been sent
+
+	// caveats are those of the answer, and caveatColumn says whether a CSV file shows them.
+	caveats      []caveat.Caveat
+	caveatColumn bool
 }
 
 type handler func(c *call) error

@@ -14,6 +14,7 @@ import (
 
 func (s *server) statusRoutes() {
 	s.route("GET /v1/status", s.getStatus)
+	s.route("GET /v1/caveats", s.getCaveats)
 	s.route("GET /v1/rejects", s.getRejects)
 	s.route("GET /v1/backfills", s.getBackfills)
 	s.route("GET /healthz", func(c *call) error { return c.json(healthy) })

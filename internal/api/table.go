@@ -16,6 +16,10 @@ import (
 type table struct {
 	writer *csv.Writer
 	cells  []string
+	// last holds the cell that ends every row, if the file has the column caveats.
+	last  []string
+	width int
+	rows  int
 }
 
 // csv starts the file name.csv. End it with close.
@@ -28,6 +32,9 @@ func (c *call) csv(name string, columns ...string) *table {
 	t := &table{writer: csv.NewWriter(buffer)}
 	for _, column := range columns {
 		t.cells = append(t.cells, inertText(column))
+	}
+	if t.width = len(columns); c.caveatColumn {
+		t.cells, t.last = append(t.cells, "caveats"), []string{inertText(caveatCell(c.caveats))}
 	}
 	_ = t.writer.Write(t.cells)
 	return t
@@ -47,10 +54,18 @@ func (t *table) row(cells ...any) error {
 			t.cells = append(t.cells, fmt.Sprint(cell))
 		}
 	}
+	t.rows++
+	t.cells = append(t.cells, t.last...)
 	return t.writer.Write(t.cells)
 }
 
+// close gives a flagged file that has no rows one that holds only the caveats.
 func (t *table) close() error {
+	if t.rows == 0 && len(t.last) > 0 && t.last[0] != "" {
+		if err := t.row(make([]any, t.width)...); err != nil {
+			return err
+		}
+	}
 	t.writer.Flush()
 	return t.writer.Error()
 }

@@ -2,8 +2,12 @@ package api
 
 import (
 	"encoding/json"
+	"math"
+	"slices"
 	"strconv"
 
+	"github.com/tallymeter/tallymeter/internal/calendar"
+	"github.com/tallymeter/tallymeter/internal/caveat"
 	"github.com/tallymeter/tallymeter/internal/counters"
 	"github.com/tallymeter/tallymeter/schema"
 )
@@ -46,48 +50,58 @@ func (p page) top() int {
 }
 
 func (s *server) getCategories(c *call) error {
-	asCSV, part := c.wantsCSV(), c.page(0)
+	asCSV, part := c.wantsAnswerAsCSV(), c.page(0)
 	if err := c.done(); err != nil {
+		return err
+	}
+	causes, err := s.causes(c.ctx, caveat.Usage, caveat.Question{From: math.MinInt64, To: math.MaxInt64})
+	if err != nil {
 		return err
 	}
 	categories, err := s.counts.Categories(c.ctx)
 	if err != nil {
 		return err
 	}
+	// A fault in a category that is listed leaves the list right.
+	c.setCaveats(slices.DeleteFunc(causes, func(cause caveat.Cause) bool { return slices.Contains(categories, cause.Scope.Category) }).Caveats())
 	categories = cutPage(categories, part)
 	if asCSV {
 		return sendCSV(c.csv("categories", "category"), categories, func(name string) []any { return []any{name} })
 	}
-	return c.json(map[string]any{"categories": categories})
+	return c.json(map[string]any{"categories": categories, "caveats": c.caveats})
 }
 
 type totalsReply struct {
-	From   string              `json:"from"`
-	To     string              `json:"to"`
-	Total  counters.Count      `json:"total"`
-	Active int                 `json:"active"`
-	Keys   []counters.KeyCount `json:"keys"`
+	From    string              `json:"from"`
+	To      string              `json:"to"`
+	Total   counters.Count      `json:"total"`
+	Active  int                 `json:"active"`
+	Keys    []counters.KeyCount `json:"keys"`
+	Caveats []caveat.Caveat     `json:"caveats"`
 }
 
 func (s *server) getTotals(c *call) error {
-	q, asCSV, part := s.usageQuery(c), c.wantsCSV(), c.page(defaultKeys)
+	q, asCSV, part := s.usageQuery(c), c.wantsAnswerAsCSV(), c.page(defaultKeys)
 	if err := c.done(); err != nil {
 		return err
 	}
-	totals, err := s.counts.Totals(c.ctx, q, part.top())
+	var totals counters.Totals
+	err := s.readCounts(c, q, func() (_ calendar.Day, err error) {
+		totals, err = s.counts.Totals(c.ctx, q, part.top())
+		return totals.From, err
+	})
 	if err != nil {
 		return err
 	}
 	keys := cutPage(totals.Keys, part)
 	if asCSV {
-		// The name is all that a saved file has to show where its range was cut.
 		return sendCSV(c.csv(q.Category+"-totals-"+totals.From.String()+"-to-"+q.To.String(), "key", "count"), keys,
 			func(k counters.KeyCount) []any { return []any{k.Key, k.Count} })
 	}
 	if len(keys) > maxRows {
 		return tooManyRows("give limit or prefix")
 	}
-	return c.json(totalsReply{totals.From.String(), q.To.String(), totals.Total, totals.Active, keys})
+	return c.json(totalsReply{totals.From.String(), q.To.String(), totals.Total, totals.Active, keys, c.caveats})
 }
 
 type gaugeRow struct {
@@ -97,14 +111,20 @@ type gaugeRow struct {
 }
 
 func (s *server) getGauges(c *call) error {
-	category, filter, asCSV, part := c.category(), c.keyFilter(), c.wantsCSV(), c.page(0)
+	category, filter, asCSV, part := c.category(), c.keyFilter(), c.wantsAnswerAsCSV(), c.page(0)
 	if err := c.done(); err != nil {
+		return err
+	}
+	question := caveat.Question{Category: category, Keys: keyNames(filter), From: math.MinInt64, To: math.MaxInt64}
+	causes, err := s.causes(c.ctx, caveat.Usage, question)
+	if err != nil {
 		return err
 	}
 	gauges, err := s.counts.Gauges(c.ctx, category, filter)
 	if err != nil {
 		return err
 	}
+	c.setCaveats(causesOfGauges(causes, filter, gauges).Caveats())
 	rows := []gaugeRow{}
 	for _, g := range cutPage(gauges, part) {
 		rows = append(rows, gaugeRow{g.Key, json.Number(strconv.FormatFloat(g.Value, 'f', -1, 64)), s.timeText(g.Time)})
@@ -115,5 +135,20 @@ func (s *server) getGauges(c *call) error {
 	if len(rows) > maxRows {
 		return tooManyRows("give limit or prefix")
 	}
-	return c.json(map[string]any{"gauges": rows})
+	return c.json(map[string]any{"gauges": rows, "caveats": c.caveats})
+}
+
+// causesOfGauges drops the causes that only touch gauges which have had a later value.
+func causesOfGauges(causes caveat.Causes, filter counters.Filter, gauges []counters.Gauge) caveat.Causes {
+	times := map[string]int64{}
+	for _, g := range gauges {
+		times[g.Key] = g.Time
+	}
+	return slices.DeleteFunc(causes, func(c caveat.Cause) bool {
+		keys := filter.Keys
+		if c.Scope.Key != "" {
+			keys = []string{c.Scope.Key}
+		}
+		return c.Scope.Until != 0 && len(keys) > 0 && !slices.ContainsFunc(keys, func(key string) bool { return times[key] <= c.Scope.Until })
+	})
 }

@@ -37,7 +37,10 @@ type Config struct {
 	// gives quicker takeovers and more needless ones; brokers refuse under 6s by default.
 	SessionTimeout time.Duration `key:"session_timeout"`
 	// DeadLetterTopic gets a copy of each rejected record. Default: none.
-	DeadLetterTopic string      `key:"dead_letter_topic"`
+	DeadLetterTopic string `key:"dead_letter_topic"`
+	// CompactedTopics are compacted on purpose, so the records that compaction removes from
+	// them are no loss. Default: none.
+	CompactedTopics []string    `key:"compacted_topics"`
 	TLS             setting.TLS `key:"tls"`
 	SASL            SASL        `key:"sasl"`
 }

@@ -2,7 +2,11 @@
 // group has come. It needs no membership, so any instance can ask.
 package progress
 
-import "time"
+import (
+	"time"
+
+	"github.com/tallymeter/tallymeter/internal/caveat"
+)
 
 // Partition is how far one partition has been applied.
 type Partition struct {
@@ -43,4 +47,12 @@ func (s Status) Held() (records int64, waited time.Duration) {
 		records, waited = records+p.Held, max(waited, p.HeldFor)
 	}
 	return records, waited
+}
+
+// Backlog sums the status up for the source of caveats.
+func (s Status) Backlog() caveat.Backlog {
+	b := caveat.Backlog{Missing: s.Missing}
+	b.Records, b.Waited = s.Lag()
+	b.Held, b.HeldFor = s.Held()
+	return b
 }

@@ -8,33 +8,44 @@ import (
 	"time"
 
 	"github.com/tallymeter/tallymeter/internal/calendar"
+	"github.com/tallymeter/tallymeter/internal/caveat"
 )
 
 // silentDays is how many days before today may pass without a use, as a long weekend does.
 const silentDays = 3
 
-func caveat(code, format string, args ...any) Caveat {
-	return Caveat{code, fmt.Sprintf(format, args...)}
+func cause(code, format string, args ...any) caveat.Cause {
+	return caveat.Cause{Code: code, Message: fmt.Sprintf(format, args...)}
 }
 
-// rejections looks at all categories, since a rejected record may not show its own.
-func (e Evidence) rejections() []Caveat {
-	inWindow := func(byDay map[calendar.Day]int64) (sum int64) {
-		for day, records := range byDay {
+// doubted says which keys may have had a use that went unseen: all, or those in the set.
+//
+// Rejected records that name no key may not have been uses at all. They are a
+// caveat, but they change verdicts only if they are over 1% of the window's records.
+func (e Evidence) doubted(causes caveat.Causes) (all bool, keys map[string]bool) {
+	keys = map[string]bool{}
+	var unnamed, records int64
+	for _, c := range causes {
+		switch {
+		case c.Unnamed > 0:
+			unnamed += c.Unnamed
+		case c.Scope.Key != "":
+			keys[c.Scope.Key] = true
+		default:
+			all = true
+		}
+	}
+	for _, byDay := range []map[calendar.Day]int64{e.Tallies.UsageApplied, e.Tallies.UsageRejected} {
+		for day, n := range byDay {
 			if day >= e.From {
-				sum += records
+				records += n
 			}
 		}
-		return sum
 	}
-	rejected := inWindow(e.Tallies.UsageRejected)
-	if all := rejected + inWindow(e.Tallies.UsageApplied); rejected*100 > all {
-		return []Caveat{caveat(RecordsRejected, "%d of the window's %d usage records were rejected, and may have been uses. /v1/rejects says why.", rejected, all)}
-	}
-	return nil
+	return all || unnamed*100 > records, keys
 }
 
-func (e Evidence) history() (caveats []Caveat) {
+func (e Evidence) history() (causes caveat.Causes) {
 	var covered, recent bool
 	length := int(e.Today-e.From) + 1
 	quiet := length
@@ -46,32 +57,30 @@ func (e Evidence) history() (caveats []Caveat) {
 		}
 	}
 	if !covered {
-		caveats = append(caveats, caveat(ShortHistory, "No use was recorded on or before %s, so counting does not cover the window. Ask for fewer days, or wait.", e.From))
+		causes = append(causes, cause(caveat.ShortHistory, "No use was recorded on or before %s, so counting does not cover the window. Ask for fewer days, or wait.", e.From))
 	} else if 2*quiet > length {
-		caveats = append(caveats, caveat(ShortHistory, "No use was recorded on %d of the window's %d days.", quiet, length))
-	} else if len(e.Unfinished) > 0 {
-		caveats = append(caveats, caveat(ShortHistory, "The backfill %s has not reached its last row, so uses are missing. Run it to the end.", strings.Join(e.Unfinished, ", ")))
+		causes = append(causes, cause(caveat.ShortHistory, "No use was recorded on %d of the window's %d days.", quiet, length))
 	}
 	if !recent {
-		caveats = append(caveats, caveat(RecentSilence, "No use was recorded from %s to today, so reporting may have stopped.", e.Today-silentDays))
+		causes = append(causes, cause(caveat.RecentSilence, "No use was recorded from %s to today, so reporting may have stopped.", e.Today-silentDays))
 	}
-	return caveats
+	return causes
 }
 
-func (e Evidence) catalogFit(rows []Row) (caveats []Caveat) {
+func (e Evidence) catalogFit(rows []Row) (causes caveat.Causes) {
 	states := map[State]int{}
 	for _, row := range rows {
 		states[row.State]++
 	}
 	if unlisted := states[Unlisted]; unlisted > states[Active] {
-		caveats = append(caveats, caveat(ManyUnlisted,
+		causes = append(causes, cause(caveat.ManyUnlisted,
 			"%d of the %d keys used are not in the catalog, so its query probably spells keys in another way.", unlisted, unlisted+states[Active]))
 	}
 	if e.Catalog != nil && e.Catalog.Stale != nil {
-		caveats = append(caveats, caveat(StaleCatalog, "The catalog is that of %s, since its last refresh failed: %v",
+		causes = append(causes, cause(caveat.StaleCatalog, "The catalog is that of %s, since its last refresh failed: %v",
 			e.Catalog.Loaded.In(e.Calendar.Zone()).Format(time.RFC3339), e.Catalog.Stale))
 	}
-	return caveats
+	return causes
 }
 
 // silentGroups returns the set of groups with no active key.
@@ -87,7 +96,7 @@ func silentGroups(rows []Row) map[string]bool {
 	return silent
 }
 
-func silence(groups map[string]bool) []Caveat {
+func silence(groups map[string]bool) caveat.Causes {
 	const named = 10
 	if len(groups) == 0 {
 		return nil
@@ -97,5 +106,5 @@ func silence(groups map[string]bool) []Caveat {
 	if len(names) > named {
 		list += fmt.Sprintf(" and %d more", len(names)-named)
 	}
-	return []Caveat{caveat(SilentGroup, "No key of these groups was used, so they may not report at all: %s.", list)}
+	return caveat.Causes{cause(caveat.SilentGroup, "No key of these groups was used, so they may not report at all: %s.", list)}
 }

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/tallymeter/tallymeter/internal/calendar"
+	"github.com/tallymeter/tallymeter/internal/caveat"
 	"github.com/tallymeter/tallymeter/internal/counters"
 	"github.com/tallymeter/tallymeter/internal/ledger"
 )
@@ -36,10 +37,8 @@ type Evidence struct {
 	// Days has every day on which the category was used or held.
 	Days    map[calendar.Day]counters.Count
 	Tallies ledger.Tallies
-	// Unfinished names the backfills of usage that have loaded only some of their rows.
-	Unfinished []string
-	// Caveats are those that the caller has found about the stream.
-	Caveats []Caveat
+	// Causes are those from the source of caveats that touch the category and the window.
+	Causes caveat.Causes
 }
 
 // Never is the last use of a key that has had none.
@@ -58,20 +57,20 @@ type Row struct {
 type Report struct {
 	Rows    []Row // in no order
 	States  map[State]int
-	Caveats []Caveat // never nil
+	Caveats []caveat.Caveat // never nil
 }
 
 // Judge gives each key its state. It does no I/O.
 func Judge(e Evidence) Report {
 	rows := e.rows()
 	r := Report{Rows: rows, States: map[State]int{}}
-	r.Caveats = slices.Concat(e.Caveats, e.rejections(), e.history(), e.catalogFit(rows))
-	doubtAll := len(r.Caveats) > 0
+	causes := slices.Concat(e.Causes, e.history(), e.catalogFit(rows))
+	doubtAll, doubted := e.doubted(causes)
 	silent := silentGroups(rows)
-	r.Caveats = append(append([]Caveat{}, r.Caveats...), silence(silent)...)
+	r.Caveats = append(causes, silence(silent)...).Caveats()
 	for i := range rows {
 		row := &rows[i]
-		if row.State == Unused && (doubtAll || slices.ContainsFunc(row.Groups, func(g string) bool { return silent[g] })) {
+		if row.State == Unused && (doubtAll || doubted[row.Key] || slices.ContainsFunc(row.Groups, func(g string) bool { return silent[g] })) {
 			row.State = Unknown
 		}
 		r.States[row.State]++

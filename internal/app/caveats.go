@@ -1,0 +1,76 @@
+package app
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"time"
+
+	"github.com/tallymeter/tallymeter/internal/caveat"
+	"github.com/tallymeter/tallymeter/internal/config"
+)
+
+func enabledJobs(cfg config.Config) map[string]caveat.Kind {
+	jobs := map[string]caveat.Kind{}
+	for name, job := range cfg.Backfill.Jobs {
+		if job.Enabled {
+			jobs[name] = caveat.Kind(job.Kind)
+		}
+	}
+	return jobs
+}
+
+// withCaveats calls use with the source of caveats that a running instance would have.
+func (c Consumer) withCaveats(ctx context.Context, use func(*caveat.Source) error) error {
+	cfg := c.Config
+	p, err := connect(cfg, slog.New(slog.DiscardHandler))
+	if err != nil {
+		return err
+	}
+	defer p.close()
+	if err := p.store.Ledger.CheckSettings(ctx); err != nil {
+		return err
+	}
+	return use(&caveat.Source{
+		Store: p.store, Now: time.Now, Jobs: enabledJobs(cfg),
+		Topics: map[caveat.Kind][]string{caveat.Usage: cfg.Usage.Topics, caveat.Readings: cfg.Readings.Topics},
+		Backlog: func(ctx context.Context, topics []string) (caveat.Backlog, error) {
+			status, err := p.monitor.Status(ctx, topics)
+			return status.Backlog(), err
+		},
+	})
+}
+
+// ListCaveats writes a line for each open cause.
+func (c Consumer) ListCaveats(ctx context.Context, out io.Writer) error {
+	return c.withCaveats(ctx, func(source *caveat.Source) error {
+		causes, err := source.All(ctx)
+		if err == nil && len(causes) == 0 {
+			_, err = fmt.Fprintln(out, "No caveat is open.")
+		}
+		return errors.Join(err, printCauses(out, "", causes))
+	})
+}
+
+// Acknowledge ends the causes with the given IDs or codes, and writes a line for each.
+func (c Consumer) Acknowledge(ctx context.Context, out io.Writer, names []string) error {
+	return c.withCaveats(ctx, func(source *caveat.Source) error {
+		ended, err := source.Acknowledge(ctx, names)
+		return errors.Join(err, printCauses(out, "ended  ", ended))
+	})
+}
+
+func printCauses(out io.Writer, lead string, causes caveat.Causes) error {
+	for _, c := range causes {
+		id := c.ID
+		if id == "" {
+			id = "-"
+		}
+		if _, err := fmt.Fprintf(out, "%s%-10s  %s  %s\n", lead, id, c.Code, c.Message); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,73 @@
+package caveat
+
+import (
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/tallymeter/tallymeter/internal/layout"
+)
+
+// Question is the part of the data on which one answer rests.
+type Question struct {
+	// Category is "" for a question about all categories, or about readings.
+	Category                       string
+	Keys, Sites, Meters, Addresses Names
+	// From is included and To is not, in Unix milliseconds. An open end is
+	// math.MinInt64 or math.MaxInt64.
+	From, To int64
+}
+
+// WithAdjoiningSlots widens the range by a slot at each end. A difference between
+// readings also rests on those that lie on the range's boundaries.
+func (q Question) WithAdjoiningSlots(l *layout.Layout) Question {
+	if q.From != math.MinInt64 {
+		q.From = l.SlotStart(l.SlotOf(q.From) - 1)
+	}
+	if q.To != math.MaxInt64 {
+		q.To = l.SlotStart(l.SlotOf(q.To) + 1)
+	}
+	return q
+}
+
+// Names selects keys, or one part of series' names. The zero value selects all.
+type Names struct {
+	OneOf  []string
+	Prefix string
+}
+
+// mayHold reports whether a name is selected. The empty name stands for any.
+func (n Names) mayHold(name string) bool {
+	return name == "" || strings.HasPrefix(name, n.Prefix) && (len(n.OneOf) == 0 || slices.Contains(n.OneOf, name))
+}
+
+func (q Question) overlaps(s Scope) bool {
+	return (s.Category == "" || q.Category == "" || s.Category == q.Category) &&
+		q.Keys.mayHold(s.Key) && q.Sites.mayHold(s.Site) && q.Meters.mayHold(s.Meter) && q.Addresses.mayHold(s.Address) &&
+		(s.From == 0 || s.From < q.To) && (s.Until == 0 || s.Until >= q.From)
+}
+
+// Touching returns the causes that may have changed the answer to a question.
+func (causes Causes) Touching(q Question) Causes {
+	var touching Causes
+	for _, c := range causes {
+		if q.overlaps(c.Scope) {
+			touching = append(touching, c)
+		}
+	}
+	return touching
+}
+
+// Without returns the causes that have arisen since an earlier look. A cause whose
+// code and scope were known then is left out, even if its figures have changed.
+func (causes Causes) Without(earlier Causes) Causes {
+	type identity struct {
+		code  string
+		scope Scope
+	}
+	known := map[identity]bool{}
+	for _, c := range earlier {
+		known[identity{c.Code, c.Scope}] = true
+	}
+	return slices.DeleteFunc(slices.Clone(causes), func(c Cause) bool { return known[identity{c.Code, c.Scope}] })
+}

@@ -1,0 +1,77 @@
+package caveat
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/tallymeter/tallymeter/internal/store"
+)
+
+// Source gathers an app's causes. Store and Now are required. With those alone
+// it gives the causes that Redis knows. It is safe for concurrent use.
+type Source struct {
+	Store *store.Store
+	Now   func() time.Time
+	// Topics are the configured topics of each kind.
+	Topics map[Kind][]string
+	// Jobs gives the kind of each backfill job that is configured and enabled.
+	Jobs map[string]Kind
+	// Backlog asks Kafka what is waiting in some topics.
+	Backlog func(ctx context.Context, topics []string) (Backlog, error)
+}
+
+// origins are the functions that find causes in Redis. Each may also return
+// causes of the other kind, which are then dropped.
+var origins = []func(*Source, context.Context, Kind) ([]Cause, error){
+	(*Source).replays,
+	(*Source).losses,
+	(*Source).redisFaults,
+	(*Source).jobs,
+	(*Source).expiredReadings,
+}
+
+// Causes returns the open causes that touch one kind of data. Call it before
+// reading the data: called afterwards, it could vouch for records that the read missed.
+func (s *Source) Causes(ctx context.Context, kind Kind) (Causes, error) {
+	// Kafka comes first, so that a record which has left the backlog is seen in Redis.
+	causes := Causes(s.backlog(ctx, kind))
+	found := make([][]Cause, len(origins))
+	var group errgroup.Group
+	for i, origin := range origins {
+		group.Go(func() (err error) {
+			found[i], err = origin(s, ctx, kind)
+			return err
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	causes = append(causes, slices.Concat(found...)...)
+	causes = slices.DeleteFunc(causes, func(c Cause) bool { return c.Scope.Kind != "" && c.Scope.Kind != kind })
+	return s.withoutAcknowledged(ctx, causes)
+}
+
+// All returns the open causes of both kinds, each once.
+func (s *Source) All(ctx context.Context) (Causes, error) {
+	type identity struct {
+		message string
+		scope   Scope
+	}
+	var all Causes
+	seen := map[identity]bool{}
+	for _, kind := range []Kind{Usage, Readings} {
+		causes, err := s.Causes(ctx, kind)
+		if err != nil {
+			return nil, err
+		}
+		for _, c := range causes {
+			if id := (identity{c.ID + c.Message, c.Scope}); !seen[id] {
+				seen[id], all = true, append(all, c)
+			}
+		}
+	}
+	return all, nil
+}
