@@ -103,6 +103,9 @@ func (r *reduction) fold(ctx context.Context, fn rollup.Func) plan[Period] {
 // delta reads on both sides of the window, for as long as package rollup asks.
 func (r *reduction) delta(ctx context.Context, rules rollup.Rules) plan[Period] {
 	w, ahead := r.window, r.window.slots()+rollup.Context
+	// A reading just before the window can count as taken inside it.
+	boundary, _ := r.layout.Calendar.Boundaries(r.layout.Slot, w.from)
+	w.low = min(w.low, r.layout.SlotOf(boundary))
 	earliest, latest := r.layout.SlotOf(dawn.UnixMilli()), r.layout.SlotOf(dusk.UnixMilli())
 	return plan[Period]{slots: ahead, open: func(names []string) ([]source[Period], error) {
 		deltas, scans := make([]*rollup.Delta, len(names)), make([]*lists.Scan, len(names))
@@ -130,24 +133,12 @@ func (r *reduction) sumRises(ctx context.Context, scan *lists.Scan, delta *rollu
 	})
 	err := scan.Finish(ctx, func(next *lists.Reading) bool {
 		return !r.window.pick(next) || !next.HasValue ||
-			delta.Add(rollup.Reading{Time: next.Time, Value: next.Value}, r.nearestBoundary(next))
+			delta.Add(rollup.Reading{Time: next.Time, Value: next.Value}, r.layout.Calendar.NearestBoundary(r.layout.Slot, next.Time))
 	})
 	if err == nil {
 		delta.Close()
 	}
 	return err
-}
-
-// nearestBoundary returns the start or end of a reading's slot. The middle goes to the end.
-func (r *reduction) nearestBoundary(of *lists.Reading) int64 {
-	start := r.layout.SlotStart(of.Slot)
-	if of.Time == start {
-		return start
-	}
-	if end := r.layout.SlotStart(of.Slot + 1); end-of.Time <= of.Time-start {
-		return end
-	}
-	return start
 }
 
 func (r *reduction) period(p *rollup.Period) Period {
