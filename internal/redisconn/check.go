@@ -78,6 +78,9 @@ func judge(info map[string]string, inCluster, discovered bool) error {
 		return errors.New("the master has become a replica; a failover is under way")
 	case info["role"] == "slave":
 		return setting.Errorf("redis.addrs", "the server is a replica of %s:%s; name the master", info["master_host"], info["master_port"])
+	case limit == "" && policy != "" && policy != "noeviction": // some hosted servers hide their limit
+		return unfitError("Redis may evict keys (maxmemory-policy " + policy +
+			"), which would corrupt counts; set maxmemory-policy to noeviction")
 	case limit != "" && limit != "0" && policy != "noeviction":
 		return unfitError("Redis may evict keys (maxmemory " + limit + ", maxmemory-policy " + policy +
 			"), which would corrupt counts; set maxmemory-policy to noeviction")

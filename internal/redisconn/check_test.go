@@ -62,13 +62,15 @@ func TestJudge(t *testing.T) {
 		info                      map[string]string
 		discovered, fails, refuse bool
 	}{
-		"6.2":               {info: map[string]string{"redis_version": "6.2.14"}, fails: true, refuse: true},
-		"10.0":              {info: map[string]string{"redis_version": "10.0.0"}},
-		"evicts":            {info: map[string]string{"maxmemory": "9", "maxmemory_policy": "volatile-lru"}, fails: true, refuse: true},
-		"policy, no limit":  {info: map[string]string{"maxmemory": "0", "maxmemory_policy": "allkeys-lru"}},
-		"limit, no policy":  {info: map[string]string{"maxmemory": "9", "maxmemory_policy": "noeviction"}},
-		"named replica":     {info: map[string]string{"role": "slave"}, fails: true, refuse: true},
-		"during a failover": {info: map[string]string{"role": "slave"}, discovered: true, fails: true},
+		"6.2":                     {info: map[string]string{"redis_version": "6.2.14"}, fails: true, refuse: true},
+		"10.0":                    {info: map[string]string{"redis_version": "10.0.0"}},
+		"evicts":                  {info: map[string]string{"maxmemory": "9", "maxmemory_policy": "volatile-lru"}, fails: true, refuse: true},
+		"hidden limit":            {info: map[string]string{"maxmemory_policy": "volatile-lru"}, fails: true, refuse: true},
+		"hidden limit, no policy": {info: map[string]string{"maxmemory_policy": "noeviction"}},
+		"policy, no limit":        {info: map[string]string{"maxmemory": "0", "maxmemory_policy": "allkeys-lru"}},
+		"limit, no policy":        {info: map[string]string{"maxmemory": "9", "maxmemory_policy": "noeviction"}},
+		"named replica":           {info: map[string]string{"role": "slave"}, fails: true, refuse: true},
+		"during a failover":       {info: map[string]string{"role": "slave"}, discovered: true, fails: true},
 	} {
 		if err := judge(c.info, false, c.discovered); (err != nil) != c.fails || Refused(err) != c.refuse {
 			t.Errorf("%s: got %v (refused: %t)", name, err, Refused(err))
