@@ -194,3 +194,46 @@ func TestAServerThatIsDownIsAnError(t *testing.T) {
 		t.Errorf("got %v and no error", points)
 	}
 }
+
+func TestADeltaTakesReadingsAtTheBoundariesOfTheLocalClock(t *testing.T) {
+	for _, c := range []struct{ zone, slot, first string }{
+		{"Asia/Kolkata", "1h", "2026-11-02 22:00:00"},
+		{"Europe/Amsterdam", "6h", "2026-11-02 12:00:00"},
+		{"America/New_York", "6h", "2026-11-02 12:00:00"},
+	} {
+		a := newApp(t, c.zone, c.slot)
+		for i, value := range []int{10, 12, 15, 19, 24} {
+			when := a.at(c.first).Add(time.Duration(i) * must(time.ParseDuration(c.slot)))
+			a.write(record(home, when.Format(time.RFC3339), fmt.Sprint(`"value":`, value)))
+		}
+		daily := func(q buckets.Query) string {
+			return spell(items(t, a.Aggregate(t.Context(), q, buckets.Aggregation{Step: "day", Agg: "delta"})), countedText)
+		}
+		expect(t, c.zone, daily(buckets.Query{}), "5 of 2; 9 of 2")
+		expect(t, c.zone+", the first day", daily(buckets.Query{To: a.at("2026-11-03")}), "5 of 2")
+		expect(t, c.zone+", the second day", daily(buckets.Query{From: a.at("2026-11-03")}), "9 of 2")
+	}
+}
+
+func TestAnEraseDoesNotCreateASeries(t *testing.T) {
+	a := newApp(t, "UTC", "1d")
+	typo := buckets.Series{Site: "hoem", Meter: "gas", Address: "x"}
+	a.write(daily(home, "1")...)
+	a.write(record(typo, "2026-01-01", `"erase":true`), record(typo, "2020-01-01", `"erase":true`))
+	sites := func(f buckets.Filter) string {
+		return spell(collect(t, a.Series(t.Context(), f)), func(s buckets.Series) string { return s.Site })
+	}
+	exactly := buckets.Filter{Sites: []string{"hoem"}, Meters: []string{"gas"}, Addresses: []string{"x"}}
+	expect(t, "all", sites(buckets.Filter{}), "home")
+	expect(t, "by meter", sites(buckets.Filter{Meters: []string{"gas"}}), "home")
+	expect(t, "by name", sites(exactly), "")
+
+	a.write(record(typo, "2026-01-02", `"value":2`))
+	expect(t, "after a reading", sites(exactly), "hoem")
+
+	// The first release stores a reading and leaves the mark.
+	l := a.store.Layout
+	name := "hoem\x00gas\x00x"
+	must(a.store.Client.Do(t.Context(), "ZADD", l.Prefix(l.ShardOf([]byte(name)))+"#erased-only", 0, name).Result())
+	expect(t, "with a stale mark", sites(buckets.Filter{}), "hoem; home")
+}

@@ -7,7 +7,6 @@ import (
 
 	"github.com/tallymeter/tallymeter/internal/config"
 	"github.com/tallymeter/tallymeter/internal/layout"
-	"github.com/tallymeter/tallymeter/internal/lists"
 	"github.com/tallymeter/tallymeter/internal/redisconn"
 	"github.com/tallymeter/tallymeter/internal/store"
 	"github.com/tallymeter/tallymeter/internal/waiting"
@@ -20,7 +19,7 @@ const (
 )
 
 // NewStore returns the store that cfg describes, without connecting. Close its
-// Client when done.
+// Client when done. A flush or a sweep through it makes cfg's retention the app's.
 func NewStore(cfg config.Config) (*store.Store, error) {
 	l, err := layout.New(cfg.App, layout.Settings{
 		Shards: cfg.Redis.Shards, Timezone: cfg.Timezone, Slot: cfg.Readings.Slot, BucketSlots: cfg.Readings.BucketSlots,
@@ -32,7 +31,9 @@ func NewStore(cfg config.Config) (*store.Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	return store.New(client, l, store.Retention{UsageDays: cfg.Usage.RetentionDays, ReadingDays: cfg.Readings.RetentionDays}), nil
+	s := store.New(client, l, store.Retention{UsageDays: cfg.Usage.RetentionDays, ReadingDays: cfg.Readings.RetentionDays})
+	s.SetsRetention = true
+	return s, nil
 }
 
 // OpenStore is NewStore that also waits until Redis answers. It fails if Redis
@@ -96,12 +97,14 @@ func watchStore(ctx context.Context, s *store.Store, log *slog.Logger) error {
 	return nil
 }
 
-// sweep keeps the indexes free of expired readings until ctx ends.
+// sweep applies the retention to the stored data until ctx ends.
 func sweep(ctx context.Context, s *store.Store, log *slog.Logger) {
 	for pause := time.Duration(0); waiting.Sleep(ctx, pause); {
-		pause = sweepEvery
-		if err := lists.Sweep(ctx, s.Client, s.Layout, s.Retention.ReadingDays, time.Now()); err != nil && ctx.Err() == nil {
-			log.Warn("the sweep of expired readings failed", "cause", err, "retry", sweepRetry)
+		again, err := s.Sweep(ctx)
+		if err != nil && ctx.Err() == nil {
+			log.Warn("the sweep of expired data failed", "cause", err, "retry", sweepRetry)
+		}
+		if pause = sweepEvery; again || err != nil {
 			pause = sweepRetry
 		}
 	}

@@ -182,9 +182,16 @@ func TestOnlyTheNeededSetsAreRead(t *testing.T) {
 
 func TestADayThatExpiredUnderAShorterRetentionCutsTheRange(t *testing.T) {
 	r := newReadRig(t, 4)
-	r.store.Retention.UsageDays = 3
+	keep := func(days int) {
+		r.store = store.New(r.store.Client, r.store.Layout, store.Retention{UsageDays: days})
+		r.store.SetsRetention = true
+		if _, err := r.store.Sweep(t.Context()); err != nil {
+			t.Fatal(err)
+		}
+	}
+	keep(3)
 	r.add(use{"a", 8, 5}, use{"b", 6, 7}, use{"a", 1, 2}, use{"c", 0, 1})
-	r.store.Retention.UsageDays = 0
+	keep(0)
 	want := counters.Totals{From: r.today - 5, Total: counters.CountOf(3), Active: 2, Keys: ranked(map[string]uint64{"a": 2, "c": 1}, 0)}
 	if got := r.totals(r.query(30), 0); !reflect.DeepEqual(got, want) {
 		t.Errorf("got %v, want %v", got, want)

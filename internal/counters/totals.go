@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tallymeter/tallymeter/internal/calendar"
+	"github.com/tallymeter/tallymeter/internal/ledger"
 )
 
 // shardReaders is how many shards a query reads at once, so that Redis answers
@@ -120,8 +121,16 @@ type shardSum struct {
 // first day. If it meets a day whose counts are gone it starts again after that
 // day, since leaving out just that shard's part would pass for an answer.
 func (r *Reader) walk(ctx context.Context, q Query, reset func(), begin func(*table) shardSum) (calendar.Day, error) {
-	oldest := q.Today - calendar.Day(r.retentionDays) + 1
-	if r.retentionDays > 0 {
+	stored, err := ledger.New(r.client, r.layout).Retention(ctx)
+	if err != nil {
+		return 0, err
+	}
+	retentionDays := r.retentionDays
+	if stored.Known() {
+		retentionDays = stored.UsageDays
+	}
+	oldest := q.Today - calendar.Day(retentionDays) + 1
+	if retentionDays > 0 {
 		q.From = max(q.From, oldest)
 	}
 	shards := r.shardsOf(q.Filter)
@@ -147,7 +156,7 @@ func (r *Reader) walk(ctx context.Context, q Query, reset func(), begin func(*ta
 				t := r.cache.acquire(id)
 				defer r.cache.release(id, t)
 				for day := range t.columns {
-					if r.retentionDays > 0 && day < oldest {
+					if retentionDays > 0 && day < oldest {
 						t.forget(day)
 					}
 				}

@@ -16,15 +16,10 @@ import (
 //go:embed write.lua
 var Script string
 
-// grace keeps a day's counts a little past their retention, so that a query
-// under way at midnight, or on a machine whose clock is slow, finds them whole.
-const grace = time.Hour
-
 // Writer turns usage into arguments of the flush script.
 type Writer struct {
-	Layout *layout.Layout
-	// RetentionDays is how many days keep their counts, today included. 0 is all.
-	RetentionDays int
+	Layout    *layout.Layout
+	Retention ledger.Retention
 }
 
 // Write adds a shard's days and gauges to a call. token is new for each flush.
@@ -47,22 +42,29 @@ func (w Writer) writeDay(c *ledger.Call, k keys, d *change.Day, now time.Time) {
 	for _, u := range d.Uses {
 		low, high = low+u.Count%totalBase, high+u.Count/totalBase
 	}
-	streamed, expiry := "", "never"
+	streamed := ""
 	if d.FirstStreamed != change.Never {
 		streamed = strconv.FormatInt(d.FirstStreamed, 10)
 	}
-	if w.RetentionDays > 0 {
-		end := w.Layout.Calendar.DayStart(d.Day + calendar.Day(w.RetentionDays))
-		if at := time.UnixMilli(end).Add(grace); at.After(now) {
-			expiry = strconv.FormatInt(at.Unix(), 10)
-		} else {
-			expiry = "past"
-		}
-	}
 	lowField, highField, tokenField := dayFields(d.Day)
 	c.Key(k.counts(d.Category, d.Day), k.lastUse(d.Category), k.days(d.Category))
-	c.Arg(d.Category, int(d.Day), expiry, streamed, lowField, low, highField, high, tokenField, len(d.Uses))
+	c.Arg(d.Category, int(d.Day), w.expiryArg(d.Day, now), streamed, lowField, low, highField, high, tokenField, len(d.Uses))
 	for _, u := range d.Uses {
 		c.Args = append(c.Args, &u.Count, &u.Key) // pointers need no allocation
 	}
+}
+
+// expiryArg tells the script when a day's counts expire. Until a consumer has
+// stored the retention, each day keeps the expiry that it has.
+func (w Writer) expiryArg(day calendar.Day, now time.Time) string {
+	if !w.Retention.Known() {
+		return "unchanged"
+	}
+	if w.Retention.UsageDays == 0 {
+		return "never"
+	}
+	if at := expiry(w.Layout, day, w.Retention.UsageDays); at.After(now) {
+		return strconv.FormatInt(at.Unix(), 10)
+	}
+	return "past"
 }

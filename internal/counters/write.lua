@@ -15,7 +15,8 @@ local function plan_day(categories, streamed, token)
 
   return function()
     -- A key's last day can only move with its first use of a day, which shows
-    -- as a score that equals the increment.
+    -- as a score that equals the increment. Redis gives the score as text, and
+    -- some other servers as a number.
     local moved, n = {}, 0
     local function move_last_uses()
       if n > 0 then call('ZADD', last_use, 'GT', unpack(moved, 1, n)) end
@@ -26,7 +27,7 @@ local function plan_day(categories, streamed, token)
       local count, name = ARGV[i], ARGV[i + 1]
       local score = count
       if kept and count ~= '0' then score = call('ZINCRBY', counts, count, name) end
-      if score == count or (#count > 15 and tonumber(score) == tonumber(count)) then
+      if score == count or ((#count > 15 or type(score) ~= 'string') and tonumber(score) == tonumber(count)) then
         moved[n + 1], moved[n + 2], n = day, name, n + 2
         if n >= 1000 then move_last_uses() end
       end
@@ -35,10 +36,10 @@ local function plan_day(categories, streamed, token)
 
     if expiry == 'never' then
       call('PERSIST', counts)
-    elseif kept then
-      call('EXPIREAT', counts, expiry)
-    else
+    elseif not kept then
       call('DEL', counts) -- left from a longer retention, and now incomplete
+    elseif expiry ~= 'unchanged' then
+      call('EXPIREAT', counts, expiry)
     end
     call('HINCRBY', days, low_field, low)
     if high ~= '0' then call('HINCRBY', days, high_field, high) end

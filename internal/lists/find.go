@@ -23,11 +23,25 @@ const (
 // returns false. Unless after is "", it starts behind the series of that name,
 // at a cost that does not depend on how many come before.
 func (r *Reader) Find(ctx context.Context, filter Filter, order By, after string, yield func(name string) bool) error {
-	q := search{Reader: r, filter: filter.spelled(), order: order, yield: yield}
+	q := search{Reader: r, filter: filter.spelled(), order: order, erased: erasedOnly{reader: r, shards: map[int]*redis.StringSliceCmd{}}}
+	var failure error
+	q.yield = func(name string) bool {
+		var erased bool
+		erased, failure = q.erased.has(ctx, name)
+		return failure == nil && (erased || yield(name))
+	}
 	if after != "" {
 		q.after = BySite.respell(after, order)
 	}
-	f := &q.filter
+	if err := q.run(ctx); err != nil {
+		return err
+	}
+	return failure
+}
+
+// run chooses the cheapest way to search.
+func (q *search) run(ctx context.Context) error {
+	f, order := &q.filter, q.order
 	if n := len(f[BySite].OneOf) * len(f[ByMeter].OneOf) * len(f[ByAddress].OneOf); n > 0 && n <= pipelineCommands {
 		return q.lookUp(ctx)
 	}
@@ -55,6 +69,7 @@ type search struct {
 	filter Filter
 	order  By
 	after  string // a member of the order's index, or ""
+	erased erasedOnly
 	yield  func(name string) bool
 }
 
@@ -80,6 +95,7 @@ func (q *search) lookUp(ctx context.Context) error {
 			for _, address := range q.filter[ByAddress].OneOf {
 				name := BySite.member(parts{site, meter, address})
 				scores[name] = p.ZScore(ctx, q.keysOf(name).bySite(), name)
+				q.erased.queue(ctx, p, q.layout.ShardOf([]byte(name)))
 			}
 		}
 	}

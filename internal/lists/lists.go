@@ -6,7 +6,6 @@ package lists
 
 import (
 	"strconv"
-	"time"
 
 	"github.com/tallymeter/tallymeter/internal/layout"
 )
@@ -33,12 +32,9 @@ func (k keys) byAddress() string { return string(k) + "#addresses" } // address,
 // shapes is a hash of element.Shapes by ID.
 func (k keys) shapes() string { return string(k) + "#shapes" }
 
-// retention is the number of days by which the sweep last set all expiries.
-func (k keys) retention() string { return string(k) + "#retention" }
+// oldest is a sorted set whose one member is scored by the lowest number of a
+// bucket that the shard has had. It tells whether any reading has expired.
+func (k keys) oldest() string { return string(k) + "#oldest" }
 
-// expiry returns when a bucket's last slot is more than days old. A day to
-// spare lets a reading that is accepted at the edge of retention be read back.
-func expiry(l *layout.Layout, number int64, days int) time.Time {
-	end := l.SlotStart(l.SlotAt(layout.Place{Bucket: number + 1}))
-	return time.UnixMilli(end).UTC().AddDate(0, 0, days+1)
-}
+// erasedOnly is a sorted set of the series that have had erases and no reading.
+func (k keys) erasedOnly() string { return string(k) + "#erased-only" }

@@ -62,6 +62,9 @@ func (q *search) refill(ctx context.Context, by By, stretches []*stretch, count 
 		for i, s := range chunk {
 			pages[i] = p.ZRangeArgs(ctx, redis.ZRangeArgs{Key: s.key, ByLex: true, Start: s.from, Stop: s.to, Count: int64(count)})
 		}
+		for shard := range q.layout.Shards {
+			q.erased.queue(ctx, p, shard)
+		}
 		if err := ledger.Exec(ctx, p); err != nil {
 			return err
 		}

@@ -81,14 +81,19 @@ func Replace(ctx context.Context, client redis.UniversalClient, l *layout.Layout
 // EachBucket visits the buckets that a shard lists, some series at a time.
 func EachBucket(ctx context.Context, client redis.UniversalClient, l *layout.Layout, shard int, visit func([]BucketID) error) error {
 	k := keysOf(l, shard)
+	return k.eachSeries(ctx, client, func(series []string) error { return k.eachBucketOf(ctx, client, series, visit) })
+}
+
+// eachSeries visits the series that a shard lists, a page at a time.
+func (k keys) eachSeries(ctx context.Context, client redis.UniversalClient, visit func(series []string) error) error {
 	for from := "-"; ; {
 		series, err := client.ZRangeArgs(ctx, redis.ZRangeArgs{
-			Key: k.bySite(), ByLex: true, Start: from, Stop: "+", Count: sweepPage,
+			Key: k.bySite(), ByLex: true, Start: from, Stop: "(" + Beyond, Count: sweepPage,
 		}).Result()
 		if err != nil || len(series) == 0 {
 			return err
 		}
-		if err := k.eachBucketOf(ctx, client, series, visit); err != nil {
+		if err := visit(series); err != nil {
 			return err
 		}
 		from = "(" + series[len(series)-1]

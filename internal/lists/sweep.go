@@ -4,14 +4,12 @@ import (
 	"context"
 	_ "embed" // the script
 	"errors"
-	"fmt"
+	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/tallymeter/tallymeter/internal/element"
 	"github.com/tallymeter/tallymeter/internal/layout"
 	"github.com/tallymeter/tallymeter/internal/ledger"
 )
@@ -24,17 +22,28 @@ var unlistScript = redis.NewScript(unlistSource)
 // sweepPage bounds the series or buckets of one command or script.
 const sweepPage = 200
 
-// Sweep takes expired buckets, and series left with none, out of the indexes.
-// If the retention has changed since the last sweep, it first gives every
-// bucket its new expiry. Any number of sweeps and flushes may run at once.
-func Sweep(ctx context.Context, client redis.UniversalClient, l *layout.Layout, retentionDays int, now time.Time) error {
-	for shard := range l.Shards {
-		s := sweep{client: client, layout: l, keys: keysOf(l, shard), days: retentionDays, now: now}
-		if err := s.run(ctx); err != nil {
-			return fmt.Errorf("sweeping shard %d: %w", shard, err)
+// Sweep takes a shard's expired buckets, and series left with none, out of the
+// indexes. If the retention has changed, it first gives every bucket its new
+// expiry. Any number of sweeps and flushes may run at once.
+func Sweep(ctx context.Context, client redis.UniversalClient, l *layout.Layout, shard int, r ledger.Retention, now time.Time) error {
+	k, swept := keysOf(l, shard), ledger.SweptRetentionKey(l, shard)
+	before, err := client.Get(ctx, swept).Int()
+	if err != nil && !errors.Is(err, redis.Nil) {
+		return err
+	}
+	s := sweep{client: client, layout: l, keys: k, days: r.ReadingDays, now: now, changed: r.Pending() || before != r.ReadingDays}
+	if !s.changed && s.days == 0 {
+		return nil
+	}
+	if s.changed && before > 0 {
+		if err := s.inferExpired(ctx, FirstKept(l, before, now)); err != nil {
+			return err
 		}
 	}
-	return nil
+	if err := k.eachSeries(ctx, client, func(series []string) error { return s.sweepSeries(ctx, series) }); err != nil || before == s.days {
+		return err
+	}
+	return client.Set(ctx, swept, s.days, 0).Err()
 }
 
 type sweep struct {
@@ -46,34 +55,31 @@ type sweep struct {
 	changed bool
 }
 
-func (s *sweep) run(ctx context.Context) error {
-	before, err := s.client.Get(ctx, s.keys.retention()).Int()
-	if err != nil && !errors.Is(err, redis.Nil) {
+// inferExpired is for data of the first release, which kept no note of what
+// expired. If a series has a reading in the very first slot that is still kept,
+// earlier ones are taken to have expired.
+func (s *sweep) inferExpired(ctx context.Context, edge int64) error {
+	oldest, err := s.client.ZScore(ctx, s.keys.oldest(), oldestMember).Result()
+	if err == nil && int64(oldest) <= edge || err != nil && !errors.Is(err, redis.Nil) {
 		return err
 	}
-	s.changed = before != s.days
-	if !s.changed && s.days == 0 {
-		return nil
-	}
-	for from := "-"; ; {
-		page, err := s.client.ZRangeArgs(ctx, redis.ZRangeArgs{
-			Key: s.keys.bySite(), ByLex: true, Start: from, Stop: "+", Count: sweepPage,
-		}).Result()
-		if err != nil {
+	return s.keys.eachSeries(ctx, s.client, func(series []string) error {
+		p, firsts := s.client.Pipeline(), make([]*redis.StringCmd, len(series))
+		for i, name := range series {
+			firsts[i] = p.LIndex(ctx, s.keys.bucket(name, edge), 0)
+		}
+		if err := ledger.Exec(ctx, p); err != nil {
 			return err
 		}
-		if len(page) == 0 {
-			break
+		if slices.ContainsFunc(firsts, func(first *redis.StringCmd) bool { return first.Val() != "" }) {
+			s.noteOldest(ctx, p, UnknownOldest)
 		}
-		if err := s.sweepSeries(ctx, page); err != nil {
-			return err
-		}
-		from = "(" + page[len(page)-1]
-	}
-	if !s.changed {
-		return nil
-	}
-	return s.client.Set(ctx, s.keys.retention(), s.days, 0).Err()
+		return ledger.Exec(ctx, p)
+	})
+}
+
+func (s *sweep) noteOldest(ctx context.Context, p redis.Pipeliner, number int64) {
+	p.ZAddLT(ctx, s.keys.oldest(), redis.Z{Score: float64(number), Member: oldestMember})
 }
 
 // sweepSeries goes through each series' buckets that are due, a page at a time.
@@ -120,6 +126,7 @@ func (s *sweep) expire(ctx context.Context, p redis.Pipeliner, series string, nu
 	if len(numbers) == 0 {
 		return
 	}
+	s.noteOldest(ctx, p, numbers[0]) // the first release does not
 	for _, number := range numbers {
 		if key := s.keys.bucket(series, number); s.days == 0 {
 			p.Persist(ctx, key)
@@ -133,15 +140,8 @@ func (s *sweep) expire(ctx context.Context, p redis.Pipeliner, series string, nu
 // unlist queues a script that forgets those of a series' buckets that no longer
 // exist, and the series itself if none is left.
 func (k keys) unlist(ctx context.Context, p redis.Pipeliner, series string, numbers []int64) {
-	site, rest, _ := strings.Cut(series, element.Separator)
-	meter, address, _ := strings.Cut(rest, element.Separator)
-	names := []string{k.bySite(), k.byMeter(), k.byAddress(), k.buckets(series)}
-	args := []any{
-		series,
-		meter + element.Separator + site + element.Separator + address,
-		address + element.Separator + site + element.Separator + meter,
-		"",
-	}
+	names := []string{k.bySite(), k.byMeter(), k.byAddress(), k.erasedOnly(), k.buckets(series)}
+	args := []any{series, BySite.respell(series, ByMeter), BySite.respell(series, ByAddress), series, ""}
 	for _, number := range numbers {
 		names, args = append(names, k.bucket(series, number)), append(args, number)
 	}

@@ -32,9 +32,10 @@ type Writer struct {
 // Part is the buckets of one call, each reduced to the winners of its slots.
 type Part struct {
 	// Displaced counts the readings that lost to one of another time.
-	Displaced int
-	buckets   []*change.Bucket
-	slots     []string // BucketSlots for each bucket
+	Displaced  int
+	buckets    []*change.Bucket
+	slots      []string // BucketSlots for each bucket
+	hasReading []bool   // for each bucket, whether it was sent more than erases
 }
 
 // Cut takes the next call's part off the front of buckets.
@@ -42,6 +43,7 @@ func (w Writer) Cut(buckets []*change.Bucket) (part Part, rest []*change.Bucket)
 	size := w.Layout.BucketSlots
 	n := min(len(buckets), max(1, callElements/(size+bucketCost)))
 	part.slots = make([]string, n*size)
+	part.hasReading = make([]bool, n)
 	bytes := 0
 	for i, b := range buckets[:n] {
 		if bytes >= callBytes {
@@ -50,6 +52,7 @@ func (w Writer) Cut(buckets []*change.Bucket) (part Part, rest []*change.Bucket)
 		}
 		slots := part.slots[i*size:]
 		for index, e := range b.All() {
+			part.hasReading[i] = part.hasReading[i] || e.IsReading()
 			old := element.Element(slots[index])
 			if e.Displaces(old) {
 				part.Displaced++
@@ -67,7 +70,7 @@ func (w Writer) Cut(buckets []*change.Bucket) (part Part, rest []*change.Bucket)
 // Write adds a part to a call, and with it the given shapes.
 func (w Writer) Write(c *ledger.Call, shard int, part Part, shapes map[element.ShapeID]string) {
 	k, size := keysOf(w.Layout, shard), w.Layout.BucketSlots
-	c.Key(k.bySite(), k.byMeter(), k.byAddress(), k.shapes())
+	c.Key(k.bySite(), k.byMeter(), k.byAddress(), k.shapes(), k.oldest(), k.erasedOnly())
 	c.Arg(len(shapes))
 	for id, shape := range shapes {
 		c.Arg(id[:], shape)
@@ -79,7 +82,7 @@ func (w Writer) Write(c *ledger.Call, shard int, part Part, shapes map[element.S
 			expires = max(1, expiry(w.Layout, b.Number, w.RetentionDays).Unix())
 		}
 		c.Key(k.bucket(b.Series, b.Number), k.buckets(b.Series))
-		c.Arg(&b.Series, &b.Number, expires)
+		c.Arg(&b.Series, &b.Number, expires, part.hasReading[i])
 		writeRuns(c, part.slots[i*size:(i+1)*size], b.New)
 	}
 }

@@ -50,18 +50,19 @@ local function create_list(list, size, runs)
   call('RPUSH', list, unpack(elements))
 end
 
+-- index_series reports whether the series is new to the indexes.
 local function index_series(indexes, series)
   local one = string.find(series, '\0', 1, true)
   local two = string.find(series, '\0', one + 1, true)
   local site, meter, address = string.sub(series, 1, one - 1), string.sub(series, one + 1, two - 1), string.sub(series, two + 1)
-  call('ZADD', indexes[1], '0', series)
   call('ZADD', indexes[2], '0', meter .. '\0' .. site .. '\0' .. address)
   call('ZADD', indexes[3], '0', address .. '\0' .. site .. '\0' .. meter)
+  return call('ZADD', indexes[1], '0', series) == 1
 end
 
-local function plan_bucket(indexes, size)
+local function plan_bucket(shard, size)
   local list, buckets = key(), key()
-  local series, bucket, expiry = arg(), arg(), arg()
+  local series, bucket, expiry, has_reading = arg(), arg(), arg(), arg() == '1'
   local runs = {}
   for i = 1, number() do
     local index, count = number(), number()
@@ -80,7 +81,14 @@ local function plan_bucket(indexes, size)
     else
       create_list(list, size, runs)
       call('ZADD', buckets, bucket, bucket)
-      if not indexed then index_series(indexes, series) end
+      if not indexed and index_series(shard.indexes, series) and not has_reading then
+        call('ZADD', shard.erased_only, '0', series)
+        shard.has_erased_only = true
+      end
+    end
+    if has_reading then
+      if shard.has_erased_only then call('ZREM', shard.erased_only, series) end
+      if not shard.oldest or tonumber(bucket) < tonumber(shard.oldest) then shard.oldest = bucket end
     end
     if expiry ~= '0' then
       call('EXPIREAT', list, expiry)
@@ -91,15 +99,18 @@ local function plan_bucket(indexes, size)
 end
 
 local function plan_readings()
-  local indexes, shapes = {key(), key(), key()}, key()
+  local indexes, shapes, oldest = {key(), key(), key()}, key(), key()
+  local shard = {indexes = indexes, erased_only = key()}
   local new_shapes = number()
   local first_shape = skip(2 * new_shapes)
   local size, writes = number(), {}
-  for i = 1, number() do writes[i] = plan_bucket(indexes, size) end
+  for i = 1, number() do writes[i] = plan_bucket(shard, size) end
   if #writes > 0 then
-    permitted('LRANGE', 'LSET', 'LTRIM', 'RPUSH', 'ZADD', 'HSET', 'EXPIREAT', 'PERSIST', 'DEL')
+    permitted('LRANGE', 'LSET', 'LTRIM', 'RPUSH', 'ZADD', 'ZREM', 'HSET', 'EXPIREAT', 'PERSIST', 'DEL')
     for _, index in ipairs(indexes) do holds(index, 'zset') end
     holds(shapes, 'hash')
+    holds(oldest, 'zset')
+    shard.has_erased_only = holds(shard.erased_only, 'zset')
   end
 
   return function()
@@ -107,5 +118,6 @@ local function plan_readings()
       call('HSET', shapes, ARGV[i], ARGV[i + 1])
     end
     for _, write in ipairs(writes) do write() end
+    if shard.oldest then call('ZADD', oldest, 'LT', shard.oldest, 'bucket') end
   end
 end

@@ -6,7 +6,10 @@ import (
 	"context"
 	"crypto/rand"
 	_ "embed" // the script
+	"fmt"
 	"strconv"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -35,15 +38,19 @@ const (
 	migrationPatience = 100
 )
 
-// Retention is how many days of each kind of data are kept. 0 keeps all.
-type Retention struct{ UsageDays, ReadingDays int }
-
 // Store is an app's data in Redis. It is safe for concurrent use.
 type Store struct {
-	Client    redis.UniversalClient
-	Layout    *layout.Layout
-	Ledger    *ledger.Ledger
+	Client redis.UniversalClient
+	Layout *layout.Layout
+	Ledger *ledger.Ledger
+	// Retention is this program's configuration. Writes follow the app's stored
+	// retention, which is the same only if SetsRetention is true.
 	Retention Retention
+	// SetsRetention is for a consumer, whose flushes and sweeps store its Retention.
+	SetsRetention bool
+
+	retentionMutex sync.Mutex
+	started        atomic.Int64 // when this store first stored its Retention
 }
 
 // New does no I/O.
@@ -55,7 +62,15 @@ func New(client redis.UniversalClient, l *layout.Layout, r Retention) *Store {
 // shard atomically. After any error, ledger.ErrMoved included, some shards may
 // have the batch: drop it, and go on from what the ledgers say.
 func (s *Store) Flush(ctx context.Context, shards []change.Shard, moves []ledger.Move) error {
-	f := flush{Store: s, moves: moves, token: rand.Text()[:16], now: time.Now()}
+	stored, err := s.retentionToApply(ctx)
+	if err != nil {
+		return err
+	}
+	return s.flush(ctx, shards, moves, stored)
+}
+
+func (s *Store) flush(ctx context.Context, shards []change.Shard, moves []ledger.Move, retention ledger.Retention) error {
+	f := flush{Store: s, retention: retention, moves: moves, token: rand.Text()[:16], now: time.Now()}
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(pipelines)
 	for first := 0; first < len(shards); first += pipelineShards {
@@ -69,16 +84,27 @@ func (s *Store) Flush(ctx context.Context, shards []change.Shard, moves []ledger
 }
 
 // Probe runs the flush script with nothing to write. It fails if Redis does not
-// let us run it.
+// let us run it, or is too full to take a write. It changes nothing.
 func (s *Store) Probe(ctx context.Context) error {
-	return s.Flush(ctx, make([]change.Shard, s.Layout.Shards), nil)
+	if err := s.flush(ctx, make([]change.Shard, s.Layout.Shards), nil, ledger.Retention{}); err != nil {
+		return err
+	}
+	// SET with XX leaves a missing key missing, but a full server refuses it.
+	_, err := ledger.EachShard(ctx, s.Client, s.Layout, func(p redis.Pipeliner, shard int) *redis.Cmd {
+		return p.Do(ctx, "set", s.Layout.Prefix(shard)+"#absent", "", "xx")
+	})
+	if redis.HasErrorPrefix(err, "OOM") {
+		return fmt.Errorf("the server is full and takes no writes; raise its maxmemory, or shorten a retention: %w", err)
+	}
+	return err
 }
 
 type flush struct {
 	*Store
-	moves []ledger.Move
-	token string
-	now   time.Time
+	retention ledger.Retention
+	moves     []ledger.Move
+	token     string
+	now       time.Time
 }
 
 // chain is one shard's calls.
@@ -110,8 +136,8 @@ func (f *flush) run(ctx context.Context, chains []*chain) error {
 // next builds a chain's next call. Shapes go in the first, before the elements
 // that name them. What cannot be repeated goes in the last, with the position.
 func (f *flush) next(c *chain) *ledger.Call {
-	readings := lists.Writer{Layout: f.Layout, RetentionDays: f.Retention.ReadingDays}
-	usage := counters.Writer{Layout: f.Layout, RetentionDays: f.Retention.UsageDays}
+	readings := lists.Writer{Layout: f.Layout, RetentionDays: f.retention.ReadingDays}
+	usage := counters.Writer{Layout: f.Layout, Retention: f.retention}
 	var part lists.Part
 	part, c.buckets = readings.Cut(c.buckets)
 

@@ -1,0 +1,91 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/tallymeter/tallymeter/internal/counters"
+	"github.com/tallymeter/tallymeter/internal/ledger"
+	"github.com/tallymeter/tallymeter/internal/lists"
+)
+
+// flushPatience is how long after a change of retention a flush that read the
+// old one may still arrive.
+const flushPatience = 30 * time.Second
+
+// Retention is how many days of each kind of data a program is configured to keep. 0 keeps all.
+type Retention struct{ UsageDays, ReadingDays int }
+
+// retentionToApply returns the app's retention. A consumer first stores its own:
+// once when it starts, and again if Redis has lost that. So among consumers that
+// differ, the one that started last decides.
+func (s *Store) retentionToApply(ctx context.Context) (ledger.Retention, error) {
+	stored, err := s.Ledger.Retention(ctx)
+	if started := s.started.Load(); err != nil || !s.SetsRetention || started != 0 && stored.Started >= started {
+		return stored, err
+	}
+	s.retentionMutex.Lock()
+	defer s.retentionMutex.Unlock()
+	if stored, err = s.Ledger.Retention(ctx); err != nil {
+		return stored, err
+	}
+	s.started.CompareAndSwap(0, max(time.Now().UnixMilli(), stored.Started+1))
+	if stored.Started >= s.started.Load() {
+		return stored, nil
+	}
+	return s.replaceRetention(ctx, stored)
+}
+
+func (s *Store) replaceRetention(ctx context.Context, old ledger.Retention) (ledger.Retention, error) {
+	now, next := time.Now(), old
+	next.UsageDays, next.ReadingDays, next.Started = s.Retention.UsageDays, s.Retention.ReadingDays, s.started.Load()
+	if !old.Known() {
+		next.ApplyAfter = now.UnixMilli()
+	} else if old.UsageDays != next.UsageDays || old.ReadingDays != next.ReadingDays {
+		next.ApplyAfter = now.Add(flushPatience).UnixMilli()
+	}
+	if old.ReadingDays != next.ReadingDays {
+		oldest, err := lists.OldestBucket(ctx, s.Client, s.Layout)
+		if err != nil {
+			return old, err
+		}
+		next.EarlierEdge = lists.KeptFrom(s.Layout, old, now)
+		// The oldest bucket of the first release's data is known only after a sweep.
+		if edge := lists.FirstKept(s.Layout, old.ReadingDays, now); oldest < edge || !old.Known() {
+			next.EarlierCut = max(old.EarlierCut, edge)
+		}
+	}
+	return next, s.Ledger.SaveRetention(ctx, next)
+}
+
+// Sweep applies a changed retention to the stored data, and takes expired
+// readings out of the indexes. It reports whether to sweep again soon, because
+// a flush that was under way during the change may yet set an old expiry.
+func (s *Store) Sweep(ctx context.Context) (again bool, err error) {
+	first, err := s.retentionToApply(ctx)
+	if err != nil {
+		return false, err
+	}
+	again = time.Now().UnixMilli() < first.ApplyAfter
+	for shard := range s.Layout.Shards {
+		// Another consumer may change the retention during a long sweep.
+		stored, err := s.Ledger.Retention(ctx)
+		if err != nil || !stored.Known() {
+			return true, err
+		}
+		if stored.Pending() {
+			err = counters.ApplyRetention(ctx, s.Client, s.Layout, shard, stored.UsageDays)
+		}
+		if err == nil {
+			err = lists.Sweep(ctx, s.Client, s.Layout, shard, stored, time.Now())
+		}
+		if err != nil {
+			return false, fmt.Errorf("sweeping shard %d: %w", shard, err)
+		}
+	}
+	if again || !first.Pending() {
+		return again, nil
+	}
+	return false, s.Ledger.MarkRetentionApplied(ctx, first)
+}
