@@ -127,7 +127,7 @@ func (r *run) begin(ctx context.Context) (*attempt, rowid.Range, error) {
 }
 
 func (a *attempt) prepare(ctx context.Context) (err error) {
-	if a.rows, err = a.newDecoder(); err != nil {
+	if a.rows, err = a.newDecoder(ctx); err != nil {
 		return err
 	}
 	a.newBatch()

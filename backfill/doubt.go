@@ -89,7 +89,7 @@ func (v *verification) eachDoubted(ctx context.Context, j *openJob, visit func(d
 	if err != nil {
 		return err
 	}
-	rows, err := j.newDecoder()
+	rows, err := j.newDecoder(ctx)
 	if err != nil {
 		return err
 	}

@@ -33,8 +33,8 @@ type Settings struct {
 	Shards               int           // redis.shards
 	Slot                 string        // readings.slot
 	BucketSlots          int           // readings.bucket_slots
-	ReadingRetentionDays int           // readings.retention_days
-	UsageRetentionDays   int           // usage.retention_days
+	ReadingRetentionDays int           // readings.retention_days, used only until a consumer has stored its own
+	UsageRetentionDays   int           // not used: the retention that a consumer stored holds
 
 	// Logger is told of progress, retries and rejected rows. Default: slog's.
 	Logger *slog.Logger

@@ -2,6 +2,7 @@ package backfill
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -57,8 +58,17 @@ type rowDecoder struct {
 	usage   schema.Usage
 }
 
-func (j *job) newDecoder() (*rowDecoder, error) {
-	decoder, err := schema.NewDecoder(j.loader.rules)
+// newDecoder judges a reading's age by the app's stored retention, if it has one.
+func (j *job) newDecoder(ctx context.Context) (*rowDecoder, error) {
+	retention, err := j.loader.store.Ledger.Retention(ctx)
+	if err != nil {
+		return nil, err
+	}
+	rules := j.loader.rules
+	if retention.Known() || retention.ReadingDays > 0 {
+		rules.ReadingRetentionDays = retention.ReadingDays
+	}
+	decoder, err := schema.NewDecoder(rules)
 	_, at := j.Columns.selection()
 	return &rowDecoder{job: j, at: at, decoder: decoder}, err
 }

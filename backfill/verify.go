@@ -126,7 +126,7 @@ func (j *openJob) verify(ctx context.Context, ids rowid.Range, options VerifyOpt
 	if err != nil {
 		return v.verdict, err
 	}
-	rows, err := j.newDecoder()
+	rows, err := j.newDecoder(ctx)
 	if err != nil {
 		return v.verdict, err
 	}
