@@ -2,6 +2,7 @@ package aggregator
 
 import (
 	"github.com/tallymeter/tallymeter/internal/change"
+	"github.com/tallymeter/tallymeter/schema"
 )
 
 // tallyRun counts consecutive records with one tally, to spare each a map
@@ -50,6 +51,23 @@ func (b *Batch) Note(from *change.Source, r change.Reject) {
 		s.Rejects = s.Rejects[1:]
 	}
 	s.Rejects = append(s.Rejects, r)
+}
+
+// Omit notes which data lacks some rejected records, so that answers about it can
+// say so. source is a topic, or "backfill:" and a job.
+func (b *Batch) Omit(from *change.Source, source string, reason schema.Reason, about schema.Subject, records int64) {
+	s := &b.shards[from.Home]
+	if s.Omissions == nil {
+		s.Omissions = map[change.Omission]int64{}
+	}
+	omission := change.NewOmission(source, reason, about)
+	if _, known := s.Omissions[omission]; !known && len(s.Omissions) >= change.KeptOmissions {
+		omission = omission.WithoutNames() // as Redis would store it
+	}
+	if s.Omissions[omission] == 0 {
+		b.spend(from.Home, 2, 4*dayBytes)
+	}
+	s.Omissions[omission] += records
 }
 
 // Lose records that a shard will never get a range of offsets.

@@ -174,7 +174,7 @@ func (a *attempt) addPage(ctx context.Context, p *table.Page) error {
 		}
 		a.id = id
 		if verdict != nil && !errors.Is(verdict, errLeft) {
-			a.reject(verdict, unseen)
+			a.reject(verdict, row, unseen)
 		}
 		if unseen {
 			a.highest = id
@@ -227,14 +227,18 @@ func (a *attempt) addUsage(ctx context.Context, id rowid.ID, row int) (verdict, 
 }
 
 // reject counts a row in Redis only as the job's cursor first passes it.
-func (a *attempt) reject(verdict error, unseen bool) {
+func (a *attempt) reject(verdict error, row int, unseen bool) {
 	r := rejectionOf(verdict)
 	if unseen {
 		if a.result.Rejected++; a.result.Rejected <= loggedRejections {
 			a.logger.Warn("a row is rejected", "id", a.id.String(), "reason", r.Reason, "message", r.Message)
 		}
 	}
-	if a.lowest.Cursor.Less(a.id) && !a.options.ranged() && a.batch.Count(&a.from, change.Tally{Reason: r.Reason}, 1) {
+	counted := a.lowest.Cursor.Less(a.id) && !a.options.ranged() && a.batch.Count(&a.from, change.Tally{Reason: r.Reason}, 1)
+	if counted || (a.options.ranged() && unseen) {
+		a.batch.Omit(&a.from, a.source, r.Reason, a.rows.subjectAt(row), 1)
+	}
+	if counted {
 		a.batch.Note(&a.from, change.Reject{
 			Source: a.source, Offset: a.id.String(), Reason: r.Reason, Message: r.Message, Time: a.rows.now,
 		})

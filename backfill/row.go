@@ -2,6 +2,7 @@ package backfill
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -158,6 +159,17 @@ func (d *rowDecoder) usageAt(row int) (u *schema.Usage, err error) {
 	u.Category, u.Uses = d.cell(row, d.at.category), slices.Grow(u.Uses[:0], 1)[:1]
 	u.Uses[0] = schema.Use{Key: d.cell(row, d.at.key), Count: count}
 	return u, d.decoder.CheckUsage(u, d.now)
+}
+
+// subjectAt says which data lacks a rejected row.
+func (d *rowDecoder) subjectAt(row int) schema.Subject {
+	text := func(column int) string { return view(d.cell(row, column)) }
+	s := schema.Subject{IsReading: true, Site: text(d.at.site), Meter: text(d.at.meter), Address: text(d.at.address)}
+	if d.job.isUsage() {
+		s = schema.Subject{Category: cmp.Or(text(d.at.category), schema.DefaultCategory), Key: text(d.at.key)}
+	}
+	at, _ := d.time(row)
+	return d.decoder.CheckSubject(s, at, d.now)
 }
 
 func (d *rowDecoder) count(row int) (uint64, error) {

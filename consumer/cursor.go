@@ -131,7 +131,7 @@ func (c *cursor) add(b *aggregator.Batch, r *kafka.Record, now int64) error {
 		}
 		return err
 	}
-	reading, err := c.lane.records.Reading(r.Value, r.Timestamp, now)
+	reading, err := c.lane.records.KeyedReading(r.Key, r.Value, r.Timestamp, now)
 	if err == nil {
 		b.AddReading(&c.source, reading)
 	}
@@ -167,10 +167,29 @@ func (c *cursor) reject(b *aggregator.Batch, r *kafka.Record, tally change.Tally
 		Reason: why.Reason, Message: why.Message, Time: now,
 	}
 	b.Note(&c.source, note)
+	for _, subject := range c.subjectsOf(r, now) {
+		b.Omit(&c.source, c.Topic, why.Reason, subject, r.Count)
+	}
 	if c.copied.Log == c.at.Log && r.Epoch <= c.copied.Epoch && r.Offset < c.copied.Offset {
 		return nil // before a flush that failed
 	}
 	return c.lane.letters.write(b, r, note)
+}
+
+// subjectsOf says which data lacks a rejected record.
+func (c *cursor) subjectsOf(r *kafka.Record, now int64) []schema.Subject {
+	switch {
+	case r.Unreadable != nil:
+		// A whole batch is gone, and its records may have been about anything.
+		subject := c.lane.records.CheckSubject(schema.Subject{IsReading: !c.lane.usage}, 0, now)
+		subject.Unnamed = false
+		return []schema.Subject{subject}
+	case r.Value == nil && r.Key != nil:
+		return nil // A tombstone is a message to Kafka's cleaner, and holds no data.
+	case c.lane.usage:
+		return c.lane.records.UsageSubjects(r.Value, r.Timestamp, now)
+	}
+	return c.lane.records.ReadingSubjects(r.Value, r.Timestamp, now)
 }
 
 // step is a cursor's part in one flush.

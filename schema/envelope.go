@@ -11,13 +11,14 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 )
 
+// Schema Registry's frame is a zero, which starts neither format, and a schema ID.
+const frameBytes = 5
+
 // unwrap strips a record to its body, which is a valid JSON object or else presumed protobuf.
 func unwrap(value []byte) (body []byte, isJSON bool, err error) {
 	if len(value) > MaxRecordBytes {
 		return nil, false, reject(ReasonTooLarge, "the record has %d bytes, and the limit is %d", len(value), MaxRecordBytes)
 	}
-	// Schema Registry's frame is a zero, which starts neither format, and a schema ID.
-	const frameBytes = 5
 	framed := len(value) >= frameBytes && value[0] == 0
 	if framed {
 		value = value[frameBytes:]

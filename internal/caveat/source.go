@@ -30,6 +30,7 @@ var origins = []func(*Source, context.Context, Kind) ([]Cause, error){
 	(*Source).losses,
 	(*Source).redisFaults,
 	(*Source).jobs,
+	(*Source).rejections,
 	(*Source).expiredReadings,
 }
 

@@ -22,6 +22,8 @@ type Shard struct {
 	Tallies map[Tally]int64
 	Rejects []Reject // the latest KeptRejects, oldest first
 	Losses  []Loss
+	// Omissions counts rejected records by the data that they would have been part of.
+	Omissions map[Omission]int64
 }
 
 // Day is the uses of one category on one day.

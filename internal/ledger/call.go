@@ -47,7 +47,7 @@ type Link struct {
 // displaced readings, and s's tallies, rejections and losses are stored.
 func (l *Ledger) Begin(shard int, link Link, moves []Move, s *change.Shard, displaced int) *Call {
 	c := &Call{}
-	c.Key(l.ledgerKey(shard), l.talliesKey(shard), l.rejectsKey(shard), l.lostKey(shard))
+	c.Key(l.ledgerKey(shard), l.talliesKey(shard), l.rejectsKey(shard), l.lostKey(shard), l.omissionsKey(shard))
 	c.Arg(l.fingerprint, link.After, link.Token, len(moves))
 	for _, m := range moves {
 		if m.To == nil {
@@ -69,6 +69,7 @@ func (l *Ledger) Begin(shard int, link Link, moves []Move, s *change.Shard, disp
 	for _, loss := range s.Losses {
 		c.Arg(plainJSON(loss))
 	}
+	addOmissions(c, s.Omissions)
 	return c
 }
 

@@ -99,7 +99,7 @@ local function plan_guard(ledger)
   end
 end
 
-local function plan_tallies(tallies, rejects, lost)
+local function plan_tallies(tallies, rejects, lost, omissions)
   displaced = number()
   local counts = number()
   local first_count = skip(2 * counts)
@@ -107,6 +107,8 @@ local function plan_tallies(tallies, rejects, lost)
   local first_note = skip(notes)
   local losses = number()
   local first_loss = skip(losses)
+  local most_omissions, omitted = number(), number()
+  local first_omission = skip(4 * omitted)
 
   permitted('HINCRBY')
   if holds(tallies, 'hash') then
@@ -121,6 +123,10 @@ local function plan_tallies(tallies, rejects, lost)
     permitted('SADD')
     holds(lost, 'set')
   end
+  if omitted > 0 then
+    permitted('ZINCRBY')
+    holds(omissions, 'zset')
+  end
 
   return function()
     if displaced > 0 then call('HINCRBY', tallies, 'displaced', displaced) end
@@ -132,5 +138,14 @@ local function plan_tallies(tallies, rejects, lost)
       call('LTRIM', rejects, 0, kept - 1)
     end
     for i = first_loss, first_loss + losses - 1 do call('SADD', lost, ARGV[i]) end
+    -- Each omission comes as its count and three forms, from narrow to wide. The
+    -- fuller the set is, the wider the form that a new one takes.
+    for i = first_omission, first_omission + 4 * omitted - 1, 4 do
+      local form, size = 1, call('ZCARD', omissions)
+      while form < 3 and size >= form * most_omissions and not call('ZSCORE', omissions, ARGV[i + form]) do
+        form = form + 1
+      end
+      call('ZINCRBY', omissions, ARGV[i], ARGV[i + form])
+    end
   end
 end

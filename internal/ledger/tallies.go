@@ -22,6 +22,9 @@ const (
 	rejectedField      = "rejected"       // :reason
 	usageAppliedField  = "usage-applied"  // :day
 	usageRejectedField = "usage-rejected" // :day
+	// The rejected records that were also stored as omissions. The first release stores none.
+	describedField      = "described"
+	usageDescribedField = "usage-described" // :day
 )
 
 func tallyFields(tallies map[change.Tally]int64) map[string]int64 {
@@ -31,6 +34,10 @@ func tallyFields(tallies map[change.Tally]int64) map[string]int64 {
 		if t.Reason != "" {
 			daily = usageRejectedField
 			fields[rejectedField+":"+string(t.Reason)] += count
+			fields[describedField] += count
+			if t.Usage {
+				fields[usageDescribedField+":"+strconv.Itoa(int(t.Day))] += count
+			}
 		}
 		if t.Usage {
 			fields[daily+":"+strconv.Itoa(int(t.Day))] += count
@@ -45,14 +52,19 @@ type Tallies struct {
 	Displaced int64
 	// The stream's usage records, by the day of their Kafka timestamps.
 	UsageApplied, UsageRejected map[calendar.Day]int64
+	// Described counts the rejected records that were stored as omissions, and
+	// UsageDescribed those of them that UsageRejected counts.
+	Described      int64
+	UsageDescribed map[calendar.Day]int64
 }
 
 // Tallies reads the counts of records.
 func (l *Ledger) Tallies(ctx context.Context) (Tallies, error) {
 	t := Tallies{
-		Rejected:      map[schema.Reason]int64{},
-		UsageApplied:  map[calendar.Day]int64{},
-		UsageRejected: map[calendar.Day]int64{},
+		Rejected:       map[schema.Reason]int64{},
+		UsageApplied:   map[calendar.Day]int64{},
+		UsageRejected:  map[calendar.Day]int64{},
+		UsageDescribed: map[calendar.Day]int64{},
 	}
 	replies, err := EachShard(ctx, l.client, l.layout, func(p redis.Pipeliner, shard int) *redis.MapStringStringCmd {
 		return p.HGetAll(ctx, l.talliesKey(shard))
@@ -73,6 +85,10 @@ func (l *Ledger) Tallies(ctx context.Context) (Tallies, error) {
 				t.Displaced += count
 			case rejectedField:
 				t.Rejected[schema.Reason(detail)] += count
+			case describedField:
+				t.Described += count
+			case usageDescribedField:
+				t.UsageDescribed[calendar.Day(day)] += count
 			case usageAppliedField:
 				t.UsageApplied[calendar.Day(day)] += count
 			case usageRejectedField:
