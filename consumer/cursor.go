@@ -62,6 +62,13 @@ func newCursor(l *lane, p kafka.Partition, r progress.Resumption, stored []strin
 	return c
 }
 
+func (c *cursor) kind() change.Kind {
+	if c.lane.usage {
+		return change.Usage
+	}
+	return change.Readings
+}
+
 // begin notes a chunk before it is decoded. With the first, it adds the losses
 // to the batch and reports true.
 func (c *cursor) begin(b *aggregator.Batch, chunk *kafka.Chunk, now time.Time) bool {
@@ -74,11 +81,8 @@ func (c *cursor) begin(b *aggregator.Batch, chunk *kafka.Chunk, now time.Time) b
 	widest := map[string]change.Loss{} // by log
 	for shard, losses := range c.resumed.Losses {
 		for _, loss := range losses {
-			// What was dropped is older than what survives.
-			loss.Until = now.UnixMilli()
-			if loss.Log == c.at.Log && chunk.Newest > 0 {
-				loss.Until = min(loss.Until, chunk.Newest)
-			}
+			// The records that follow give no earlier bound, since a producer chooses their timestamps.
+			loss.Kind, loss.Until = c.kind(), now.UnixMilli()
 			b.Lose(shard, loss)
 			if other, ok := widest[loss.Log]; !ok || loss.From < other.From {
 				widest[loss.Log] = loss

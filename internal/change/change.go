@@ -112,16 +112,6 @@ type Reject struct {
 	Time      int64         `json:"time"` // of the verdict
 }
 
-// Loss is a range of offsets that Kafka dropped before a shard had them.
-type Loss struct {
-	Topic     string `json:"topic"`
-	Partition int32  `json:"partition"`
-	Log       string `json:"log"` // the topic's ID
-	From      int64  `json:"from"`
-	To        int64  `json:"to"`    // excluded
-	Until     int64  `json:"until"` // the records were published before about this time
-}
-
 // Source is the partition or backfill job that a record comes from.
 type Source struct {
 	// Stream is false for a backfill.

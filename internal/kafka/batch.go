@@ -57,15 +57,15 @@ func (b batch) next() int64 {
 	return next
 }
 
-func (b batch) timestamps() (first, last int64) {
+func (b batch) firstTimestamp() int64 {
 	if !b.current() {
-		return 0, 0
+		return 0
 	}
-	last = int64(binary.BigEndian.Uint64(b[maxTimestampAt:]))
+	last := int64(binary.BigEndian.Uint64(b[maxTimestampAt:]))
 	if binary.BigEndian.Uint16(b[attributesAt:])&logAppendTime != 0 {
-		return last, last
+		return last
 	}
-	return min(last, int64(binary.BigEndian.Uint64(b[firstTimestampAt:]))), last
+	return min(last, int64(binary.BigEndian.Uint64(b[firstTimestampAt:])))
 }
 
 func (b batch) intact() bool {

@@ -25,9 +25,7 @@ type Chunk struct {
 	End int64
 	// Next is the offset after the chunk's last whole batch.
 	Next int64
-	// Newest is the highest timestamp, or 0.
-	Newest int64
-	Err    error
+	Err  error
 
 	oldest int64 // the first batch's timestamp
 	raw    *kmsg.FetchResponseTopicPartition
@@ -99,10 +97,8 @@ func (c *Chunk) fill(raw *kmsg.FetchResponseTopicPartition) {
 	}
 	for b := range batches(raw.RecordBatches) {
 		c.Next = max(c.Next, b.next())
-		first, last := b.timestamps()
 		if c.oldest <= 0 {
-			c.oldest = first
+			c.oldest = b.firstTimestamp()
 		}
-		c.Newest = max(c.Newest, last)
 	}
 }

@@ -121,6 +121,7 @@ func (l *Ledger) Losses(ctx context.Context) ([]change.Loss, error) {
 	for _, loss := range losses {
 		if n := len(union) - 1; n >= 0 && byLog(union[n], loss) == 0 && loss.From <= union[n].To {
 			union[n].To, union[n].Until = max(union[n].To, loss.To), max(union[n].Until, loss.Until)
+			union[n].Kind = cmp.Or(union[n].Kind, loss.Kind)
 		} else {
 			union = append(union, loss)
 		}
