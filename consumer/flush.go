@@ -31,6 +31,10 @@ func (f *flush) run(ctx context.Context) {
 	if f.err = l.letters.send(ctx, f.rejected, f.steps); f.err != nil {
 		return
 	}
+	if f.err = l.renewMarks(ctx, f.steps); f.err != nil {
+		l.metrics.flushErrors.Inc()
+		return
+	}
 	moves := make([]ledger.Move, len(f.steps))
 	idle := true
 	for i, s := range f.steps {

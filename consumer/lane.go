@@ -35,6 +35,8 @@ type lane struct {
 	grace time.Duration
 	// doubted is the flush that ended the last session, if one did.
 	doubted *flush
+	// replaying has the marks of the partitions that the session is reading again, by source.
+	replaying map[string]ledger.Replay
 }
 
 func newLane(c *consumer, usage bool, ids []kafka.ID) (*lane, error) {
@@ -109,11 +111,16 @@ func (l *lane) open(ctx context.Context) (*session, error) {
 		l.doubted = nil
 	}
 
-	partitions, _, err := l.Client.Partitions(ctx, l.topics)
+	replays, err := l.noticeRollback(ctx, stored)
+	if err != nil {
+		return nil, err
+	}
+
+	all, _, err := l.Client.Partitions(ctx, l.topics)
 	if err != nil {
 		return nil, kafkaError{err}
 	}
-	partitions = slices.DeleteFunc(partitions, func(p kafka.Partition) bool { return !slices.Contains(l.ids, p.ID) })
+	partitions := slices.DeleteFunc(slices.Clone(all), func(p kafka.Partition) bool { return !slices.Contains(l.ids, p.ID) })
 	bounds := l.Client.Bounds(ctx, partitions)
 	s := newSession(l)
 	if len(partitions) < len(l.ids) {
@@ -126,12 +133,18 @@ func (l *lane) open(ctx context.Context) (*session, error) {
 			s.trouble = fmt.Errorf("%s: %w", p.ID, err)
 			continue
 		}
-		at := progress.Position{Offset: r.Applied()}
-		if held[0] != "" && at.Offset == r.Offset {
-			at = r.Position
-		}
-		l.owned.confirm(p.ID, at)
 		s.cursors[p.ID] = newCursor(l, p, r, held)
+	}
+	// Until the marks are stored, the positions from before a rollback must be remembered.
+	if err := replays.mark(ctx, all, bounds, s.cursors); err != nil {
+		return nil, err
+	}
+	for id, c := range s.cursors {
+		at := progress.Position{Offset: c.resumed.Applied()}
+		if c.stored[0] != "" && !c.resumed.Replaced && at.Offset == c.at.Offset {
+			at = c.at
+		}
+		l.owned.confirm(id, at)
 	}
 	if len(s.cursors) == 0 {
 		return nil, kafkaError{s.trouble}

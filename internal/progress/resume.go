@@ -7,7 +7,11 @@ import (
 
 	"github.com/tallymeter/tallymeter/internal/change"
 	"github.com/tallymeter/tallymeter/internal/kafka"
+	"github.com/tallymeter/tallymeter/internal/ledger"
 )
+
+// Position is a shard's place in a partition.
+type Position = ledger.Position
 
 // Resumption says where reading must start for every shard to become whole.
 type Resumption struct {
@@ -32,7 +36,7 @@ func Resume(ctx context.Context, epochs Epochs, p kafka.Partition, bounds kafka.
 	if bounds.Err != nil {
 		return Resumption{}, bounds.Err
 	}
-	positions, err := parsePositions(stored)
+	positions, err := ledger.ParsePositions(stored)
 	if err != nil {
 		return Resumption{}, err
 	}

@@ -1,8 +1,9 @@
-package progress
+package ledger
 
 import (
 	"fmt"
 	"strconv"
+	"strings"
 )
 
 // Position is a shard's place in a partition, as its ledger stores it.
@@ -24,8 +25,14 @@ func (p Position) String() string {
 	return p.Log + " " + strconv.Itoa(int(p.Epoch)) + " " + strconv.FormatInt(p.Offset, 10) + " " + strconv.FormatInt(p.Origin, 10)
 }
 
-// parsePositions reads a partition's position in each shard.
-func parsePositions(stored []string) ([]Position, error) {
+// TopicOf returns the topic in a partition's source, which is TOPIC/N.
+func TopicOf(source string) string {
+	topic, _, _ := strings.Cut(source, "/")
+	return topic
+}
+
+// ParsePositions reads a partition's position in each shard.
+func ParsePositions(stored []string) ([]Position, error) {
 	positions := make([]Position, len(stored))
 	for shard, text := range stored {
 		p := &positions[shard]
