@@ -65,7 +65,7 @@ func TestB3TimeColumns(t *testing.T) {
 		r.exec("CREATE TABLE t (id INT PRIMARY KEY, site CHAR(4), v INT, wall " + r.by("DATETIME", "DATETIME(3)", "TIMESTAMP") +
 			", zoned " + r.by("TIMESTAMP", "TIMESTAMP NULL", "TIMESTAMPTZ") + ", day DATE, seconds BIGINT, millis BIGINT)")
 		// The writing session is in a zone of its own.
-		r.exec(r.by("", "SET STATEMENT time_zone = '-03:00' FOR ", "") + "INSERT INTO t VALUES (1, 's', 1, '2024-03-08 10:00:00.250', " +
+		r.exec(r.by("", "SET time_zone = '-03:00'; ", "") + "INSERT INTO t VALUES (1, 's', 1, '2024-03-08 10:00:00.250', " +
 			r.by("'2024-03-07T23:00:00-03:00'", "'2024-03-07 23:00:00'", "'2024-03-07 23:00:00-03'") + ", '2024-03-08', 1709863200, 1709863200250)")
 		for column, want := range map[string]string{
 			"wall": "2024-03-08T02:00:00.25Z", "zoned": "2024-03-08T02:00:00Z", "day": "2024-03-07T16:00:00Z",
@@ -81,7 +81,7 @@ func TestB3TimeColumns(t *testing.T) {
 func TestB4BadRowsAreRejectedOnceByID(t *testing.T) {
 	onEachDatabase(t, func(r *rig) {
 		r.create("1, 'a', '2024-01-01', 1", "3, 'c', NULL, 3", "4, 'd', '2024-01-01', NULL", "5, 'e', '2024-01-01', 0")
-		r.exec(r.by("", "SET STATEMENT sql_mode = '' FOR ", "") + "INSERT INTO t VALUES (2, 'b', " + r.by("'0000-00-00'", "'0000-00-00'", "'infinity'") + ", 2)")
+		r.exec(r.by("", "SET sql_mode = ''; ", "") + "INSERT INTO t VALUES (2, 'b', " + r.by("'0000-00-00'", "'0000-00-00'", "'infinity'") + ", 2)")
 		r.run(plain, "5 3 5 true")
 		r.run(plain, "5 3 5 true")
 		r.holds("a 2024-01-01T00:00:00Z 1", "e 2024-01-01T00:00:00Z 0")

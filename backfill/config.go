@@ -51,6 +51,9 @@ type Job struct {
 	// Where is a SQL condition that rows must meet. Default: none.
 	Where   string  `key:"where"`
 	Columns Columns `key:"columns"`
+	// KeepZeros keeps the leading zeros of names in MySQL's ZEROFILL columns.
+	// Default: false, which reads the site 000042 as 42.
+	KeepZeros bool `key:"keep_zeros"`
 	// Timezone is the IANA zone of columns that carry none. Default: the app's.
 	Timezone string `key:"timezone"`
 	// Before leaves rows from this time on to the stream. It is spelled as in records, in

@@ -81,6 +81,8 @@ type openJob struct {
 	reader   *table.Reader
 	identity string
 	close    func()
+	// keepsZeros says that KeepZeros changes how some column is read.
+	keepsZeros bool
 }
 
 func (j *job) open(ctx context.Context) (*openJob, error) {
@@ -90,7 +92,7 @@ func (j *job) open(ctx context.Context) (*openJob, error) {
 		o.reader.Table, o.identity, o.close = sourceTable{j.source, new(sync.Mutex), columns}, "source "+cmp.Or(j.Table, j.name), func() {}
 		return o, nil
 	}
-	spec := table.Spec{DSN: j.DSN, Table: j.Table, Where: j.Where}
+	spec := table.Spec{DSN: j.DSN, Table: j.Table, Where: j.Where, KeepZeros: j.KeepZeros}
 	spec.Columns = append([]table.Column{{Key: "columns.id", Name: j.Columns.ID}}, columns...)
 	var t *table.SQL
 	err := j.retry(ctx, func() (err error) {
@@ -104,6 +106,11 @@ func (j *job) open(ctx context.Context) (*openJob, error) {
 		j.logger.Warn("the ID column has no index that the database will use, so each page may read the whole table: create one",
 			"table", j.Table, "column", j.Columns.ID)
 	}
+	if len(t.ZeroFilled) > 0 && !j.KeepZeros {
+		j.logger.Warn("names in ZEROFILL columns lose their leading zeros, so 000042 is stored as 42: to keep them, set backfill.jobs."+j.name+".keep_zeros to true",
+			"columns", t.ZeroFilled)
+	}
+	o.keepsZeros = len(t.ZeroFilled) > 0 && j.KeepZeros
 	o.reader.Table, o.identity, o.close = t, t.Identity, func() { _ = t.Close() }
 	return o, nil
 }

@@ -29,9 +29,13 @@ var definingKeys = []string{"kind", "table", "where", "columns", "timezone", "be
 // definition holds a hash for each of definingKeys, so that a refusal can name the changed one.
 func (j *openJob) definition() string {
 	columns, _ := j.Columns.selection()
+	mapping := []any{j.Columns.ID, columns}
+	if j.keepsZeros {
+		mapping = append(mapping, "keep_zeros")
+	}
 	var hashes []string
 	for _, value := range []any{
-		j.Kind, j.identity, strings.Join(strings.Fields(j.Where), " "), []any{j.Columns.ID, columns}, j.zone, j.before, j.ids.First,
+		j.Kind, j.identity, strings.Join(strings.Fields(j.Where), " "), mapping, j.zone, j.before, j.ids.First,
 	} {
 		hashes = append(hashes, fmt.Sprintf("%08x", crc32.ChecksumIEEE(fmt.Append(nil, value))))
 	}

@@ -23,7 +23,7 @@ func load(ctx context.Context, config CatalogConfig, zone *time.Location) ([]Ent
 	defer func() { _ = db.Close() }() // it has only read
 	rows, columns, err := query(ctx, db, config.Query)
 	if err != nil {
-		return nil, err
+		return nil, sqldb.WithAdvice(err)
 	}
 	defer func() { _ = rows.Close() }()
 	times, err := newCreationTimes(db.Kind, columns, zone)

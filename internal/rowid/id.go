@@ -19,9 +19,9 @@ type ID struct {
 // The lowest and highest ID that a row can have, and the cursor that has
 // passed no row.
 var (
-	Min = Signed(math.MinInt64)
-	Max = ID{0, math.MaxUint64}
-	None  = Min.Minus(1)
+	Min  = Signed(math.MinInt64)
+	Max  = ID{0, math.MaxUint64}
+	None = Min.Minus(1)
 )
 
 // Signed returns the ID n.

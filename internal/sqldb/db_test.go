@@ -41,6 +41,9 @@ func TestBadDSNsKeepThePassword(t *testing.T) {
 		"mysql://db/shop?password=hunter2":                 "not allowed",
 		"mysql://me:hunter2@db/shop?parseTime=true":        "not allowed",
 		"mysql://me:hunter2@db/shop?timeout=soon":          "duration",
+		"mysql://me:hunter2@db/shop?ssl-ca=a&tls=false":    "tls must be true",
+		"postgres://me:hunter2@db/shop?keepalives_idle=1m": "keepalives_idle",
+		"postgres://me:hunter2@db/shop?gssencmode=require": "GSSAPI",
 		"postgres://me:hunter2@db/shop?sslmode=maybe":      "sslmode",
 		"postgres://db/shop?password=hunter2&sslmode=what": "sslmode",
 	} {

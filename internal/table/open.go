@@ -11,10 +11,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/go-sql-driver/mysql"
-	"github.com/jackc/pgx/v5/pgconn"
-	"modernc.org/sqlite"
-
 	"github.com/tallymeter/tallymeter/internal/sqldb"
 )
 
@@ -23,10 +19,17 @@ type Spec struct {
 	DSN, Table, Where string
 	// Columns has the ID first. The others are a page's columns, in order.
 	Columns []Column
+	// KeepZeros reads the names in ZEROFILL columns with their leading zeros.
+	KeepZeros bool
 }
 
 // Column is a column's name, and the job's key that gave it.
 type Column struct{ Key, Name string }
+
+// holdsNames reports whether a column's text is stored as it is, and not as a number or a time.
+func (c Column) holdsNames() bool {
+	return !slices.Contains([]string{"columns.id", "columns.time", "columns.value", "columns.values", "columns.count"}, c.Key)
+}
 
 // OpenSQL connects, and tries everything that a scan will rely on. What the
 // database refuses is a *Fault, and any other error may pass.
@@ -85,7 +88,10 @@ func (s *SQL) identify(ctx context.Context, table string) error {
 	return nil
 }
 
-var integerType = regexp.MustCompile(`^(UNSIGNED )?((TINY|SMALL|MEDIUM|BIG)?INT[248]?|DECIMAL|NUMERIC)$`)
+var (
+	integerType    = regexp.MustCompile(`^(UNSIGNED )?((TINY|SMALL|MEDIUM|BIG)?INT[248]?|DECIMAL|NUMERIC)$`)
+	zeroFilledType = regexp.MustCompile(`(?i)^\w*int\b.*\bzerofill\b`)
+)
 
 func (s *SQL) findColumns(ctx context.Context, spec Spec) error {
 	present, err := s.describe(ctx, "*")
@@ -100,6 +106,10 @@ func (s *SQL) findColumns(ctx context.Context, spec Spec) error {
 			return refused
 		}
 	}
+	if err != nil {
+		return err
+	}
+	zeroFilled, err := s.findZeroFilled(ctx)
 	if err != nil {
 		return err
 	}
@@ -129,6 +139,12 @@ func (s *SQL) findColumns(ctx context.Context, spec Spec) error {
 		if s.db.Kind == sqldb.SQLite {
 			quoted = "+" + quoted // an expression has no declared type, so the driver leaves times as they are written
 		}
+		if c.holdsNames() && slices.Contains(zeroFilled, name) {
+			s.ZeroFilled = append(s.ZeroFilled, name)
+			if spec.KeepZeros {
+				quoted = "CONCAT(" + quoted + ")"
+			}
+		}
 		t := typeOf(s.db.Kind, typeName)
 		s.binary = s.binary || t == single && s.db.Kind == sqldb.MySQL
 		s.types, selected = append(s.types, t), append(selected, quoted)
@@ -149,7 +165,8 @@ func (s *SQL) describe(ctx context.Context, columns string) ([]*sql.ColumnType, 
 // sortsByID asks the planner, which also sees through a view. It serves only a
 // warning, so a plan that may not be seen counts as good.
 func (s *SQL) sortsByID(ctx context.Context) (sorts bool) {
-	explain, sign := "EXPLAIN", "Using filesort"
+	// MySQL gives a table, a tree or JSON, by its explain_format.
+	explain, sign := "EXPLAIN", `Using filesort|-> Sort\b|"sort_fields"|"using_filesort": true`
 	switch s.db.Kind {
 	case sqldb.SQLite:
 		explain, sign = "EXPLAIN QUERY PLAN", "TEMP B-TREE FOR ORDER BY"
@@ -160,34 +177,35 @@ func (s *SQL) sortsByID(ctx context.Context) (sorts bool) {
 	query := fmt.Sprintf("%s SELECT %s FROM %s ORDER BY %[2]s LIMIT 1", explain, s.id, s.table)
 	_ = s.each(ctx, query, func(row []driver.Value) error {
 		for _, value := range row {
-			sorts = sorts || strings.Contains(string(plain.appendText(nil, value)), sign)
+			sorts = sorts || regexp.MustCompile(sign).Match(plain.appendText(nil, value))
 		}
 		return nil
 	})
 	return sorts
 }
 
-// blame turns an error into a Fault of key if the server understood the request
-// and refused it, rather than being down or busy.
-func blame(key string, err error) error {
-	var (
-		my      *mysql.MySQLError
-		pg      *pgconn.PgError
-		lite    *sqlite.Error
-		refused bool
-	)
-	switch {
-	case errors.As(err, &my):
-		state := string(my.SQLState[:2]) // login, syntax or access, and data
-		refused = (state == "28" || state == "42" || state == "22") && my.Number != 1203 && my.Number != 1226
-	case errors.As(err, &pg):
-		refused = slices.Contains([]string{"28", "42", "22", "3D", "3F"}, pg.Code[:2])
-	case errors.As(err, &lite):
-		const busy, locked, interrupted = 5, 6, 9
-		refused = !slices.Contains([]int{busy, locked, interrupted}, lite.Code()&0xff)
+// findZeroFilled returns the integer columns that MySQL shows with leading zeros.
+// The driver drops both the zeros and the column's flag, so the server is asked.
+func (s *SQL) findZeroFilled(ctx context.Context) (names []string, err error) {
+	if s.db.Kind != sqldb.MySQL {
+		return nil, nil
 	}
-	if refused {
-		return &Fault{key, err.Error()}
+	err = s.each(ctx, "SHOW COLUMNS FROM "+s.table, func(row []driver.Value) error {
+		if zeroFilledType.Match(plain.appendText(nil, row[1])) {
+			names = append(names, string(plain.appendText(nil, row[0])))
+		}
+		return nil
+	})
+	if sqldb.Refused(err) {
+		return nil, nil // a server that only speaks MySQL's protocol may lack the statement
+	}
+	return names, err
+}
+
+// blame turns an error into a Fault of key if the server refused the request.
+func blame(key string, err error) error {
+	if sqldb.Refused(err) {
+		return &Fault{key, sqldb.WithAdvice(err).Error()}
 	}
 	return err
 }

@@ -20,7 +20,7 @@ type SQL struct {
 	db *sqldb.DB
 	// The parts of a query, quoted.
 	table, id, where, selected string
-	types                      []columnType // of the columns after the rowid.ID
+	types                      []columnType // of the columns after the ID
 	// binary says to use MySQL's binary protocol. As text, a FLOAT has only six digits.
 	binary bool
 
@@ -28,6 +28,8 @@ type SQL struct {
 	Identity string
 	// Unindexed says that the database must sort to give the rows in ID order.
 	Unindexed bool
+	// ZeroFilled are the columns of names that MySQL shows with leading zeros.
+	ZeroFilled []string
 }
 
 // Close closes the connections.
