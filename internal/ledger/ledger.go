@@ -34,6 +34,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/redis/go-redis/v9"
 
@@ -70,24 +72,51 @@ func (l *Ledger) Positions(ctx context.Context, sources ...string) ([][]string, 
 	if len(sources) == 0 {
 		return nil, nil
 	}
+	p := l.client.Pipeline()
+	positions := l.QueuePositions(ctx, p, sources...)
+	if err := Exec(ctx, p); err != nil {
+		return nil, err
+	}
+	return positions(), nil
+}
+
+// QueuePositions is Positions as a part of a pipeline. Call its result once that has run.
+func (l *Ledger) QueuePositions(ctx context.Context, p redis.Pipeliner, sources ...string) func() [][]string {
 	fields := make([]string, len(sources))
 	positions := make([][]string, len(sources))
 	for i, source := range sources {
 		fields[i] = positionField + source
 		positions[i] = make([]string, l.layout.Shards)
 	}
-	replies, err := EachShard(ctx, l.client, l.layout, func(p redis.Pipeliner, shard int) *redis.SliceCmd {
-		return p.HMGet(ctx, l.ledgerKey(shard), fields...)
-	})
-	if err != nil {
-		return nil, err
+	replies := make([]*redis.SliceCmd, l.layout.Shards)
+	for shard := range replies {
+		replies[shard] = p.HMGet(ctx, l.ledgerKey(shard), fields...)
 	}
-	for shard, reply := range replies {
-		for i, value := range reply.Val() {
-			positions[i][shard], _ = value.(string)
+	return func() [][]string {
+		for shard, reply := range replies {
+			for i, value := range reply.Val() {
+				positions[i][shard], _ = value.(string)
+			}
+		}
+		return positions
+	}
+}
+
+// Sources returns the sources that have a position in any shard, in order.
+func (l *Ledger) Sources(ctx context.Context) ([]string, error) {
+	replies, err := EachShard(ctx, l.client, l.layout, func(p redis.Pipeliner, shard int) *redis.MapStringStringCmd {
+		return p.HGetAll(ctx, l.ledgerKey(shard))
+	})
+	var sources []string
+	for _, reply := range replies {
+		for field := range reply.Val() {
+			if source, ok := strings.CutPrefix(field, positionField); ok {
+				sources = append(sources, source)
+			}
 		}
 	}
-	return positions, nil
+	slices.Sort(sources)
+	return slices.Compact(sources), err
 }
 
 // EachShard sends one command for every shard in one pipeline. It fails unless
