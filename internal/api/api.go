@@ -37,8 +37,8 @@ type Options struct {
 	Store  *store.Store
 	// A POST goes to the first topic of its kind.
 	UsageTopics, ReadingTopics []string
-	// Jobs gives the kind of each backfill job that is configured and enabled.
-	Jobs     map[string]caveat.Kind
+	// Jobs gives the data that each configured and enabled backfill job can write.
+	Jobs     map[string]caveat.Scope
 	Progress Progress
 	Catalogs *report.Catalogs
 	// Rules are the consumer's.

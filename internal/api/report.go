@@ -91,7 +91,7 @@ func (s *server) getReport(c *call) error {
 func (s *server) gatherEvidence(ctx context.Context, category string, days int) (e report.Evidence, countsFrom calendar.Day, err error) {
 	e = report.Evidence{Calendar: s.calendar, Today: s.today()}
 	e.From = e.Today - calendar.Day(days) + 1
-	window := caveat.Question{Category: category, From: s.calendar.DayStart(e.From), To: math.MaxInt64}
+	window := caveat.Question{Category: category, From: s.calendar.DayStart(e.From), To: math.MaxInt64, LastUses: true}
 	if e.Catalog, err = s.Catalogs.Get(ctx, category); err != nil {
 		return e, 0, err
 	}

@@ -69,9 +69,12 @@ func describeRuns(runs []joblog.Run) string {
 	var lines []byte
 	for _, r := range runs {
 		lines = fmt.Appendf(lines, "\n  %s  %-8s  ", r.Started.Format(time.RFC3339), r.State)
-		if r.State == joblog.Started {
-			lines = append(lines, "still running, or killed"...)
-		} else {
+		switch {
+		case r.State == joblog.Started:
+			lines = append(lines, "under way"...)
+		case r.Finished.IsZero():
+			lines = append(lines, "no end recorded"...)
+		default:
 			lines = fmt.Appendf(lines, "%d rows, %d rejected, in %s", r.Rows, r.Rejected, r.Finished.Sub(r.Started))
 		}
 		for _, note := range [][2]string{{"IDs", r.Range}, {"error", r.Error}, {"spot check", r.SpotCheck}} {

@@ -6,17 +6,24 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"math"
 	"time"
 
 	"github.com/tallymeter/tallymeter/internal/caveat"
 	"github.com/tallymeter/tallymeter/internal/config"
+	"github.com/tallymeter/tallymeter/internal/joblog"
+	"github.com/tallymeter/tallymeter/schema"
 )
 
-func enabledJobs(cfg config.Config) map[string]caveat.Kind {
-	jobs := map[string]caveat.Kind{}
+func enabledJobs(cfg config.Config) map[string]caveat.Scope {
+	jobs := map[string]caveat.Scope{}
 	for name, job := range cfg.Backfill.Jobs {
+		before := int64(math.MaxInt64)
+		if t, err := schema.ParseTime(job.Before, cfg.Rules().Zone); err == nil {
+			before = t.UnixMilli()
+		}
 		if job.Enabled {
-			jobs[name] = caveat.Kind(job.Kind)
+			jobs[name] = joblog.ScopeOf(job.Kind, job.Columns.Category, before)
 		}
 	}
 	return jobs

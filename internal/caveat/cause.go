@@ -62,6 +62,8 @@ type Cause struct {
 	// their number. They may not have been uses or readings at all.
 	Unnamed int64
 
+	// touchesLastUses says that the cause touches a key's last use however old its data is.
+	touchesLastUses bool
 	// remove, if set, deletes what is stored of the cause when it is acknowledged.
 	remove func(context.Context) error
 }

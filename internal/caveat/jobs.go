@@ -3,22 +3,42 @@ package caveat
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/tallymeter/tallymeter/internal/joblog"
 )
 
-// jobs are the backfills that have loaded only some of their rows.
+// jobs are the backfills whose rows Redis does not all hold.
 func (s *Source) jobs(ctx context.Context, _ Kind) ([]Cause, error) {
-	status, err := joblog.New(s.Store.Client, s.Store.Layout).Status(ctx)
+	loads, err := joblog.New(s.Store.Client, s.Store.Layout).Loads(ctx, s.Jobs)
 	var causes []Cause
-	for _, job := range status.Jobs {
-		if job.Cursor == nil || job.Complete {
-			continue
-		}
-		c := Cause{Code: BackfillIncomplete, Scope: Scope{Kind: Kind(job.Kind)}}
-		c.Message = fmt.Sprintf("The backfill %s has not reached its last row. Run it to the end.", job.Job)
+	for _, load := range loads {
+		c := Cause{Code: BackfillIncomplete, Scope: load.Scope, touchesLastUses: true}
 		if c.Scope.Kind == Usage {
 			c.Code = ShortHistory
+		}
+		if gone := load.Gone; gone != nil {
+			lost := c
+			lost.ID = NewID("backfill", load.Job, gone.Found)
+			lost.Message = fmt.Sprintf("Redis lacks some rows of the backfill %s with the IDs %v to %v, and its table no longer has them.", load.Job, gone.First, gone.Last)
+			causes = append(causes, lost)
+		}
+		_, configured := s.Jobs[load.Job]
+		wayOut := fmt.Sprintf("Run backfill --job %s to the end. If the job is no longer wanted, remove it from the configuration and run backfill forget --job %[1]s.", load.Job)
+		switch {
+		case load.Condition == joblog.Lost:
+			c.Message = fmt.Sprintf("Redis lacks rows that the backfill %s has loaded, because it lost data or the rows are being loaded afresh. %s", load.Job, wayOut)
+		case load.Condition == joblog.Partial:
+			c.Message = fmt.Sprintf("The backfill %s has not reached its last row. %s", load.Job, wayOut)
+		case load.Condition == joblog.Unloaded && configured:
+			c.Message = fmt.Sprintf("The backfill %s is configured, but it has never completed, or Redis has lost its rows. "+
+				"Run backfill --job %[1]s to the end, or set backfill.jobs.%[1]s.enabled to false and restart the consumer.", load.Job)
+		case load.Missed != nil:
+			c.ID = NewID("backfill", load.Job, load.Missed.Started.UnixMicro())
+			c.Message = fmt.Sprintf("The scheduled run of the backfill %s at %s did not complete, so the table's new rows may be missing. "+
+				"backfill status says why, and the next complete run ends this.", load.Job, s.Store.Layout.Calendar.Time(load.Missed.Started.UnixMilli()).Format(time.RFC3339))
+		default:
+			continue
 		}
 		causes = append(causes, c)
 	}

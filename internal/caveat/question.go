@@ -16,6 +16,8 @@ type Question struct {
 	// From is included and To is not, in Unix milliseconds. An open end is
 	// math.MinInt64 or math.MaxInt64.
 	From, To int64
+	// LastUses says that the answer also gives keys' last uses, which may lie before From.
+	LastUses bool
 }
 
 // WithAdjoiningSlots widens the range by a slot at each end. A difference between
@@ -51,7 +53,11 @@ func (q Question) overlaps(s Scope) bool {
 func (causes Causes) Touching(q Question) Causes {
 	var touching Causes
 	for _, c := range causes {
-		if q.overlaps(c.Scope) {
+		scope := c.Scope
+		if q.LastUses && c.touchesLastUses {
+			scope.Until = 0
+		}
+		if q.overlaps(scope) {
 			touching = append(touching, c)
 		}
 	}

@@ -17,8 +17,8 @@ type Source struct {
 	Now   func() time.Time
 	// Topics are the configured topics of each kind.
 	Topics map[Kind][]string
-	// Jobs gives the kind of each backfill job that is configured and enabled.
-	Jobs map[string]Kind
+	// Jobs gives the data that each configured and enabled backfill job can write.
+	Jobs map[string]Scope
 	// Backlog asks Kafka what is waiting in some topics.
 	Backlog func(ctx context.Context, topics []string) (Backlog, error)
 }

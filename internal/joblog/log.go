@@ -4,14 +4,13 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"math/big"
-	"slices"
 	"strconv"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/tallymeter/tallymeter/internal/change"
 	"github.com/tallymeter/tallymeter/internal/layout"
 	"github.com/tallymeter/tallymeter/internal/ledger"
 )
@@ -20,7 +19,7 @@ const keptRuns = 20
 
 // The states of a run.
 const (
-	Started  = "started"  // under way, or killed
+	Started  = "started"  // under way
 	Complete = "complete" // it reached the last row
 	Stopped  = "stopped"  // by a limit or a signal
 	Failed   = "failed"
@@ -38,6 +37,22 @@ type Run struct {
 	Range     string `json:"range,omitempty"`
 	Error     string `json:"error,omitempty"`
 	SpotCheck string `json:"spot_check,omitempty"`
+	Notes     Notes  `json:"-"`
+}
+
+// Notes are stored with a run, and not shown. A run of an earlier release has none.
+type Notes struct {
+	// Scope is the data that the run's settings let it write.
+	Scope change.Scope `json:"scope,omitzero"`
+	// Heartbeat says that the run keeps one while it is alive.
+	Heartbeat bool `json:"heartbeat,omitempty"`
+	// Due says that the run was scheduled, and that nobody has asked it to stop.
+	Due bool `json:"due,omitempty"`
+}
+
+type storedRun struct {
+	Run
+	StoredNotes Notes `json:"notes,omitzero"`
 }
 
 // Job is a job's cursor and recent runs, newest first.
@@ -79,7 +94,7 @@ func (l *Log) runsKey(job string) string { return l.layout.App + ":#backfill-run
 
 // Record stores a run, in place of any earlier record of it.
 func (l *Log) Record(ctx context.Context, job, kind string, run Run) error {
-	text, err := json.Marshal(run)
+	text, err := json.Marshal(storedRun{run, run.Notes})
 	if err != nil {
 		return err
 	}
@@ -93,6 +108,23 @@ func (l *Log) Record(ctx context.Context, job, kind string, run Run) error {
 		p.HSet(ctx, l.successKey(), job, run.Finished.UnixMilli())
 	}
 	return ledger.Exec(ctx, p)
+}
+
+// HasRun reports whether the log has a job.
+func (l *Log) HasRun(ctx context.Context, job string) (bool, error) {
+	kinds, err := l.client.HGetAll(ctx, l.jobsKey()).Result()
+	return kinds[job] != "", err
+}
+
+// Forget takes a job out of the log. It stays a writer, since its readings stay.
+func (l *Log) Forget(ctx context.Context, job string) error {
+	p := l.client.Pipeline()
+	p.Del(ctx, l.runsKey(job))
+	p.HDel(ctx, l.successKey(), job)
+	if err := ledger.Exec(ctx, p); err != nil {
+		return err
+	}
+	return l.client.HDel(ctx, l.jobsKey(), job).Err()
 }
 
 // AddWriter notes that a job is about to write readings.
@@ -112,19 +144,25 @@ func (l *Log) Writers(ctx context.Context) ([]string, error) {
 
 // Status returns every job that has ever run, by name, with times in the app's zone.
 func (l *Log) Status(ctx context.Context) (Status, error) {
-	p := l.client.Pipeline()
-	kinds, successes := p.HGetAll(ctx, l.jobsKey()), p.HGetAll(ctx, l.successKey())
-	if err := ledger.Exec(ctx, p); err != nil {
+	loads, err := l.Loads(ctx, nil)
+	if err != nil {
 		return Status{}, err
 	}
-	status := Status{Jobs: []Job{}}
-	for _, name := range slices.Sorted(maps.Keys(kinds.Val())) {
-		job, err := l.job(ctx, name)
-		if err != nil {
+	successes, err := l.client.HGetAll(ctx, l.successKey()).Result()
+	if err != nil {
+		return Status{}, err
+	}
+	status, zone := Status{Jobs: []Job{}}, l.layout.Calendar.Zone()
+	for _, load := range loads {
+		if err := l.markKilled(ctx, load.Job, load.runs); err != nil {
 			return Status{}, err
 		}
-		job.Kind = kinds.Val()[name]
-		if ms, err := strconv.ParseInt(successes.Val()[name], 10, 64); err == nil {
+		job := Job{Job: load.Job, Kind: string(load.Scope.Kind), Cursor: load.lowest.Cursor.Big(), Complete: load.Condition == Loaded, Runs: load.runs}
+		for i := range job.Runs {
+			run := &job.Runs[i]
+			run.Started, run.Finished = run.Started.Truncate(time.Millisecond).In(zone), run.Finished.Truncate(time.Millisecond).In(zone)
+		}
+		if ms, err := strconv.ParseInt(successes[load.Job], 10, 64); err == nil {
 			job.LastSuccess = l.layout.Calendar.Time(ms)
 		}
 		status.Jobs = append(status.Jobs, job)
@@ -132,27 +170,15 @@ func (l *Log) Status(ctx context.Context) (Status, error) {
 	return status, nil
 }
 
-func (l *Log) job(ctx context.Context, name string) (Job, error) {
-	stored, err := ledger.New(l.client, l.layout).Positions(ctx, Source(name))
-	if err != nil {
-		return Job{}, err
-	}
-	positions, err := ParsePositions(stored[0])
-	if err != nil {
-		return Job{}, err
-	}
-	texts, err := l.client.ZRangeArgs(ctx, redis.ZRangeArgs{Key: l.runsKey(name), Start: 0, Stop: -1, Rev: true}).Result()
-	if err != nil {
-		return Job{}, err
-	}
-	lowest, zone := Lowest(positions), l.layout.Calendar.Zone()
-	job := Job{Job: name, Cursor: lowest.Cursor.Big(), Complete: lowest.Complete, Runs: make([]Run, len(texts))}
+func (l *Log) parseRuns(job string, texts []string) ([]Run, error) {
+	runs := make([]Run, len(texts))
 	for i, text := range texts {
-		run := &job.Runs[i]
-		if err := json.Unmarshal([]byte(text), run); err != nil {
-			return Job{}, fmt.Errorf("reading %q: %w", l.runsKey(name), err)
+		var stored storedRun
+		if err := json.Unmarshal([]byte(text), &stored); err != nil {
+			return nil, fmt.Errorf("reading %q: %w", l.runsKey(job), err)
 		}
-		run.Started, run.Finished = run.Started.Truncate(time.Millisecond).In(zone), run.Finished.Truncate(time.Millisecond).In(zone)
+		runs[i] = stored.Run
+		runs[i].Notes = stored.StoredNotes
 	}
-	return job, nil
+	return runs, nil
 }

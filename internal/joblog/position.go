@@ -12,6 +12,15 @@ import (
 // Source is a job's name in the ledgers.
 func Source(job string) string { return "backfill:" + job }
 
+// A clear marks every ledger, deletes, and then resets the cursors. Each flush
+// of readings compares the mark, and a finished clear leaves a new one, so a
+// run that slept through it cannot write what it read before.
+const (
+	ClearSource  = "backfill-clear"
+	MarkClearing = "clearing "
+	MarkCleared  = "cleared "
+)
+
 // Position is how far one shard has a job's rows.
 type Position struct {
 	// Cursor is the last row's ID, or rowid.None.
@@ -54,6 +63,15 @@ func ParsePositions(stored []string) ([]Position, error) {
 		positions[shard] = Position{cursor, parts[1] == "complete", definition, detail}
 	}
 	return positions, nil
+}
+
+// Highest returns the cursor of the shard that is furthest on.
+func Highest(positions []Position) rowid.ID {
+	highest := rowid.None
+	for _, p := range positions {
+		highest = rowid.Higher(highest, p.Cursor)
+	}
+	return highest
 }
 
 // Lowest returns the position that all shards have reached. It is complete if
