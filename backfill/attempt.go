@@ -26,13 +26,14 @@ var errLimit = errors.New("the run's limit is reached")
 // cuts it short, and until it is passed the position still asks for it.
 type attempt struct {
 	*run
-	start   *start
-	lowest  joblog.Position
-	ahead   rowid.ID // the highest shard's cursor
-	overlap bool     // whether this attempt has one
-	rows    *rowDecoder
-	from    change.Source
-	id      rowid.ID // of the last row taken
+	start             *start
+	lowest            joblog.Position
+	ahead             rowid.ID // the highest shard's cursor
+	overlap           bool     // whether this attempt has one
+	hasRowsPastCursor bool
+	rows              *rowDecoder
+	from              change.Source
+	id                rowid.ID // of the last row taken
 
 	batch    *aggregator.Batch
 	cut      cutter
@@ -43,26 +44,46 @@ type attempt struct {
 }
 
 func (r *run) attempt(ctx context.Context) error {
-	a, ids, err := r.begin(ctx)
+	a, err := r.begin(ctx)
 	if err != nil {
 		return err
 	}
 	reading, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
+	// max_time holds until the run's first page, and again once the overlap is passed.
 	var timer *time.Timer
-	var failed error // a write's or a refusal's error, as opposed to the table's
-	err = r.reader.Scan(reading, ids, func(p *table.Page) error {
-		if failed = a.addPage(ctx, p); failed != nil {
-			return failed
-		}
-		if timer == nil && r.maxTime > 0 && !a.inOverlap() {
+	startTimer := func() {
+		if timer == nil && r.maxTime > 0 {
 			timer = time.AfterFunc(r.maxTime-time.Since(r.began), func() { stop(errLimit) })
 		}
-		if r.meter.show(r.result.Rows, ids, a.id); r.options.onPage != nil {
-			r.options.onPage(r.result.Rows)
-		}
-		return nil
-	})
+	}
+	if !a.overlap || r.highest == rowid.None {
+		startTimer()
+	}
+	var failed error // a write's or a refusal's error, as opposed to the table's
+	ids, err := a.findIDs(reading)
+	if err == nil {
+		err = r.reader.Scan(reading, ids, func(p *table.Page) error {
+			if timer != nil && a.inOverlap() {
+				if !timer.Stop() {
+					failed = errLimit
+					return failed
+				}
+				timer = nil
+			}
+			if failed = a.addPage(ctx, p); failed != nil {
+				return failed
+			}
+			if !a.inOverlap() {
+				startTimer()
+			}
+			r.meter.show(r.result.Rows, ids, a.id)
+			if r.options.onPage != nil {
+				r.options.onPage(r.result.Rows)
+			}
+			return nil
+		})
+	}
 	if timer != nil {
 		timer.Stop()
 	}
@@ -70,7 +91,7 @@ func (r *run) attempt(ctx context.Context) error {
 	if errors.Is(failed, errLimit) || failed == nil && reading.Err() != nil {
 		err, failed = nil, nil
 	}
-	if failed == nil && (complete || !a.inOverlap()) {
+	if failed == nil && (complete || a.hasRowsPastCursor && !a.inOverlap()) {
 		failed = a.flush(ctx, complete)
 	}
 	if failed = errors.Join(failed, a.await()); failed != nil {
@@ -83,47 +104,65 @@ func (r *run) attempt(ctx context.Context) error {
 	return a.confirm(ctx)
 }
 
-// begin reads the ledgers, and returns the IDs that are to be read.
-func (r *run) begin(ctx context.Context) (*attempt, rowid.Range, error) {
+// begin reads the ledgers, and refuses a run that is unsafe.
+func (r *run) begin(ctx context.Context) (a *attempt, err error) {
 	s := r.loader.store
-	a := &attempt{run: r, ahead: rowid.None, from: change.Source{Home: s.Layout.ShardOf([]byte(joblog.Source(r.name)))}}
-	var err error
+	a = &attempt{run: r, id: rowid.None, from: change.Source{Home: s.Layout.ShardOf([]byte(joblog.Source(r.name)))}}
 	if a.start, err = r.readStart(ctx, r.source); err != nil {
-		return nil, rowid.Range{}, err
+		return nil, err
 	}
-	for _, p := range a.start.positions {
-		a.ahead = rowid.Higher(a.ahead, p.Cursor)
+	if !r.options.ranged() {
+		origins, err := r.checkOrigin(ctx, a.start)
+		if err == nil && r.isUsage() {
+			err = r.claim(ctx, a.start, origins, r.options.Force)
+		}
+		if err != nil {
+			return nil, err
+		}
 	}
+	a.ahead = a.start.highest()
 	a.lowest = joblog.Lowest(a.start.positions)
 	if a.divide = noRows; a.lowest.Cursor != rowid.None {
 		a.divide = parseDivide(a.lowest.Detail)
 	}
+	wentBack := a.lowest.Cursor.Less(r.reached)
 	r.advanced, r.reached = r.reached.Less(a.lowest.Cursor), a.lowest.Cursor
 	if a.ahead == rowid.None && slices.Max(a.start.stored) != "" {
 		r.logger.Info("the job's settings have changed, so it loads every row again; what it loaded before stays until --clear")
 	}
-	if err := a.prepare(ctx); err != nil {
-		return nil, rowid.Range{}, err
+	if !r.options.ranged() && !r.hasBegun {
+		r.heartbeat.SetExtending(ctx, a.lowest.Complete && a.ahead == a.lowest.Cursor)
+	} else if !r.options.ranged() && wentBack {
+		r.heartbeat.SetExtending(ctx, false)
 	}
+	r.hasBegun = true
+	a.overlap = a.lowest.Complete && !r.isUsage() && r.OverlapRows > 0
+	return a, a.prepare(ctx)
+}
 
-	ids, err := r.present(ctx, r.wanted)
+// findIDs asks the table which IDs are to be read.
+func (a *attempt) findIDs(ctx context.Context) (rowid.Range, error) {
+	ids, err := a.present(ctx, a.wanted)
 	if err != nil {
-		return nil, ids, err
+		return ids, err
 	}
 	if ids.Last.Less(a.lowest.Cursor) && a.lowest.Cursor != rowid.None {
-		r.logger.Warn("the cursor is past the last row; if IDs have started again, new rows are being missed", "cursor", a.lowest.Cursor.String())
+		a.logger.Warn("the cursor is past the last row; if IDs have started again, new rows are being missed", "cursor", a.lowest.Cursor.String())
 	}
 	first := a.lowest.Cursor.Plus(1)
-	if a.overlap = a.lowest.Complete && !r.isUsage() && r.OverlapRows > 0; a.overlap {
+	if a.overlap {
 		loaded := ids.Within(rowid.Range{First: rowid.Min, Last: a.lowest.Cursor})
-		err = r.retry(ctx, func() (err error) {
-			first, err = r.reader.Table.Back(ctx, loaded, r.OverlapRows)
+		err = a.retry(ctx, func() (err error) {
+			first, err = a.reader.Table.Back(ctx, loaded, a.OverlapRows)
 			return err
 		})
+		if err != nil {
+			return ids, err
+		}
 	}
 	ids.First = rowid.Higher(ids.First, first)
-	a.id = rowid.Lower(ids.First.Minus(1), a.lowest.Cursor)
-	return a, ids, err
+	a.id, a.hasRowsPastCursor = rowid.Lower(ids.First.Minus(1), a.lowest.Cursor), a.lowest.Cursor.Less(ids.Last)
+	return ids, nil
 }
 
 func (a *attempt) prepare(ctx context.Context) (err error) {

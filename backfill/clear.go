@@ -9,20 +9,10 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/tallymeter/tallymeter/internal/change"
 	"github.com/tallymeter/tallymeter/internal/joblog"
 	"github.com/tallymeter/tallymeter/internal/ledger"
 	"github.com/tallymeter/tallymeter/internal/lists"
 	"github.com/tallymeter/tallymeter/internal/setting"
-)
-
-// A clear marks every ledger, deletes, and then resets the cursors. Each flush
-// of readings compares the mark, and a finished clear leaves a new one, so a
-// run that slept through it cannot write what it read before.
-const (
-	clearSource  = "backfill-clear"
-	markClearing = "clearing "
-	markCleared  = "cleared "
 )
 
 // mendClearMarks refuses shards that are being cleared, or that went back to
@@ -32,9 +22,9 @@ const (
 func (l *Loader) mendClearMarks(ctx context.Context, marks []string) ([]string, error) {
 	barred := givenUp{errors.New("a --clear is under way, was cut short, or was partly undone by Redis: wait for it, or run backfill --clear again")}
 	distinct := slices.Compact(slices.Sorted(slices.Values(marks)))
-	mark := distinct[len(distinct)-1] // markClearing sorts after markCleared
+	mark := distinct[len(distinct)-1] // joblog.MarkClearing sorts after joblog.MarkCleared
 	switch {
-	case strings.HasPrefix(mark, markClearing):
+	case strings.HasPrefix(mark, joblog.MarkClearing):
 		return nil, barred
 	case len(distinct) == 1:
 		return nil, nil
@@ -46,7 +36,7 @@ func (l *Loader) mendClearMarks(ctx context.Context, marks []string) ([]string, 
 		return nil, err
 	}
 	// The marks are read again with the positions, since a rival may be mending them.
-	sources := []string{clearSource}
+	sources := []string{joblog.ClearSource}
 	for _, name := range writers {
 		sources = append(sources, joblog.Source(name))
 	}
@@ -123,15 +113,14 @@ func (l *Loader) writers(ctx context.Context) ([]string, error) {
 
 func (l *Loader) wipe(ctx context.Context) error {
 	s, token := l.store, rand.Text()[:16]
-	nothing := make([]change.Shard, s.Layout.Shards)
 	everywhere := func(position string) []string { return slices.Repeat([]string{position}, s.Layout.Shards) }
 
-	old, err := s.Ledger.Positions(ctx, clearSource)
+	old, err := s.Ledger.Positions(ctx, joblog.ClearSource)
 	if err != nil {
 		return err
 	}
-	marks := everywhere(markClearing + token)
-	if err := s.Flush(ctx, nothing, []ledger.Move{{Source: clearSource, From: old[0], To: marks}}); err != nil {
+	marks := everywhere(joblog.MarkClearing + token)
+	if err := l.move(ctx, ledger.Move{Source: joblog.ClearSource, From: old[0], To: marks}); err != nil {
 		return err
 	}
 	steps := 0
@@ -139,8 +128,8 @@ func (l *Loader) wipe(ctx context.Context) error {
 		err := lists.Clear(ctx, s.Client, s.Layout, shard, func() ledger.Move {
 			from := slices.Clone(marks)
 			steps++
-			marks[shard] = markClearing + token + " " + strconv.Itoa(steps)
-			return ledger.Move{Source: clearSource, From: from, To: marks}
+			marks[shard] = joblog.MarkClearing + token + " " + strconv.Itoa(steps)
+			return ledger.Move{Source: joblog.ClearSource, From: from, To: marks}
 		})
 		if err != nil {
 			return err
@@ -152,7 +141,7 @@ func (l *Loader) wipe(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	moves := []ledger.Move{{Source: clearSource, From: marks, To: everywhere(markCleared + token)}}
+	moves := []ledger.Move{{Source: joblog.ClearSource, From: marks, To: everywhere(joblog.MarkCleared + token)}}
 	for _, name := range jobs {
 		stored, err := s.Ledger.Positions(ctx, joblog.Source(name))
 		if err != nil {
@@ -160,5 +149,5 @@ func (l *Loader) wipe(ctx context.Context) error {
 		}
 		moves = append(moves, ledger.Move{Source: joblog.Source(name), From: stored[0], To: everywhere("")})
 	}
-	return s.Flush(ctx, nothing, moves)
+	return l.move(ctx, moves...)
 }

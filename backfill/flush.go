@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"encoding/binary"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/bits-and-blooms/bloom/v3"
@@ -37,7 +38,8 @@ func (a *attempt) flush(ctx context.Context, complete bool) error {
 		return err
 	}
 	to := joblog.Position{Cursor: rowid.Higher(a.id, a.lowest.Cursor), Complete: complete || a.inOverlap(), Definition: a.definition()}
-	if to.Cursor == rowid.None {
+	// A job that finds no rows still drops the cursor of its earlier settings.
+	if to.Cursor == rowid.None && (!complete || slices.Max(a.start.stored) == "") {
 		return nil
 	}
 	if a.inOverlap() && !complete {

@@ -8,9 +8,11 @@ import (
 	"log/slog"
 	"math"
 	"math/rand/v2"
+	"strings"
 	"sync"
 	"time"
 
+	"github.com/tallymeter/tallymeter/internal/joblog"
 	"github.com/tallymeter/tallymeter/internal/ledger"
 	"github.com/tallymeter/tallymeter/internal/redisconn"
 	"github.com/tallymeter/tallymeter/internal/rowid"
@@ -78,9 +80,12 @@ func (j *job) explain(err error) error {
 // openJob is a job that is connected to its table.
 type openJob struct {
 	*job
-	reader   *table.Reader
+	reader   *table.Reader // nil if max_time passed while the job was being opened
 	identity string
-	close    func()
+	origin   joblog.Origin
+	// opening is the part of max_time that has been used.
+	opening time.Duration
+	close   func()
 	// keepsZeros says that KeepZeros changes how some column is read.
 	keepsZeros bool
 }
@@ -95,12 +100,22 @@ func (j *job) open(ctx context.Context) (*openJob, error) {
 	spec := table.Spec{DSN: j.DSN, Table: j.Table, Where: j.Where, KeepZeros: j.KeepZeros}
 	spec.Columns = append([]table.Column{{Key: "columns.id", Name: j.Columns.ID}}, columns...)
 	var t *table.SQL
+	var outage error
 	err := j.retry(ctx, func() (err error) {
-		t, err = table.OpenSQL(ctx, spec)
+		if t, err = table.OpenSQL(ctx, spec); ctx.Err() == nil {
+			outage = err
+		}
 		return err
 	})
+	if err != nil && outage != nil && errors.Is(context.Cause(ctx), errLimit) {
+		return nil, givenUp{outage} // the time went on retries, and the database is not merely slow
+	}
 	if err != nil {
 		return nil, err
+	}
+	o.origin = joblog.Origin{
+		File: t.File, FirstID: t.FirstID.Big(), FirstRow: t.FirstRow,
+		FirstTime: strings.ToValidUTF8(t.FirstCell, "?"), TimeColumn: j.Columns.Time,
 	}
 	if t.Unindexed {
 		j.logger.Warn("the ID column has no index that the database will use, so each page may read the whole table: create one",
@@ -113,6 +128,24 @@ func (j *job) open(ctx context.Context) (*openJob, error) {
 	o.keepsZeros = len(t.ZeroFilled) > 0 && j.KeepZeros
 	o.reader.Table, o.identity, o.close = t, t.Identity, func() { _ = t.Close() }
 	return o, nil
+}
+
+// openWithin is open under a max_time, which is 0 for none.
+func (j *job) openWithin(ctx context.Context, maxTime time.Duration) (*openJob, error) {
+	began := time.Now()
+	if maxTime > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, maxTime, errLimit)
+		defer cancel()
+	}
+	o, err := j.open(ctx)
+	if _, outage := errors.AsType[givenUp](err); err != nil && !outage && errors.Is(context.Cause(ctx), errLimit) {
+		o, err = &openJob{job: j, close: func() {}}, nil
+	}
+	if err == nil {
+		o.opening = time.Since(began)
+	}
+	return o, err
 }
 
 // present returns the part of ids in which the table has rows now. Rows that

@@ -10,7 +10,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tallymeter/tallymeter/internal/change"
 	"github.com/tallymeter/tallymeter/internal/joblog"
 	"github.com/tallymeter/tallymeter/internal/ledger"
 	"github.com/tallymeter/tallymeter/internal/rowid"
@@ -28,14 +27,17 @@ type RunOptions struct {
 	MaxTime time.Duration
 	// Clear first removes every reading that any backfill wrote.
 	Clear bool
-	// Force counts uses from a time that the stream has counted too, and lets
-	// Clear remove the readings of jobs that this Loader does not have.
+	// Force counts uses from a time that the stream has counted too, takes a usage
+	// job's table for one that has only moved, or its file for no copy of another,
+	// runs a usage job that was forgotten, and lets Clear remove the readings of
+	// jobs that this Loader does not have.
 	Force bool
 	// Progress, if set, is called after each page in place of the log's lines.
 	// done is the share of the job's range of IDs that has been read.
 	Progress func(job string, rows int64, done float64)
 
-	onPage func(rows int64) // for the schedule's metrics
+	onPage    func(rows int64) // for the schedule's metrics
+	scheduled bool
 }
 
 // Result is what a run did for one job.
@@ -64,19 +66,23 @@ func (l *Loader) Run(ctx context.Context, options RunOptions) ([]Result, error) 
 	}
 	var jobs []*openJob
 	for _, j := range chosen {
-		o, err := j.open(ctx)
+		o, err := j.openWithin(ctx, cmp.Or(options.MaxTime, j.MaxTime))
 		if err != nil {
-			return nil, j.failToBegin(ctx, err)
+			return nil, j.failToBegin(ctx, err, options.scheduled)
 		}
 		defer o.close()
 		jobs = append(jobs, o)
 	}
-	err = jobs[0].retry(ctx, func() error { return l.store.Ledger.SaveSettings(ctx) })
-	if err == nil && options.Clear {
-		err = l.clear(ctx, jobs, options.Force)
-	}
-	if err != nil {
+	if err := jobs[0].retry(ctx, func() error { return l.store.Ledger.SaveSettings(ctx) }); err != nil {
 		return nil, unlessStopped(ctx, err)
+	}
+	if err := l.clearIfAsked(ctx, jobs, options); err != nil {
+		if err = unlessStopped(ctx, err); err != nil && !options.Clear {
+			for _, j := range jobs {
+				j.recordFailure(ctx, err, options.scheduled)
+			}
+		}
+		return nil, err
 	}
 	var results []Result
 	for _, j := range jobs {
@@ -114,7 +120,6 @@ func (o *RunOptions) fit(jobs []*job) ([]*job, error) {
 			return nil, setting.Errorf("--clear", "is for readings: %q is a usage job, whose uses cannot be told from the stream's and would be counted twice", name)
 		}
 	}
-	o.Clear = o.Clear || !o.ranged() && slices.ContainsFunc(jobs, func(j *job) bool { return j.ClearBeforeRun })
 	return jobs, nil
 }
 
@@ -126,20 +131,31 @@ func unlessStopped(ctx context.Context, err error) error {
 	return err
 }
 
-// failToBegin puts an outage in the log of runs. A wrong setting leaves Redis untouched.
-func (j *job) failToBegin(ctx context.Context, cause error) error {
+// failToBegin puts a job that could not be opened in the log of runs. Only a
+// wrong setting in a job's first try by hand leaves Redis untouched.
+func (j *job) failToBegin(ctx context.Context, cause error, scheduled bool) error {
 	err := j.explain(unlessStopped(ctx, cause))
-	if _, outage := errors.AsType[givenUp](err); outage {
-		now := j.loader.now()
-		j.record(ctx, joblog.Run{Started: now, Finished: now, State: joblog.Failed, Error: err.Error()})
+	if err == nil {
+		return nil
+	}
+	_, outage := errors.AsType[givenUp](err)
+	// If Redis cannot say, it cannot take the record either.
+	if hasRun, _ := j.loader.log.HasRun(ctx, j.name); hasRun || outage || scheduled {
+		j.recordFailure(ctx, err, scheduled)
 	}
 	return err
 }
 
-// record only warns, since no result depends on the log of runs.
+func (j *job) recordFailure(ctx context.Context, err error, scheduled bool) {
+	now := j.loader.now()
+	j.record(ctx, joblog.Run{Started: now, Finished: now, State: joblog.Failed, Error: err.Error(), Notes: joblog.Notes{Due: scheduled}})
+}
+
+// record only warns, since no stored count or reading depends on the log of runs.
 func (j *job) record(ctx context.Context, entry joblog.Run) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
 	defer cancel()
+	entry.Notes.Scope = joblog.ScopeOf(j.Kind, j.Columns.Category, j.before)
 	if err := j.loader.log.Record(ctx, j.name, j.Kind, entry); err != nil {
 		j.logger.Warn("the log of runs was not written", "error", err)
 	}
@@ -148,11 +164,12 @@ func (j *job) record(ctx context.Context, entry joblog.Run) {
 // run is one run of one job. It takes more than one attempt if a write fails.
 type run struct {
 	*openJob
-	options RunOptions
-	source  string // in the ledgers
-	wanted  rowid.Range
-	filter  *bucketFilter
-	meter   *meter
+	options   RunOptions
+	source    string // in the ledgers
+	wanted    rowid.Range
+	filter    *bucketFilter
+	meter     *meter
+	heartbeat *joblog.Heartbeat
 
 	result   Result
 	began    time.Time
@@ -162,13 +179,14 @@ type run struct {
 	maxTime  time.Duration
 	reached  rowid.ID // by all shards
 	advanced bool
+	hasBegun bool // an attempt has passed the checks
 }
 
 func newRun(j *openJob, options RunOptions) *run {
 	r := &run{
 		openJob: j, options: options, source: joblog.Source(j.name), wanted: j.ids,
 		filter: &bucketFilter{store: j.loader.store, size: j.loader.config.Bloom},
-		result: Result{Job: j.name}, began: time.Now(), highest: rowid.None, reached: rowid.None,
+		result: Result{Job: j.name}, began: time.Now().Add(-j.opening), highest: rowid.None, reached: rowid.None,
 		maxRows: cmp.Or(options.MaxRows, j.MaxRows), maxTime: cmp.Or(options.MaxTime, j.MaxTime),
 	}
 	r.meter = newMeter(j.job, options.Progress)
@@ -181,12 +199,18 @@ func newRun(j *openJob, options RunOptions) *run {
 }
 
 func (r *run) perform(ctx context.Context) error {
-	entry := joblog.Run{Started: r.loader.now(), State: joblog.Started}
+	entry := joblog.Run{Started: r.loader.now(), State: joblog.Started, Notes: joblog.Notes{Heartbeat: true, Due: r.options.scheduled}}
 	if r.options.ranged() {
 		entry.Range = fmt.Sprintf("%v..%v", r.wanted.First, r.wanted.Last)
 	}
+	r.heartbeat = r.loader.log.StartHeartbeat(ctx, r.name, entry.Started)
+	defer r.heartbeat.Stop()
 	r.record(ctx, entry)
 	err := r.persist(ctx, func() (bool, error) {
+		if r.reader == nil {
+			r.logger.Warn("max_time passed before the table could be read")
+			return false, r.readCursor(ctx)
+		}
 		r.advanced = false
 		err := r.attempt(ctx)
 		return r.advanced, err
@@ -205,6 +229,10 @@ func (r *run) perform(ctx context.Context) error {
 	default:
 		entry.State = joblog.Stopped
 	}
+	if !r.result.Complete && !r.options.ranged() {
+		r.heartbeat.SetExtending(ctx, false)
+	}
+	entry.Notes.Due = entry.Notes.Due && ctx.Err() == nil
 	entry.Finished = r.loader.now()
 	r.record(ctx, entry)
 	r.logger.Info("the run has ended", "state", entry.State, "rows", entry.Rows, "rejected", entry.Rejected,
@@ -219,24 +247,33 @@ func (r *run) endRange(ctx context.Context) {
 		r.logger.Info("the range was cut short", "loaded_up_to", r.reached.String())
 	}
 	r.reached = rowid.None
-	stored, err := s.Ledger.Positions(ctx, r.source, joblog.Source(r.name))
+	stored, err := s.Ledger.Positions(ctx, r.source)
 	if err == nil {
-		if positions, err := joblog.ParsePositions(stored[1]); err == nil {
-			r.reached = joblog.Lowest(positions).Cursor
-		}
-		move := ledger.Move{Source: r.source, From: stored[0], To: make([]string, s.Layout.Shards)}
-		err = s.Flush(ctx, make([]change.Shard, s.Layout.Shards), []ledger.Move{move})
+		err = errors.Join(r.readCursor(ctx), r.loader.move(ctx, ledger.Move{Source: r.source, From: stored[0], To: make([]string, s.Layout.Shards)}))
 	}
 	if err != nil {
 		r.logger.Warn("the range's position stays in the ledgers, where it does no harm", "error", err)
 	}
 }
 
+// readCursor reports the job's stored cursor, for a run that has not moved it.
+func (r *run) readCursor(ctx context.Context) error {
+	stored, err := r.loader.store.Ledger.Positions(ctx, joblog.Source(r.name))
+	if err != nil {
+		return err
+	}
+	positions, err := joblog.ParsePositions(stored[0])
+	if err == nil {
+		r.reached = joblog.Lowest(positions).Cursor
+	}
+	return err
+}
+
 // spotCheckRows is the sample that is verified after a failed run.
 const spotCheckRows = 200
 
 func (r *run) spotCheck(ctx context.Context, cause error) string {
-	if _, wrong := errors.AsType[*setting.Error](cause); wrong || !r.VerifyAfterError || r.isUsage() || r.reached == rowid.None {
+	if _, wrong := errors.AsType[*setting.Error](cause); wrong || r.reader == nil || !r.VerifyAfterError || r.isUsage() || r.reached == rowid.None {
 		return ""
 	}
 	// What failed the run may well fail the check, which need not wait it out again.

@@ -71,7 +71,7 @@ func (j *job) try(ctx context.Context) error {
 		return nil
 	}
 	if wrong, ok := errors.AsType[*setting.Error](j.explain(err)); ok {
-		return wrong
+		return j.failToBegin(ctx, wrong, true)
 	}
 	j.logger.Warn("the database cannot be read now", "error", err)
 	return nil
@@ -122,7 +122,7 @@ func (l *Loader) runScheduled(ctx context.Context, j *job, metrics *scheduleMetr
 		metrics.rows.WithLabelValues(j.name).Add(float64(rows - counted))
 		counted = rows
 	}
-	results, err := l.Run(ctx, RunOptions{Jobs: []string{j.name}, onPage: count})
+	results, err := l.Run(ctx, RunOptions{Jobs: []string{j.name}, onPage: count, scheduled: true})
 	for _, result := range results {
 		count(result.Rows)
 	}

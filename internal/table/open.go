@@ -6,11 +6,13 @@ import (
 	"database/sql/driver"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/tallymeter/tallymeter/internal/rowid"
 	"github.com/tallymeter/tallymeter/internal/sqldb"
 )
 
@@ -66,8 +68,15 @@ func (s *SQL) inspect(ctx context.Context, spec Spec) error {
 		return blame("where", err)
 	}
 	s.Unindexed = s.sortsByID(ctx)
-	_, err = s.Bounds(ctx)
-	return err
+	bounds, err := s.Bounds(ctx)
+	if s.FirstID = rowid.None; err != nil || bounds.Empty() || len(s.types) == 0 {
+		return err
+	}
+	return s.each(ctx, fmt.Sprintf("SELECT %s FROM %s WHERE %s = %v LIMIT 1", s.selected, s.table, s.id, bounds.First), func(row []driver.Value) error {
+		s.FirstID, s.FirstCell = bounds.First, string(s.types[0].appendText(nil, row[1]))
+		s.FirstRow = crc32.ChecksumIEEE(fmt.Append(nil, row))
+		return nil
+	})
 }
 
 // identify spells the table as database.table, or database.schema.table.
@@ -80,6 +89,9 @@ func (s *SQL) identify(ctx context.Context, table string) error {
 	var database, schema string
 	if err := s.db.QueryRowContext(ctx, query).Scan(&database, &schema); err != nil {
 		return err
+	}
+	if s.db.Kind == sqldb.SQLite {
+		s.File = database
 	}
 	if !strings.Contains(table, ".") {
 		table = schema + "." + table

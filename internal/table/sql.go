@@ -26,6 +26,13 @@ type SQL struct {
 
 	// Identity names the table in a way that survives a new host or password.
 	Identity string
+	// File is the path of a SQLite file.
+	File string
+	// FirstID is the table's lowest ID, or rowid.None. FirstCell is that row's first column after the ID.
+	FirstID   rowid.ID
+	FirstCell string
+	// FirstRow is a checksum of that row's chosen columns, or 0.
+	FirstRow uint32
 	// Unindexed says that the database must sort to give the rows in ID order.
 	Unindexed bool
 	// ZeroFilled are the columns of names that MySQL shows with leading zeros.

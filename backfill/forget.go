@@ -1,0 +1,101 @@
+package backfill
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/tallymeter/tallymeter/internal/change"
+	"github.com/tallymeter/tallymeter/internal/joblog"
+	"github.com/tallymeter/tallymeter/internal/ledger"
+	"github.com/tallymeter/tallymeter/internal/setting"
+)
+
+// Forget drops the cursor, claims, runs and caveats of each named job, and keeps
+// its data. The jobs need not be configured. If one is unknown, none is forgotten.
+// A Forget that was cut short can be repeated.
+func (l *Loader) Forget(ctx context.Context, names ...string) error {
+	if len(names) == 0 {
+		return setting.Errorf("--job", "is required: name each job to forget; backfill status lists them")
+	}
+	if err := l.store.Ledger.CheckSettings(ctx); err != nil {
+		return err
+	}
+	sources, err := l.store.Ledger.Sources(ctx)
+	if err != nil {
+		return err
+	}
+	for _, name := range names {
+		hasRun, err := l.log.HasRun(ctx, name)
+		if err != nil {
+			return err
+		}
+		if !hasRun && !slices.Contains(sources, joblog.Source(name)) {
+			return setting.Errorf("--job", "Redis knows no job %q, so there is nothing to forget; backfill status lists the jobs", name)
+		}
+	}
+	tables := slices.DeleteFunc(sources, func(source string) bool { return !strings.HasPrefix(source, claimsPrefix) })
+	for _, name := range names {
+		// The job may not be configured, so it gets the default retries.
+		j := &job{Job: DefaultJob(), loader: l, name: name, logger: l.logger.With("job", name)}
+		if err := j.retry(ctx, func() error { return l.forget(ctx, name, tables) }); err != nil {
+			return j.explain(err)
+		}
+		if configured := l.jobs[name]; configured != nil && configured.Enabled {
+			j.logger.Warn("the job is still configured and enabled, so answers say that it has never completed: remove or disable it, and restart the consumers")
+		}
+	}
+	return nil
+}
+
+func (l *Loader) forget(ctx context.Context, name string, tables []string) error {
+	stored, err := l.store.Ledger.Positions(ctx, append([]string{joblog.Source(name)}, tables...)...)
+	if err != nil {
+		return err
+	}
+	moves := []ledger.Move{{Source: joblog.Source(name), From: stored[0], To: make([]string, len(stored[0]))}}
+	hasClaims := false
+	for i, table := range tables {
+		move := ledger.Move{Source: table, From: stored[i+1]}
+		for shard, text := range move.From {
+			claims, err := parseClaims(shard, text)
+			if err != nil {
+				return err
+			}
+			others := slices.DeleteFunc(claims, func(c claim) bool { return c.Job == name })
+			hasClaims = hasClaims || len(others) < len(claims)
+			move.To = append(move.To, formatClaims(others))
+		}
+		moves = append(moves, move)
+	}
+	if hasClaims {
+		if err := l.markForgotten(ctx, name, stored[0]); err != nil {
+			return err
+		}
+	}
+	if err := l.move(ctx, moves...); err != nil {
+		return err
+	}
+	return l.log.Forget(ctx, name)
+}
+
+// markForgotten keeps a usage job that stays in a configuration from counting its rows again.
+func (l *Loader) markForgotten(ctx context.Context, name string, stored []string) error {
+	positions, err := joblog.ParsePositions(stored)
+	counted := slices.IndexFunc(positions, hasCounted)
+	if err != nil || counted < 0 {
+		return err
+	}
+	origins, err := l.log.Origins(ctx)
+	if err != nil {
+		return err
+	}
+	origin := origins[name]
+	origin.Forgotten = definingPart(positions[counted].Definition, "table")
+	return l.log.SetOrigin(ctx, name, origin)
+}
+
+// move changes positions in every shard, and writes no data.
+func (l *Loader) move(ctx context.Context, moves ...ledger.Move) error {
+	return l.store.Flush(ctx, make([]change.Shard, l.store.Layout.Shards), moves)
+}
