@@ -28,7 +28,7 @@ var flags struct {
 		MaxRows int64         `placeholder:"N" help:"Stop each job after N new rows. Default: its max_rows."`
 		MaxTime time.Duration `placeholder:"30m" help:"Stop each job after this long. Default: its max_time."`
 		Clear   bool          `help:"Remove every reading that any backfill wrote, then load all readings jobs afresh."`
-		Force   bool          `help:"Load usage although the stream has counted uses from before the job's 'before'. With --clear, also remove the readings of jobs that are no longer configured."`
+		Force   bool          `help:"Load usage although the stream has counted uses from before the job's 'before', although its file has moved or looks like a copy, or although the job was forgotten. With --clear, also remove the readings of jobs that are no longer configured."`
 	} `cmd:"" default:"withargs" help:"Load the rows that are new. This is the default command; 'backfill run --help' lists --start-id, --end-id, --max-rows, --max-time, --clear and --force."`
 	Verify struct {
 		Sample int64 `placeholder:"N" help:"Check N random rows of each job. Default: all."`
@@ -36,6 +36,7 @@ var flags struct {
 	} `cmd:"" help:"Compare Redis with the rows of readings jobs, and exit 1 if any is missing or different."`
 	Schedule struct{} `cmd:"" help:"Stay up, run jobs on their cron, and serve /metrics on backfill.listen."`
 	Status   struct{} `cmd:"" help:"Show each job's cursor and recent runs."`
+	Forget   struct{} `cmd:"" help:"Drop the cursor, claims and caveats of each --job, and keep what it loaded. The job need not be configured."`
 }
 
 func main() {
@@ -56,6 +57,8 @@ func main() {
 			return b.Verify(ctx, backfill.VerifyOptions{Jobs: flags.Job, Sample: flags.Verify.Sample, Repair: flags.Verify.Repair})
 		case "schedule":
 			return b.Schedule(ctx, flags.Job)
+		case "forget":
+			return b.Forget(ctx, flags.Job)
 		case "status":
 			return b.Status(ctx, flags.Job)
 		}

@@ -123,8 +123,41 @@ func TestExitStatuses(t *testing.T) {
 	expect(t, s, 1, `"missing":1`, "verify", "--sample", "5")
 	expect(t, s, 0, `"repaired":1`, "verify", "--repair")
 	expect(t, s, 0, `"rows":1,"rejected":0,"cursor":-2,"complete":false`, "--max-rows", "1")
+	expect(t, s, 2, "--job", "forget")
+	expect(t, s, 0, `{"forgotten":true,"job":"j"}`, "forget", "--job", "j")
+	expect(t, s, 0, `"cursor":null,"complete":false,"runs":[]`, "status")
 	s.Set("redis.shards=3")
 	expect(t, s, 2, "redis.shards")
+}
+
+func TestAKilledRunIsShownAsFailed(t *testing.T) {
+	t.Parallel()
+	testenv.RequireReal(t) // the embedded Redis expires no key
+	s := apptest.New(t)
+	var rows []string
+	for i := range 1000 {
+		rows = append(rows, fmt.Sprintf("%d, 'a', '', '', '2024-01-01', 1", i))
+	}
+	fill(t, s, testenv.SQLite(t), rows)
+	set(s, "j", "max_rows_per_second=1")
+	set(s, "alive", "dsn="+s.Config().Backfill.Jobs["j"].DSN, "table=t", "columns.time=at", "columns.site=site", "columns.value=v", "max_rows_per_second=1")
+	api := s.StartAPI()
+	await := func(states string) {
+		testenv.Eventually(t, func() error {
+			if got := api.Get("/v1/backfills").Get("jobs.#.runs.0.state").Raw; got != states {
+				return fmt.Errorf("the states are %s, want %s", got, states)
+			}
+			return nil
+		})
+	}
+	start(t, s, "--job", "alive")
+	await(`["started"]`)
+	killed := start(t, s, "--job", "j")
+	await(`["started","started"]`)
+	killed.Signal(syscall.SIGKILL)
+	killed.Wait()
+	await(`["started","failed"]`)
+	expect(t, s, 0, "it was killed", "status", "--job", "j")
 }
 
 func TestScheduleServesMetrics(t *testing.T) {

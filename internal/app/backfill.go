@@ -83,6 +83,19 @@ func (b Backfill) Run(ctx context.Context, options backfill.RunOptions) error {
 	})
 }
 
+// Forget drops what Redis knows of the jobs, and keeps their data.
+func (b Backfill) Forget(ctx context.Context, jobs []string) error {
+	return b.withLoader(ctx, func(loader *backfill.Loader) (err error) {
+		if err := loader.Forget(ctx, jobs...); err != nil {
+			return err
+		}
+		for _, job := range jobs {
+			err = errors.Join(err, b.print(map[string]any{"job": job, "forgotten": true}, "%s: forgotten; what it loaded stays", job))
+		}
+		return err
+	})
+}
+
 // Verify compares Redis with the tables, and fails if differences remain.
 func (b Backfill) Verify(ctx context.Context, options backfill.VerifyOptions) error {
 	return b.withLoader(ctx, func(loader *backfill.Loader) error {
