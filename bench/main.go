@@ -13,10 +13,11 @@ import (
 )
 
 type options struct {
-	Only   []string `enum:"usage,readings,backfill,top,latency,scale" default:"usage,readings,backfill,top,latency,scale" help:"The parts to run: ${enum}."`
-	Runs   int      `default:"3" help:"Runs of each side. Figures are medians."`
-	Shrink int      `default:"1" help:"Divide the data by this, to try the benchmark itself."`
-	Bin    string   `default:"bin" type:"existingdir" help:"The folder with consumer and backfill."`
+	Only    []string `enum:"usage,readings,backfill,top,latency,scale" default:"usage,readings,backfill,top,latency,scale" help:"The parts to run: ${enum}."`
+	Runs    int      `default:"3" help:"Runs of each side. Figures are medians."`
+	Shrink  int      `default:"1" help:"Divide the data by this, to try the benchmark itself."`
+	Bin     string   `default:"bin" type:"existingdir" help:"The folder with consumer and backfill."`
+	Against string   `placeholder:"FOLDER" type:"existingdir" help:"Only compare the drain rates with those of the consumer in this folder."`
 }
 
 func main() {
@@ -30,6 +31,11 @@ func main() {
 	b := &bench{options: o}
 	defer b.close()
 	b.start()
+	if o.Against != "" {
+		b.compareDrains()
+		b.report.print(os.Stdout)
+		return
+	}
 	for _, part := range []struct {
 		name string
 		run  func()

@@ -62,12 +62,16 @@ func (b *bench) settings() []string {
 
 // startConsumer returns once it has joined its group. half is USAGE or READINGS.
 func (b *bench) startConsumer(half, topic string) *consumer {
+	return b.startConsumerFrom(b.Bin, half, topic)
+}
+
+func (b *bench) startConsumerFrom(bin, half, topic string) *consumer {
 	addr := must(local.FreeAddr())
 	topics := map[string]string{half: topic}
 	env := append(b.settings(), "TALLYMETER_HTTP_LISTEN="+addr,
 		"TALLYMETER_USAGE_TOPICS="+topics["USAGE"], "TALLYMETER_READINGS_TOPICS="+topics["READINGS"])
 	c := &consumer{url: "http://" + addr, store: must(app.NewStore(must(config.Load("", env))))}
-	c.Process = spawn(env, filepath.Join(b.Bin, "consumer"))
+	c.Process = spawn(env, filepath.Join(bin, "consumer"))
 	if topic == "" {
 		await(c.Process, time.Millisecond, says(c.Process, "serving"))
 	} else {
@@ -109,18 +113,27 @@ func (c *consumer) body(path string) []byte {
 
 func (c *consumer) get(path string, into any) { check(json.Unmarshal(c.body(path), into)) }
 
-// drain times a new consumer on a backlog, from its joining the group until
-// Redis has everything, and then has verify ask it for the answers.
-func (b *bench) drain(name, half string, l *backlog, verify func(*consumer)) sample {
-	return b.repeat(name, func() sample {
-		b.emptyRedis()
-		before := b.redisBytes()
-		c := b.startConsumer(half, l.topic)
-		s := b.meter(c.Pid()).until(c.Process, l.records, c.applied(l))
-		verify(c)
-		c.stop()
-		b.noteSlowLog()
-		s.stored = b.redisBytes() - before
-		return s
-	})
+// drain is a backlog, and a check of a consumer that has applied it.
+type drain struct {
+	half    string // USAGE or READINGS
+	backlog *backlog
+	verify  func(*consumer)
+}
+
+// timeDrain times a new consumer from the folder bin, from its joining the group
+// until Redis has everything, and then checks its answers.
+func (b *bench) timeDrain(bin string, d drain) sample {
+	b.emptyRedis()
+	before := b.redisBytes()
+	c := b.startConsumerFrom(bin, d.half, d.backlog.topic)
+	s := b.meter(c.Pid()).until(c.Process, d.backlog.records, c.applied(d.backlog))
+	d.verify(c)
+	c.stop()
+	b.noteSlowLog()
+	s.stored = b.redisBytes() - before
+	return s
+}
+
+func (b *bench) repeatDrain(name string, d drain) sample {
+	return b.repeat(name, func() sample { return b.timeDrain(b.Bin, d) })
 }

@@ -26,10 +26,14 @@ const (
 )
 
 func (b *bench) drainReadings(name string, r registers, l *backlog) sample {
-	return b.drain(name, "READINGS", l, func(c *consumer) {
+	return b.repeatDrain(name, b.readingsDrain(r, l))
+}
+
+func (b *bench) readingsDrain(r registers, l *backlog) drain {
+	return drain{"READINGS", l, func(c *consumer) {
 		b.expectStored(r)
 		r.expectBill(c)
-	})
+	}}
 }
 
 func (b *bench) readings() {

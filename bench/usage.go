@@ -76,14 +76,18 @@ type keyCount struct {
 }
 
 func (b *bench) drainUsage(name string, l usageBacklog) sample {
-	return b.drain(name, "USAGE", l.backlog, func(c *consumer) {
+	return b.repeatDrain(name, l.drain())
+}
+
+func (l usageBacklog) drain() drain {
+	return drain{"USAGE", l.backlog, func(c *consumer) {
 		var reply totalsReply
 		c.get("/v1/usage/config/totals?limit=0", &reply)
 		expect("keys", len(reply.Keys), len(l.counts))
 		for _, k := range reply.Keys {
 			expect(k.Key, k.Count, l.counts[k.Key])
 		}
-	})
+	}}
 }
 
 const usageRun = "usage backlog"
