@@ -27,7 +27,8 @@ func kcat(t *testing.T, s *apptest.Stack, topic, name string) {
 	}
 }
 
-// TestRealData holds the API to results that were computed apart from it.
+// TestRealData holds the API to results that were computed apart from it. The
+// data is sound, so no answer may have a caveat.
 func TestRealData(t *testing.T) {
 	t.Parallel()
 	testenv.RequireReal(t)
@@ -75,8 +76,10 @@ func TestRealData(t *testing.T) {
 			c := s.Start()
 			c.CatchUp()
 			c.Expect("/v1/rejects", "rejects", "[]")
+			c.Expect("/v1/caveats", "caveats", "[]")
 			for _, a := range test.answers {
 				c.Expect(a.path, a.query, a.want)
+				c.Expect(a.path, "caveats", "[]")
 			}
 		})
 	}
