@@ -44,7 +44,12 @@ func dumpStack(t *testing.T) *apptest.Stack {
 
 func runDumpJobs(t *testing.T, s *apptest.Stack) string {
 	t.Helper()
-	p := testenv.StartCmd(t, exec.Command(testenv.Build(t, "./cmd/backfill"), "--json", "--config", s.ConfigFile()))
+	return runJobsWith(t, s, testenv.Build(t, "./cmd/backfill"))
+}
+
+func runJobsWith(t *testing.T, s *apptest.Stack, program string) string {
+	t.Helper()
+	p := testenv.StartCmd(t, exec.Command(program, "--json", "--config", s.ConfigFile()))
 	if p.Wait() != 0 {
 		t.Fatal("the backfill failed")
 	}
@@ -90,10 +95,8 @@ func TestEveryStoredFormatOpens(t *testing.T) {
 	}
 }
 
-// writeDump stores every kind of key and element, and saves Redis as commands.
-func writeDump(t *testing.T, path string) {
-	s := dumpStack(t)
-	runDumpJobs(t, s)
+// sendEveryShape sends records that make every kind of key and element.
+func sendEveryShape(s *apptest.Stack) {
 	s.Send(s.Usage, 0, `{"key":"a","count":3,"time":"2024-03-01"}`, `{"counts":{"配置":1000000000000,"held":0},"time":"2024-03-02"}`,
 		`{"category":"host","gauges":{"load":0.25},"time":"2024-03-01"}`, "not json")
 	s.Send(s.Readings, 0,
@@ -103,6 +106,13 @@ func writeDump(t *testing.T, path string) {
 		`{"site":"S1","time":"2024-03-05","value":0}`,
 		`{"site":"S\u00002","meter":"M2","address":"310115","time":"2024-03-01","value":3,"values":{"peak":1.25},"attributes":{"quality":"estimated"}}`,
 		`{"site":"S\u00002","meter":"M2","address":"310115","time":"2024-03-02","values":{"peak":2}}`)
+}
+
+// writeDump stores every kind of key and element, and saves Redis as commands.
+func writeDump(t *testing.T, path string) {
+	s := dumpStack(t)
+	runDumpJobs(t, s)
+	sendEveryShape(s)
 	c := s.Start()
 	c.CatchUp()
 	c.Stop()

@@ -144,8 +144,14 @@ func (s *Stack) start(apiOnly bool) *Instance {
 // StartProcess runs the consumer command, and does not wait for it to serve.
 func (s *Stack) StartProcess(args ...string) *Instance {
 	s.t.Helper()
+	return s.StartProgram(testenv.Build(s.t, "./cmd/consumer"), args...)
+}
+
+// StartProgram is StartProcess for another build of the consumer, such as a release.
+func (s *Stack) StartProgram(path string, args ...string) *Instance {
+	s.t.Helper()
 	addr := testenv.FreeAddr(s.t)
-	cmd := exec.Command(testenv.Build(s.t, "./cmd/consumer"), append([]string{"--config", s.ConfigFile()}, args...)...)
+	cmd := exec.Command(path, append([]string{"--config", s.ConfigFile()}, args...)...)
 	cmd.Env = []string{"TALLYMETER_HTTP_LISTEN=" + addr}
 	process := testenv.StartCmd(s.t, cmd)
 	i := s.instance(addr, process.Output)

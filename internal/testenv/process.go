@@ -42,11 +42,10 @@ func Build(t testing.TB, pkg string) string {
 // build writes to a fixed place in the cache folder, since the binary must
 // outlive the test that asked first and nothing could remove it afterwards.
 func build(pkg string) (string, error) {
-	goMod, err := exec.Command("go", "env", "GOMOD").Output()
+	root, err := local.ModuleRoot()
 	if err != nil {
 		return "", err
 	}
-	root := filepath.Dir(strings.TrimSpace(string(goMod)))
 	variant := sha256.Sum256([]byte(filepath.Join(root, pkg) + os.Getenv("GOFLAGS")))
 	path := filepath.Join(local.CacheDir(), "builds", fmt.Sprintf("%x", variant[:6]), filepath.Base(pkg))
 	// Another package's tests may be running the binary, so replace it in one step.
