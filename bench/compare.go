@@ -4,35 +4,48 @@ import (
 	"fmt"
 	"log"
 	"slices"
+	"time"
+
+	"github.com/tallymeter/tallymeter/internal/testenv/local"
 )
 
-// compareDrains races this build against the one in the folder Against.
+// timePerBacklog keeps the whole comparison under six minutes.
+const timePerBacklog = 85 * time.Second
+
+// compareDrains races this build against the first release.
 func (b *bench) compareDrains() {
-	b.compareDrain(usageRun, b.produceUsage(usageEvents, zipf(usageKeys), protobufEvent).drain())
-	b.compareDrain("usage backlog, JSON", b.produceUsage(usageEvents/2, zipf(usageKeys), jsonEvent).drain())
+	release := must(local.BuildRelease())
+	b.compareDrain(usageRun, release, b.produceUsage(usageEvents, zipf(usageKeys), protobufEvent).drain())
+	b.compareDrain("usage backlog, JSON", release, b.produceUsage(usageEvents/2, zipf(usageKeys), jsonEvent).drain())
 	r := b.registers(readingSeries)
-	b.compareDrain(readingsRun, b.readingsDrain(r, b.produceReadings(r)))
+	b.compareDrain(readingsRun, release, b.readingsDrain(r, b.produceReadings(r)))
 }
 
-// compareDrain runs twice Runs pairs of drains. Each build goes first in half of
-// them, so that neither gains from a machine that is speeding up or slowing down.
-func (b *bench) compareDrain(name string, d drain) {
-	b.timeDrain(b.Against, d) // warms the broker up
+// compareDrain runs up to Runs rounds, as time allows. A round has two pairs of
+// drains, and each build goes first in one, so that neither gains from a machine
+// that is speeding up or slowing down.
+func (b *bench) compareDrain(name, release string, d drain) {
+	deadline := time.Now().Add(timePerBacklog)
+	b.timeDrain(release, d) // warms the broker up
 	var ours, theirs []sample
-	var ratios []float64
-	for pair := range 2 * b.Runs {
-		var our, their sample
-		if pair%2 == 0 {
-			our, their = b.timeDrain(b.Bin, d), b.timeDrain(b.Against, d)
-		} else {
-			their, our = b.timeDrain(b.Against, d), b.timeDrain(b.Bin, d)
+	for range b.Runs {
+		start := time.Now()
+		ours = append(ours, b.timeDrain(b.Bin, d))
+		theirs = append(theirs, b.timeDrain(release, d), b.timeDrain(release, d))
+		ours = append(ours, b.timeDrain(b.Bin, d))
+		if time.Since(start) > time.Until(deadline) {
+			break
 		}
-		log.Printf("%s: %s against %s", name, perSecond(our), perSecond(their))
-		ours, theirs, ratios = append(ours, our), append(theirs, their), append(ratios, our.rate()/their.rate())
+	}
+	var ratios []float64
+	for pair, our := range ours {
+		ratios = append(ratios, our.rate()/theirs[pair].rate())
 	}
 	slices.Sort(ratios)
-	median := (ratios[b.Runs-1] + ratios[b.Runs]) / 2
+	median := (ratios[len(ratios)/2-1] + ratios[len(ratios)/2]) / 2
 	b.report.ratio("drain the "+name, perSecond(b.record(name, ours)),
-		"the other build: "+perSecond(b.record(name+", the other build", theirs)), median, atLeast(0.9))
-	b.report.notes = append(b.report.notes, fmt.Sprintf("The ratios of the pairs on the %s were %.2f.", name, ratios))
+		"the release: "+perSecond(b.record(name+", the release", theirs)), median, atLeast(0.9))
+	note := fmt.Sprintf("The ratios of the pairs on the %s were %.2f.", name, ratios)
+	log.Print(note)
+	b.report.notes = append(b.report.notes, note)
 }

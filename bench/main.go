@@ -17,7 +17,7 @@ type options struct {
 	Runs    int      `default:"3" help:"Runs of each side. Figures are medians."`
 	Shrink  int      `default:"1" help:"Divide the data by this, to try the benchmark itself."`
 	Bin     string   `default:"bin" type:"existingdir" help:"The folder with consumer and backfill."`
-	Against string   `placeholder:"FOLDER" type:"existingdir" help:"Only compare the drain rates with those of the consumer in this folder."`
+	Release bool     `help:"Only compare the drain rates with those of the first release."`
 }
 
 func main() {
@@ -31,7 +31,7 @@ func main() {
 	b := &bench{options: o}
 	defer b.close()
 	b.start()
-	if o.Against != "" {
+	if o.Release {
 		b.compareDrains()
 		b.report.print(os.Stdout)
 		return
