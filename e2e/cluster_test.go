@@ -198,6 +198,7 @@ func (s *troubled) finish() {
 	for _, a := range settledAnswers {
 		c.Expect(a.path, a.query, a.want)
 	}
+	c.Await("/v1/readings?meter=settled", `caveats.#(code!="records_rejected")#`, "[]")
 	if rewinds, _, err := c.Metric("tallymeter_rewinds_total"); rewinds == 0 {
 		s.t.Errorf("the consumer never went back to what Redis holds: %v", err)
 	}
@@ -230,4 +231,39 @@ func TestRedisSentinelThroughFailover(t *testing.T) {
 	s.begin()
 	s.crash(local.Pair{Master: sentinel.Master, Replica: sentinel.Replica})
 	s.finish()
+}
+
+func TestKeysLostWithAMasterInASlotMoveAreFlagged(t *testing.T) {
+	t.Parallel()
+	cluster := testenv.RedisCluster(t, 3, 1)
+	s := &troubled{Stack: apptest.NewOn(t, testenv.Kafka(t)), t: t}
+	s.Set("redis.mode=cluster", "redis.addrs="+strings.Join(cluster.Addrs, ","))
+	s.write()
+	c := s.Start()
+	c.CatchUp()
+	const shard, readings, lost = "{0}", "/v1/readings?meter=live", `caveats.#(code=="records_lost").code`
+	pairs, err := cluster.Pairs(shard)
+	s.must(err)
+	source, target := pairs[0], pairs[1]
+
+	// The target's replica gets the first half of the keys, and never the rest.
+	_, err = local.MoveSlot(shard, source.Master, target.Master, 2, sync.OnceFunc(func() { s.must(target.CutReplication()) }))
+	s.must(err)
+	_, err = cluster.Pairs(shard)
+	s.must(err)
+	c.Await(readings, "[series.#,caveats]", "[40,[]]")
+	target.Master.Kill()
+	s.must(target.AwaitPromotion())
+
+	c.Await(readings, lost, `"records_lost"`)
+	c.Await("/v1/usage/live/totals", lost, `"records_lost"`)
+
+	// The way out that the message gives.
+	client := cluster.Client()
+	testenv.Eventually(t, func() error {
+		client.ReloadState(t.Context())
+		return client.Eval(t.Context(), "return redis.call('DEL', unpack(redis.call('KEYS', '*' .. KEYS[1] .. '*')))", []string{shard}).Err()
+	})
+	c.Await(readings, "[series.#.points.#,caveats]", "["+fortyTimes("1")+",[]]")
+	c.Await("/v1/usage/live/totals", "[keys.#.count,caveats]", "["+fortyTimes("1")+",[]]")
 }

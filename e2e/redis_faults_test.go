@@ -4,12 +4,14 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
 
+	"github.com/tallymeter/tallymeter/backfill"
 	"github.com/tallymeter/tallymeter/internal/app"
 	"github.com/tallymeter/tallymeter/internal/apptest"
 	"github.com/tallymeter/tallymeter/internal/testenv"
@@ -241,6 +243,7 @@ func TestOldReadingsExpireAndLeaveTheIndexes(t *testing.T) {
 	c.Await("/v1/series", "series.#.site", `["kept"]`)
 	c.Await("/v1/readings?meter=", "series.#.points.#.value", "[[1]]")
 	c.Await(status, "rejected.expired", "1")
+	c.Expect("/v1/readings", `caveats.#(code=="range_cut").code`, `"range_cut"`)
 
 	redis := s.Redis.Client()
 	awaitTTL := func(ok func(time.Duration) bool) {
@@ -284,4 +287,43 @@ func TestRetriesRepeatNoLetterAndNoLoss(t *testing.T) {
 	awaitEven(c, 1, 6)
 	c.AwaitMetric(4, "tallymeter_lost_records_total")
 	c.AwaitMetric(1, "tallymeter_dead_letters_total")
+}
+
+func TestABackfillFollowsTheRetentionThatTheConsumerStored(t *testing.T) {
+	t.Parallel()
+	day := func(ago int) string { return time.Now().UTC().AddDate(0, 0, -ago).Format(time.DateOnly) }
+	s := apptest.New(t, "usage.retention_days=0")
+	s.Send(s.Usage, 0, `{"key":"a","count":1008,"time":"`+day(60)+`"}`)
+	c := s.Start()
+	c.CatchUp()
+
+	db := testenv.SQLite(t)
+	_, err := db.DB.Exec("CREATE TABLE old (id INTEGER PRIMARY KEY, at TEXT, name TEXT, n INTEGER); INSERT INTO old VALUES (1, '" + day(60) + "', 'a', 1)")
+	noError(t, err)
+	for job, settings := range map[string]string{
+		"uses":   "kind=usage columns.key=name before=" + day(59),
+		"meters": "columns.site=name columns.value=n",
+	} {
+		for _, setting := range append(strings.Fields(settings), "table=old", "columns.time=at", "dsn="+db.DSN) {
+			s.Set("backfill.jobs." + job + "." + setting)
+		}
+	}
+	s.Set("usage.retention_days=30", "readings.retention_days=30")
+	noError(t, app.Backfill{Config: s.Config(), Out: t.Output(), Logger: slog.New(slog.NewTextHandler(t.Output(), nil))}.
+		Run(t.Context(), backfill.RunOptions{Force: true}))
+	for _, instance := range []*apptest.Instance{c, s.StartAPI()} {
+		instance.Await(totals+"&from="+day(61)+"&to="+day(0), "[total,caveats]", "[1009,[]]")
+		instance.Await("/v1/readings", "[series.0.points.#.value,caveats]", "[[1],[]]")
+	}
+}
+
+func TestARangeThatLacksExpiredCountsIsFlagged(t *testing.T) {
+	t.Parallel()
+	day := func(ago int) string { return time.Now().UTC().AddDate(0, 0, -ago).Format(time.DateOnly) }
+	s := apptest.New(t)
+	s.Send(s.Usage, 0, `{"key":"a","time":"`+day(53)+`"}`, `{"key":"a","time":"`+day(27)+`"}`)
+	c := s.Start()
+	c.CatchUp()
+	c.Expect(totals+"&from="+day(55)+"&to="+day(26), "[total,caveats.#.code]", `[1,["range_cut"]]`)
+	c.Expect(totals+"&from="+day(50)+"&to="+day(26), "[total,caveats]", `[1,[]]`)
 }

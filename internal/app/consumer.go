@@ -73,6 +73,7 @@ func (c Consumer) Run(ctx context.Context) error {
 		}
 		if !c.APIOnly {
 			group.Go(func() error { sweep(ctx, parts.store, log); return nil })
+			group.Go(func() error { audit(ctx, parts.store, log); return nil })
 		}
 		return nil
 	}

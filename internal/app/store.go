@@ -7,6 +7,7 @@ import (
 
 	"github.com/tallymeter/tallymeter/internal/config"
 	"github.com/tallymeter/tallymeter/internal/layout"
+	"github.com/tallymeter/tallymeter/internal/ledger"
 	"github.com/tallymeter/tallymeter/internal/redisconn"
 	"github.com/tallymeter/tallymeter/internal/store"
 	"github.com/tallymeter/tallymeter/internal/waiting"
@@ -14,6 +15,7 @@ import (
 
 const (
 	recheckEvery = 5 * time.Second
+	auditEvery   = time.Second
 	sweepEvery   = time.Hour
 	sweepRetry   = time.Minute
 )
@@ -106,6 +108,29 @@ func sweep(ctx context.Context, s *store.Store, log *slog.Logger) {
 		}
 		if pause = sweepEvery; again || err != nil {
 			pause = sweepRetry
+		}
+	}
+}
+
+// audit looks for signs of lost keys until ctx ends, and stores them in Redis,
+// where every instance finds them.
+func audit(ctx context.Context, s *store.Store, log *slog.Logger) {
+	wait := waiting.For(log, "a check for lost keys")
+	var stamp ledger.Stamp
+	for waiting.Sleep(ctx, auditEvery) {
+		// The settings come first, since they tell a new app from an evicted one.
+		err := s.Ledger.SaveSettings(ctx)
+		if err == nil {
+			err = s.Ledger.SaveEvictions(ctx)
+		}
+		if err == nil {
+			stamp, err = s.Audit(ctx, stamp)
+		}
+		if err == nil {
+			wait.Over()
+		} else if ctx.Err() == nil {
+			wait.Fail(err)
+			wait.Pause(ctx)
 		}
 	}
 }

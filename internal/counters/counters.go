@@ -4,7 +4,10 @@
 package counters
 
 import (
+	"context"
 	"strconv"
+
+	"github.com/redis/go-redis/v9"
 
 	"github.com/tallymeter/tallymeter/internal/calendar"
 	"github.com/tallymeter/tallymeter/internal/layout"
@@ -49,4 +52,16 @@ const totalBase = 1_000_000_000
 func dayFields(day calendar.Day) (low, high, token string) {
 	low = strconv.Itoa(int(day))
 	return low, low + ":high", low + ":token"
+}
+
+// PermanentKeys returns the keys that a shard never loses once it has them. A
+// day's counts expire, so every query checks those against the day's total.
+func PermanentKeys(ctx context.Context, client redis.UniversalClient, l *layout.Layout, shard int) ([]string, error) {
+	k := keysOf(l, shard)
+	categories, err := client.SMembers(ctx, k.categories()).Result()
+	names := []string{k.categories(), k.streamed()}
+	for _, c := range categories {
+		names = append(names, k.days(c), k.lastUse(c), k.gauges(c), k.gaugeTimes(c))
+	}
+	return names, err
 }

@@ -6,12 +6,13 @@ local function plan_day(categories, streamed, token)
   local uses = number()
   local first = skip(2 * uses)
 
-  holds(counts, 'zset')
-  holds(last_use, 'zset')
-  if holds(days, 'hash') then
+  local has_counts, has_days = holds(counts, 'zset'), keeps(days, 'hash')
+  keeps(last_use, 'zset')
+  if has_days then
     countable(days, low_field)
     countable(days, high_field)
   end
+  if clustered and has_counts and not (has_days and call('HGET', days, token_field)) then note_damage(counts) end
 
   return function()
     -- A key's last day can only move with its first use of a day, which shows
@@ -44,7 +45,7 @@ local function plan_day(categories, streamed, token)
     call('HINCRBY', days, low_field, low)
     if high ~= '0' then call('HINCRBY', days, high_field, high) end
     call('HSET', days, token_field, token)
-    call('SADD', categories, category)
+    if call('SADD', categories, category) == 1 and has_days then note_damage(days) end
     if first_streamed ~= '' then call('ZADD', streamed, 'LT', first_streamed, category) end
   end
 end
@@ -52,8 +53,8 @@ end
 local function plan_gauge(categories)
   local gauges, times = key(), key()
   local category, name, value, time, rank = arg(), arg(), arg(), arg(), arg()
-  holds(gauges, 'zset')
-  local held = holds(times, 'hash') and call('HGET', times, name)
+  keeps(gauges, 'zset')
+  local held = keeps(times, 'hash') and call('HGET', times, name)
 
   return function()
     local held_time, held_rank = string.match(held or '', '^(-?%d+) (%d+)$')
@@ -74,8 +75,10 @@ local function plan_usage()
   for _ = 1, number() do writes[#writes + 1] = plan_gauge(categories) end
   if #writes > 0 then
     permitted('ZINCRBY', 'ZADD', 'SADD', 'HSET', 'EXPIREAT', 'PERSIST', 'DEL')
-    holds(categories, 'set')
-    holds(streamed, 'zset')
+  end
+  if #writes > 0 or clustered then
+    keeps(categories, 'set')
+    keeps(streamed, 'zset')
   end
 
   return function()

@@ -36,6 +36,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/redis/go-redis/v9"
 
@@ -51,6 +52,8 @@ type Ledger struct {
 	client      redis.UniversalClient
 	layout      *layout.Layout
 	fingerprint string
+	// appSeen is set once the app has been found in Redis.
+	appSeen atomic.Bool
 }
 
 // New returns the ledgers of the app that l lays out.

@@ -76,6 +76,9 @@ func (l *Ledger) SaveSettings(ctx context.Context) error {
 	if err := l.compareStored(ctx); !errors.Is(err, ErrNoApp) {
 		return err
 	}
+	if err := l.excuseEarlierEvictions(ctx); err != nil {
+		return err
+	}
 	if err := l.client.SetNX(ctx, settingsKey(l.layout.App), l.fingerprint, 0).Err(); err != nil {
 		return err
 	}
@@ -91,8 +94,12 @@ func (l *Ledger) compareStored(ctx context.Context) error {
 			return l.mismatch(held)
 		}
 	}
-	if err != nil || stored == l.fingerprint {
+	if err != nil {
 		return err
+	}
+	l.appSeen.Store(true)
+	if stored == l.fingerprint {
+		return nil
 	}
 	return l.mismatch(stored)
 }

@@ -31,7 +31,10 @@ func Sweep(ctx context.Context, client redis.UniversalClient, l *layout.Layout, 
 	if err != nil && !errors.Is(err, redis.Nil) {
 		return err
 	}
-	s := sweep{client: client, layout: l, keys: k, days: r.ReadingDays, now: now, changed: r.Pending() || before != r.ReadingDays}
+	s := sweep{
+		client: client, layout: l, keys: k, now: now,
+		days: r.ReadingDays, keptFrom: KeptFrom(l, r, now), changed: r.Pending() || before != r.ReadingDays,
+	}
 	if !s.changed && s.days == 0 {
 		return nil
 	}
@@ -47,12 +50,13 @@ func Sweep(ctx context.Context, client redis.UniversalClient, l *layout.Layout, 
 }
 
 type sweep struct {
-	client  redis.UniversalClient
-	layout  *layout.Layout
-	keys    keys
-	days    int
-	now     time.Time
-	changed bool
+	client   redis.UniversalClient
+	layout   *layout.Layout
+	keys     keys
+	keptFrom int64
+	days     int
+	now      time.Time
+	changed  bool
 }
 
 // inferExpired is for data of the first release, which kept no note of what
@@ -134,7 +138,10 @@ func (s *sweep) expire(ctx context.Context, p redis.Pipeliner, series string, nu
 			p.ExpireAt(ctx, key, expiry(s.layout, number, s.days))
 		}
 	}
-	s.keys.unlist(ctx, p, series, numbers)
+	// A later bucket that is missing was lost, and stays listed for an audit to find.
+	if due, _ := slices.BinarySearch(numbers, s.keptFrom); due > 0 {
+		s.keys.unlist(ctx, p, series, numbers[:due])
+	}
 }
 
 // unlist queues a script that forgets those of a series' buckets that no longer

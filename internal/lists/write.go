@@ -27,6 +27,8 @@ type Writer struct {
 	Layout *layout.Layout
 	// RetentionDays is how long a reading is kept. 0 is for ever.
 	RetentionDays int
+	// KeptFrom is the first bucket that cannot have expired.
+	KeptFrom int64
 }
 
 // Part is the buckets of one call, each reduced to the winners of its slots.
@@ -75,7 +77,7 @@ func (w Writer) Write(c *ledger.Call, shard int, part Part, shapes map[element.S
 	for id, shape := range shapes {
 		c.Arg(id[:], shape)
 	}
-	c.Arg(size, len(part.buckets))
+	c.Arg(w.KeptFrom, size, len(part.buckets))
 	for i, b := range part.buckets {
 		var expires int64
 		if w.RetentionDays > 0 {

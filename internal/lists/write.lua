@@ -60,6 +60,12 @@ local function index_series(indexes, series)
   return call('ZADD', indexes[1], '0', series) == 1
 end
 
+-- pin_index keeps an index that is emptied from looking like a lost one. No
+-- search reaches this member.
+local function pin_index(index)
+  call('ZADD', index, '0', '\255')
+end
+
 local function plan_bucket(shard, size)
   local list, buckets = key(), key()
   local series, bucket, expiry, has_reading = arg(), arg(), arg(), arg() == '1'
@@ -73,17 +79,27 @@ local function plan_bucket(shard, size)
   if exists and call('LLEN', list) ~= size then
     refuse('foreign', list, 'a list that does not have ' .. size .. ' elements')
   end
-  local indexed = exists or holds(buckets, 'zset')
+  -- Only a cluster can keep a bucket and lose what lists it.
+  local trusted = exists and not clustered
+  local has_buckets = trusted or holds(buckets, 'zset')
 
   return function()
     if exists then
       for _, run in ipairs(runs) do merge_run(list, size, run.index, run.count, run.first) end
     else
       create_list(list, size, runs)
-      call('ZADD', buckets, bucket, bucket)
-      if not indexed and index_series(shard.indexes, series) and not has_reading then
-        call('ZADD', shard.erased_only, '0', series)
-        shard.has_erased_only = true
+    end
+    if not trusted then
+      local was_listed = call('ZADD', buckets, bucket, bucket) == 0
+      if was_listed and not exists and not clearing and tonumber(bucket) >= shard.kept_from then note_damage(list) end
+      if not has_buckets or clustered and not call('ZSCORE', shard.indexes[1], series) then
+        if not index_series(shard.indexes, series) then
+          if not shard.new_series[series] then note_damage(buckets) end
+        elseif not has_reading then
+          call('ZADD', shard.erased_only, '0', series)
+          shard.has_erased_only = true
+        end
+        shard.new_series[series] = true
       end
     end
     if has_reading then
@@ -100,17 +116,20 @@ end
 
 local function plan_readings()
   local indexes, shapes, oldest = {key(), key(), key()}, key(), key()
-  local shard = {indexes = indexes, erased_only = key()}
+  local shard = {indexes = indexes, erased_only = key(), new_series = {}}
   local new_shapes = number()
   local first_shape = skip(2 * new_shapes)
+  shard.kept_from = number()
   local size, writes = number(), {}
   for i = 1, number() do writes[i] = plan_bucket(shard, size) end
   if #writes > 0 then
     permitted('LRANGE', 'LSET', 'LTRIM', 'RPUSH', 'ZADD', 'ZREM', 'HSET', 'EXPIREAT', 'PERSIST', 'DEL')
-    for _, index in ipairs(indexes) do holds(index, 'zset') end
-    holds(shapes, 'hash')
     holds(oldest, 'zset')
     shard.has_erased_only = holds(shard.erased_only, 'zset')
+  end
+  if #writes > 0 or clustered then
+    for _, index in ipairs(indexes) do keeps(index, 'zset', pin_index) end
+    keeps(shapes, 'hash')
   end
 
   return function()

@@ -2,6 +2,7 @@
 local guard = plan_guard(key())
 if refusal then return refusal end
 local tallies = plan_tallies(key(), key(), key(), key())
+local manifest = plan_manifest()
 local readings = plan_readings()
 local usage = plan_usage()
 if refusal then return refusal end
@@ -9,5 +10,6 @@ if refusal then return refusal end
 guard()
 readings()
 usage()
-tallies() -- last, since readings() adds to the displaced
+tallies() -- after readings(), which adds to the displaced
+manifest()
 return {'ok'}

@@ -25,7 +25,7 @@ import (
 //go:embed flush.lua
 var flushScript string
 
-var script = redis.NewScript(ledger.Script + counters.Script + lists.Script + flushScript)
+var script = redis.NewScript(ledger.Script + ledger.ManifestScript + counters.Script + lists.Script + flushScript)
 
 const (
 	// pipelineShards is how many shards share a pipeline, with one call each.
@@ -91,7 +91,7 @@ func (s *Store) Probe(ctx context.Context) error {
 	}
 	// SET with XX leaves a missing key missing, but a full server refuses it.
 	_, err := ledger.EachShard(ctx, s.Client, s.Layout, func(p redis.Pipeliner, shard int) *redis.Cmd {
-		return p.Do(ctx, "set", s.Layout.Prefix(shard)+"#absent", "", "xx")
+		return p.Do(ctx, "set", s.Ledger.AbsentKey(shard), "", "xx")
 	})
 	if redis.HasErrorPrefix(err, "OOM") {
 		return fmt.Errorf("the server is full and takes no writes; raise its maxmemory, or shorten a retention: %w", err)
@@ -136,7 +136,7 @@ func (f *flush) run(ctx context.Context, chains []*chain) error {
 // next builds a chain's next call. Shapes go in the first, before the elements
 // that name them. What cannot be repeated goes in the last, with the position.
 func (f *flush) next(c *chain) *ledger.Call {
-	readings := lists.Writer{Layout: f.Layout, RetentionDays: f.retention.ReadingDays}
+	readings := lists.Writer{Layout: f.Layout, RetentionDays: f.retention.ReadingDays, KeptFrom: lists.KeptFrom(f.Layout, f.retention, f.now)}
 	usage := counters.Writer{Layout: f.Layout, Retention: f.retention}
 	var part lists.Part
 	part, c.buckets = readings.Cut(c.buckets)
@@ -151,6 +151,7 @@ func (f *flush) next(c *chain) *ledger.Call {
 		c.link.Token, once = f.token+strconv.Itoa(c.calls), &change.Shard{}
 	}
 	call := f.Ledger.Begin(c.shard, c.link, f.moves, once, part.Displaced)
+	f.Ledger.WatchKeys(call, f.token)
 	readings.Write(call, c.shard, part, shapes)
 	usage.Write(call, c.shard, once, f.token, f.now)
 	return call

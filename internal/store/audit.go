@@ -1,0 +1,94 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/tallymeter/tallymeter/internal/counters"
+	"github.com/tallymeter/tallymeter/internal/ledger"
+	"github.com/tallymeter/tallymeter/internal/lists"
+)
+
+// Audit looks for lost keys in every shard of a cluster, if there has been a
+// failover or a move since the last audit, and notes the damage in the ledgers.
+// previous is the stamp that the last call returned. While a resharding keeps
+// changing it, the audit waits, unless a master has changed too.
+func (s *Store) Audit(ctx context.Context, previous ledger.Stamp) (ledger.Stamp, error) {
+	if !s.Ledger.Clustered() {
+		return previous, nil
+	}
+	audited, err := s.Ledger.Audited(ctx)
+	if err != nil {
+		return previous, err
+	}
+	stamp, err := s.Ledger.Stamp(ctx)
+	if err != nil || stamp == audited || stamp.Masters == audited.Masters && stamp != previous {
+		return stamp, err
+	}
+	// A move that begins later changes the stamp, and so brings another audit.
+	if err := s.Ledger.CheckNotMoving(ctx); err != nil {
+		return stamp, err
+	}
+	for shard := range s.Layout.Shards {
+		damaged, err := s.auditShard(ctx, shard, false)
+		if err == nil && damaged != "" {
+			err = s.Ledger.NoteDamage(ctx, ledger.Damage{Shard: shard, Incident: rand.Text(), Key: damaged})
+		}
+		if err != nil {
+			return stamp, fmt.Errorf("shard %d: %w", shard, err)
+		}
+	}
+	return stamp, s.Ledger.SaveAudited(ctx, stamp)
+}
+
+// AcceptDamage takes a shard's lost keys out of whatever lists them, so that
+// they are not found again, and removes its note of damage.
+func (s *Store) AcceptDamage(ctx context.Context, shard int) error {
+	if _, err := s.auditShard(ctx, shard, true); err != nil {
+		return err
+	}
+	return s.Ledger.ForgetDamage(ctx, shard)
+}
+
+// auditShard returns a key that shows the shard to be damaged, or "".
+func (s *Store) auditShard(ctx context.Context, shard int, forget bool) (string, error) {
+	usageKeys, err := counters.PermanentKeys(ctx, s.Client, s.Layout, shard)
+	if err != nil {
+		return "", err
+	}
+	readingKeys, err := lists.PinPermanentKeys(ctx, s.Client, s.Layout, shard)
+	if err != nil {
+		return "", err
+	}
+	permanent, err := s.Ledger.AuditManifest(ctx, shard, slices.Concat(usageKeys, readingKeys), forget)
+	if err != nil {
+		return "", err
+	}
+	listed, err := s.auditReadings(ctx, shard, forget)
+	return cmp.Or(permanent, listed), err
+}
+
+func (s *Store) auditReadings(ctx context.Context, shard int, forget bool) (string, error) {
+	retention, err := s.Ledger.Retention(ctx)
+	if err != nil {
+		return "", err
+	}
+	markBefore, _, err := s.Ledger.ClearMark(ctx, shard)
+	if err != nil {
+		return "", err
+	}
+	lost, err := lists.Audit(ctx, s.Client, s.Layout, shard, lists.KeptFrom(s.Layout, retention, time.Now()), forget)
+	if err != nil || lost == "" || forget {
+		return lost, err
+	}
+	mark, clearing, err := s.Ledger.ClearMark(ctx, shard)
+	if err == nil && (clearing || mark != markBefore) {
+		return "", errors.New("buckets that backfill --clear has deleted look lost until it has finished")
+	}
+	return lost, err
+}
