@@ -29,6 +29,7 @@ func Clear(ctx context.Context, client redis.UniversalClient, l *layout.Layout, 
 		numbers := map[string][]int64{}
 		for part := range slices.Chunk(buckets, max(1, clearElements/l.BucketSlots)) {
 			call := guard.Begin(shard, ledger.Link{}, []ledger.Move{step()}, &change.Shard{}, 0)
+			call.Arg(len(call.Keys))
 			for _, b := range part {
 				call.Key(k.bucket(b.Series, b.Number))
 				numbers[b.Series] = append(numbers[b.Series], b.Number)

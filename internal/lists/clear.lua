@@ -1,10 +1,11 @@
 
 -- Empties the slots that a backfill wrote, in the buckets that follow the
--- ledger's keys. A bucket with nothing of the stream's is deleted.
+-- ledger's keys, whose number is the last argument. A bucket with nothing of the
+-- stream's is deleted.
 local guard = plan_guard(key())
 if refusal then return refusal end
 local buckets = {}
-for i = 5, #KEYS do
+for i = tonumber(ARGV[#ARGV]) + 1, #KEYS do
   if holds(KEYS[i], 'list') then buckets[#buckets + 1] = KEYS[i] end
 end
 permitted('LRANGE', 'LSET', 'DEL')
