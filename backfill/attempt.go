@@ -275,7 +275,7 @@ func (a *attempt) reject(verdict error, row int, unseen bool) {
 	}
 	counted := a.lowest.Cursor.Less(a.id) && !a.options.ranged() && a.batch.Count(&a.from, change.Tally{Reason: r.Reason}, 1)
 	if counted || (a.options.ranged() && unseen) {
-		a.batch.Omit(&a.from, a.source, r.Reason, a.rows.subjectAt(row), 1)
+		a.batch.Omit(&a.from, joblog.Source(a.name), r.Reason, a.rows.subjectAt(row), 1)
 	}
 	if counted {
 		a.batch.Note(&a.from, change.Reject{

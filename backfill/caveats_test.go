@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"math/big"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -268,4 +269,25 @@ func TestForgetEndsTheCaveatAndKeepsTheData(t *testing.T) {
 	r.config.Jobs["k"] = rest
 	r.run(backfill.RunOptions{Jobs: []string{"k"}}, "1 0 2 true")
 	r.uses(11)
+}
+
+func TestTheCaveatOfRejectedRowsEndsWithAClearOrAForget(t *testing.T) {
+	t.Parallel()
+	r := sqliteRig(t)
+	rejected := func(want string) {
+		t.Helper()
+		causes, err := r.caveats(false).All(t.Context())
+		r.must(err)
+		if len(causes) != min(len(want), 1) || want != "" && !strings.Contains(causes[0].Message, want) {
+			t.Fatalf("the causes are %+v, want %q", causes, want)
+		}
+	}
+	r.create("1, 'a', '2024-01-01', NULL", "2, 'b', '2024-01-01', NULL")
+	r.run(backfill.RunOptions{EndID: big.NewInt(1)}, "1 1 <nil> true")
+	rejected("The backfill j rejected 1 row")
+	r.exec("UPDATE t SET v = 1 WHERE id = 1")
+	r.run(backfill.RunOptions{Clear: true}, "2 1 2 true")
+	rejected(`site "b"`)
+	r.must(r.loader().Forget(t.Context(), "j"))
+	rejected("")
 }

@@ -141,6 +141,10 @@ func (l *Loader) wipe(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	// The load that follows rejects again the rows that are still bad.
+	if err := l.dropRejections(ctx, jobs...); err != nil {
+		return err
+	}
 	moves := []ledger.Move{{Source: joblog.ClearSource, From: marks, To: everywhere(joblog.MarkCleared + token)}}
 	for _, name := range jobs {
 		stored, err := s.Ledger.Positions(ctx, joblog.Source(name))

@@ -76,7 +76,21 @@ func (l *Loader) forget(ctx context.Context, name string, tables []string) error
 	if err := l.move(ctx, moves...); err != nil {
 		return err
 	}
+	if err := l.dropRejections(ctx, name); err != nil {
+		return err
+	}
 	return l.log.Forget(ctx, name)
+}
+
+// dropRejections ends the caveats about the rows that some jobs have rejected.
+func (l *Loader) dropRejections(ctx context.Context, names ...string) error {
+	omissions, _, err := l.store.Ledger.Omissions(ctx)
+	for _, o := range omissions {
+		if err == nil && slices.ContainsFunc(names, func(name string) bool { return o.Source == joblog.Source(name) }) {
+			err = l.store.Ledger.RemoveOmission(ctx, o)
+		}
+	}
+	return err
 }
 
 // markForgotten keeps a usage job that stays in a configuration from counting its rows again.
