@@ -736,7 +736,7 @@ components:
       properties:
         started: {type: string, format: date-time}
         finished: {type: string, format: date-time}
-        state: {type: string}
+        state: {type: string, description: "started, complete, stopped or failed. A run that was killed is failed, and has no finished."}
         rows: {type: integer}
         rejected: {type: integer}
         cursor: {type: integer, nullable: true}
