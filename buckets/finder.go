@@ -2,7 +2,8 @@
 //
 // A [Finder] gives a Go program what the HTTP API gives others: series, their
 // readings, their gaps and their aggregates, all in exact decimals. It needs
-// only a Redis client, and never writes.
+// only a Redis client, and never writes. Before you act on an answer, ask
+// [Finder.Caveats] whether it may be wrong.
 //
 // Queries over many series are iterators. They read ahead in pipelines and hold
 // a bounded part of the answer, so break out of the loop to stop one. An error
@@ -23,6 +24,7 @@ import (
 	"github.com/tallymeter/tallymeter/internal/layout"
 	"github.com/tallymeter/tallymeter/internal/ledger"
 	"github.com/tallymeter/tallymeter/internal/lists"
+	"github.com/tallymeter/tallymeter/internal/store"
 )
 
 var (
@@ -39,6 +41,7 @@ var (
 type Finder struct {
 	layout *layout.Layout
 	reader *lists.Reader
+	store  *store.Store
 }
 
 // Open reads the settings that are stored with an app's data. The client may be
@@ -48,7 +51,7 @@ func Open(ctx context.Context, client redis.UniversalClient, app string) (*Finde
 	if err != nil {
 		return nil, fmt.Errorf("opening app %q: %w", app, err)
 	}
-	return &Finder{layout: l, reader: lists.NewReader(client, l)}, nil
+	return &Finder{layout: l, reader: lists.NewReader(client, l), store: store.New(client, l, store.Retention{})}, nil
 }
 
 // Zone returns the app's time zone, in which periods begin and results are given.
