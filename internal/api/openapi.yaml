@@ -17,6 +17,7 @@ paths:
         - $ref: '#/components/parameters/limit'
         - $ref: '#/components/parameters/offset'
         - $ref: '#/components/parameters/format'
+        - $ref: '#/components/parameters/caveats'
       responses:
         '200':
           description: OK
@@ -57,6 +58,7 @@ paths:
         - $ref: '#/components/parameters/limit'
         - $ref: '#/components/parameters/offset'
         - $ref: '#/components/parameters/format'
+        - $ref: '#/components/parameters/caveats'
       responses:
         '200':
           description: OK
@@ -79,6 +81,7 @@ paths:
         - $ref: '#/components/parameters/limit'
         - $ref: '#/components/parameters/offset'
         - $ref: '#/components/parameters/format'
+        - $ref: '#/components/parameters/caveats'
       responses:
         '200':
           description: OK
@@ -97,6 +100,7 @@ paths:
         - $ref: '#/components/parameters/limit'
         - $ref: '#/components/parameters/offset'
         - $ref: '#/components/parameters/format'
+        - $ref: '#/components/parameters/caveats'
       responses:
         '200':
           description: OK
@@ -119,6 +123,7 @@ paths:
         - $ref: '#/components/parameters/limit'
         - $ref: '#/components/parameters/offset'
         - $ref: '#/components/parameters/format'
+        - $ref: '#/components/parameters/caveats'
       responses:
         '200':
           description: OK
@@ -139,6 +144,7 @@ paths:
         - $ref: '#/components/parameters/after'
         - $ref: '#/components/parameters/limit'
         - $ref: '#/components/parameters/format'
+        - $ref: '#/components/parameters/caveats'
       responses:
         '200':
           description: OK
@@ -159,6 +165,7 @@ paths:
         - $ref: '#/components/parameters/after'
         - $ref: '#/components/parameters/limit'
         - $ref: '#/components/parameters/format'
+        - $ref: '#/components/parameters/caveats'
         - $ref: '#/components/parameters/from'
         - $ref: '#/components/parameters/to'
         - $ref: '#/components/parameters/days'
@@ -208,6 +215,7 @@ paths:
         - $ref: '#/components/parameters/after'
         - $ref: '#/components/parameters/limit'
         - $ref: '#/components/parameters/format'
+        - $ref: '#/components/parameters/caveats'
         - $ref: '#/components/parameters/from'
         - $ref: '#/components/parameters/to'
         - $ref: '#/components/parameters/days'
@@ -232,6 +240,7 @@ paths:
         - $ref: '#/components/parameters/after'
         - $ref: '#/components/parameters/limit'
         - $ref: '#/components/parameters/format'
+        - $ref: '#/components/parameters/caveats'
         - $ref: '#/components/parameters/from'
         - $ref: '#/components/parameters/to'
         - $ref: '#/components/parameters/days'
@@ -254,6 +263,21 @@ paths:
           description: OK
           content:
             application/json: {schema: {$ref: '#/components/schemas/Status'}}
+            text/csv: {}
+        default: {$ref: '#/components/responses/Error'}
+  /v1/caveats:
+    get:
+      operationId: getCaveats
+      summary: Every open cause of a caveat, with the data that it touches
+      parameters:
+        - $ref: '#/components/parameters/limit'
+        - $ref: '#/components/parameters/offset'
+        - $ref: '#/components/parameters/format'
+      responses:
+        '200':
+          description: OK
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Causes'}}
             text/csv: {}
         default: {$ref: '#/components/responses/Error'}
   /v1/rejects:
@@ -379,6 +403,11 @@ components:
       in: query
       description: CSV is streamed.
       schema: {type: string, enum: [json, csv]}
+    caveats:
+      name: caveats
+      in: query
+      description: Adds the column caveats to a CSV file. A JSON reply always has its caveats.
+      schema: {type: boolean}
     key:
       name: key
       in: query
@@ -505,8 +534,29 @@ components:
       type: object
       required: [code, message]
       properties:
-        code: {type: string, enum: [lagging, records_lost, records_rejected, short_history, recent_silence, many_unlisted, stale_catalog, silent_group, backfill_incomplete]}
+        code: {type: string, enum: [lagging, records_lost, records_rejected, short_history, recent_silence, many_unlisted, stale_catalog, silent_group, backfill_incomplete, range_cut]}
         message: {type: string}
+    Causes:
+      type: object
+      required: [caveats]
+      properties:
+        caveats: {type: array, items: {$ref: '#/components/schemas/Cause'}}
+    Cause:
+      type: object
+      description: An empty kind, name or time stands for any.
+      required: [id, code, message, kind, category, key, site, meter, address, from, until]
+      properties:
+        id: {type: string, description: For consumer --acknowledge. It is empty if the cause ends in another way.}
+        code: {type: string}
+        message: {type: string}
+        kind: {type: string, enum: ['', usage, readings]}
+        category: {type: string}
+        key: {type: string}
+        site: {type: string}
+        meter: {type: string}
+        address: {type: string}
+        from: {type: string}
+        until: {type: string}
     UsageEvent:
       type: object
       properties:
@@ -530,18 +580,20 @@ components:
         erase: {type: boolean}
     Categories:
       type: object
-      required: [categories]
+      required: [categories, caveats]
       properties:
         categories: {type: array, items: {type: string}}
+        caveats: {type: array, items: {$ref: '#/components/schemas/Caveat'}}
     Totals:
       type: object
-      required: [from, to, total, active, keys]
+      required: [from, to, total, active, keys, caveats]
       properties:
         from: {type: string, format: date}
         to: {type: string, format: date}
         total: {type: integer}
         active: {type: integer}
         keys: {type: array, items: {$ref: '#/components/schemas/KeyCount'}}
+        caveats: {type: array, items: {$ref: '#/components/schemas/Caveat'}}
     KeyCount:
       type: object
       required: [key, count]
@@ -550,11 +602,12 @@ components:
         count: {type: integer}
     Daily:
       type: object
-      required: [from, to, days]
+      required: [from, to, days, caveats]
       properties:
         from: {type: string, format: date}
         to: {type: string, format: date}
         days: {type: array, items: {$ref: '#/components/schemas/Day'}}
+        caveats: {type: array, items: {$ref: '#/components/schemas/Caveat'}}
     Day:
       type: object
       required: [date, count]
@@ -564,9 +617,10 @@ components:
         keys: {type: array, items: {$ref: '#/components/schemas/KeyCount'}}
     Gauges:
       type: object
-      required: [gauges]
+      required: [gauges, caveats]
       properties:
         gauges: {type: array, items: {$ref: '#/components/schemas/Gauge'}}
+        caveats: {type: array, items: {$ref: '#/components/schemas/Caveat'}}
     Gauge:
       type: object
       required: [key, value, time]
@@ -600,10 +654,11 @@ components:
         last_used: {type: string, format: date, nullable: true}
     SeriesList:
       type: object
-      required: [series, next]
+      required: [series, next, caveats]
       properties:
         series: {type: array, items: {$ref: '#/components/schemas/Series'}}
         next: {type: string}
+        caveats: {type: array, items: {$ref: '#/components/schemas/Caveat'}}
     Series:
       type: object
       required: [site, meter, address]

@@ -93,7 +93,7 @@ const someMeters = `
 func TestReadingsAsJSON(t *testing.T) {
 	r := newMeterRig(t, 4)
 	r.expect("readings", 200, `{"series":[],"next":"","caveats":[]}`)
-	r.expect("series", 200, `{"series":[],"next":""}`)
+	r.expect("series", 200, `{"series":[],"next":"","caveats":[]}`)
 	r.write(someMeters)
 	const s1, s2 = `{"site":"S1","meter":"gas","address":"",`, `{"site":"S2","meter":"gas","address":"浦东",`
 	for target, series := range map[string]string{

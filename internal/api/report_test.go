@@ -111,6 +111,9 @@ func TestO3NoKeyIsUnusedWhenTheEvidenceIsNotWhole(t *testing.T) {
 				b.Count(from, change.Tally{Usage: true, Day: s.today}, applied)
 				b.Count(from, change.Tally{Usage: true, Day: s.today - 29, Reason: schema.ReasonEmpty}, 1)
 				b.Count(from, change.Tally{Usage: true, Day: s.today - 30, Reason: schema.ReasonEmpty}, 50)
+				for ago, records := range map[int]int64{29: 1, 30: 50} {
+					b.Omit(from, "uses", schema.ReasonEmpty, schema.Subject{Unnamed: true, From: s.start(ago), Until: s.start(ago-1) - 1}, records)
+				}
 			})
 		}
 	}
@@ -136,7 +139,7 @@ func TestO3NoKeyIsUnusedWhenTheEvidenceIsNotWhole(t *testing.T) {
 		"a loss":                {month, lose("uses", 0), "records_lost"},
 		"an earlier loss":       {month, lose("uses", 1), ""},
 		"a loss of readings":    {month, lose("meters", 0), ""},
-		"1% rejected":           {month, reject(99), ""},
+		"1% rejected":           {month, reject(99), "records_rejected"},
 		"more rejected":         {month, reject(98), "records_rejected"},
 		"installed last week":   {days: span(0, 7), caveat: "short_history"},
 		"a day short":           {days: span(0, 28), caveat: "short_history"},
@@ -157,6 +160,9 @@ func TestO3NoKeyIsUnusedWhenTheEvidenceIsNotWhole(t *testing.T) {
 			want := "dead=unused"
 			if c.caveat != "" {
 				want = c.caveat + " dead=unknown"
+			}
+			if name == "1% rejected" { // too few records that name no key to change a verdict
+				want = c.caveat + " dead=unused"
 			}
 			if got := s.verdicts("?prefix=dead"); got != want {
 				t.Errorf("got %s, want %s", got, want)

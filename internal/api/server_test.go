@@ -71,7 +71,7 @@ func TestS13ACachedAnswerIsNotServedWhileRedisIsDown(t *testing.T) {
 func TestAFullGateRefusesQueriesUntilAClientGoes(t *testing.T) {
 	s := newSite(t)
 	s.Config.MaxQueries = 1
-	entered, release, ended := make(chan context.Context), make(chan struct{}), make(chan struct{})
+	entered, release, ended := make(chan context.Context, 9), make(chan struct{}), make(chan struct{})
 	s.status = func(ctx context.Context) (progress.Status, error) {
 		entered <- ctx
 		<-release

@@ -135,7 +135,10 @@ func (s *server) getGauges(c *call) error {
 	if len(rows) > maxRows {
 		return tooManyRows("give limit or prefix")
 	}
-	return c.json(map[string]any{"gauges": rows, "caveats": c.caveats})
+	return c.json(struct {
+		Gauges  []gaugeRow      `json:"gauges"`
+		Caveats []caveat.Caveat `json:"caveats"`
+	}{rows, c.caveats})
 }
 
 // causesOfGauges drops the causes that only touch gauges which have had a later value.
