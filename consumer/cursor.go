@@ -39,6 +39,7 @@ type cursor struct {
 	// copied is how far this lane has already sent the partition's dead letters.
 	copied progress.Position
 	counts counts // since the last cut
+	unread unread
 }
 
 // counts are what a batch has to tell of a partition, once it is in Redis.
@@ -48,6 +49,7 @@ type counts struct {
 	// firstRejected is an offset, if any record was rejected.
 	firstRejected int64
 	losses        []change.Loss
+	compacted     int64
 }
 
 func newCursor(l *lane, p kafka.Partition, r progress.Resumption, stored []string) *cursor {
@@ -62,22 +64,17 @@ func newCursor(l *lane, p kafka.Partition, r progress.Resumption, stored []strin
 	return c
 }
 
-func (c *cursor) kind() change.Kind {
-	if c.lane.usage {
-		return change.Usage
-	}
-	return change.Readings
-}
-
 // begin notes a chunk before it is decoded. With the first, it adds the losses
 // to the batch and reports true.
 func (c *cursor) begin(b *aggregator.Batch, chunk *kafka.Chunk, now time.Time) bool {
 	c.behind = chunk.Next < chunk.End
 	c.lane.owned.saw(c.ID, progress.Extent{Log: c.at.Log, Origin: c.at.Origin, End: chunk.End})
-	if c.begun {
+	// A partition whose records did not fit in the reply begins with a later one.
+	if c.begun || c.behind && chunk.Next == chunk.Offset {
 		return false
 	}
 	c.begun = true
+	c.beginUnread(b, now.UnixMilli())
 	widest := map[string]change.Loss{} // by log
 	for shard, losses := range c.resumed.Losses {
 		for _, loss := range losses {
@@ -100,6 +97,9 @@ func (c *cursor) begin(b *aggregator.Batch, chunk *kafka.Chunk, now time.Time) b
 // apply adds one step to the batch. It returns the dead letter for a rejected
 // record, if one is wanted.
 func (c *cursor) apply(b *aggregator.Batch, r *kafka.Record, now int64) *kgo.Record {
+	if r.Removed > 0 || c.unread.undated {
+		c.noteUnread(r, now)
+	}
 	c.at.Offset, c.at.Epoch = r.Offset+1, r.Epoch
 	if r.Count == 0 {
 		return nil
@@ -205,7 +205,8 @@ type step struct {
 }
 
 // cut ends the cursor's part in the present batch.
-func (c *cursor) cut() step {
+func (c *cursor) cut(b *aggregator.Batch) step {
+	c.cutUnread(b)
 	s := step{cursor: c, to: c.at, counts: c.counts}
 	s.move = ledger.Move{Source: c.String(), From: c.stored, To: c.resumed.Advance(c.stored, c.at)}
 	c.stored, c.counts = s.move.To, counts{}

@@ -67,6 +67,7 @@ func newMetrics(c *consumer) *metrics {
 
 func (m *metrics) count(topic string, c counts) {
 	m.applied.WithLabelValues(topic).Add(float64(c.applied))
+	m.lost.WithLabelValues(topic).Add(float64(c.compacted))
 	for reason, n := range c.rejected {
 		m.rejected.WithLabelValues(topic, string(reason)).Add(float64(n))
 	}

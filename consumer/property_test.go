@@ -121,7 +121,7 @@ func (w *world) flush(o *owner, take func(left int) int) error {
 		for _, value := range unread[:take(len(unread))] {
 			c.apply(batch, &kafka.Record{Offset: c.at.Offset, Count: 1, Value: value}, time.Now().UnixMilli())
 		}
-		moves = append(moves, c.cut().move)
+		moves = append(moves, c.cut(batch).move)
 	}
 	return w.store.Flush(w.t.Context(), batch.Shards(), moves)
 }

@@ -188,7 +188,7 @@ func (s *session) startFlush() error {
 	f := &flush{lane: s.lane, batch: s.batch, rejected: s.rejected, done: make(chan struct{})}
 	for _, c := range s.cursors {
 		if c.begun {
-			f.steps = append(f.steps, c.cut())
+			f.steps = append(f.steps, c.cut(s.batch))
 		}
 	}
 	if s.backlogged() {

@@ -63,6 +63,7 @@ func TestS5OnlyCommittedRecordsCount(t *testing.T) {
 	awaitEven(c, 1, 3)
 	c.Expect(status, "[lag,lost]", "[0,[]]")
 	c.Expect("/v1/rejects", "rejects", "[]")
+	c.Expect("/v1/caveats", "caveats", "[]")
 
 	// An open transaction is neither counted nor lag.
 	transact(4, kgo.TryCommit, func() { awaitEven(c, 1, 3) })
@@ -73,7 +74,7 @@ func TestS6ACompactedTopicCountsWhatRemains(t *testing.T) {
 	t.Parallel()
 	s := apptest.New(t)
 	topic := s.Kafka.CreateTopic(t, 1, "cleanup.policy=compact", "segment.ms=100", "min.cleanable.dirty.ratio=0")
-	s.Set("usage.topics=" + topic)
+	s.Set("usage.topics="+topic, "kafka.compacted_topics="+topic)
 	var last int64
 	// Each call is a new producer, whose last batch Kafka keeps even when emptied.
 	send := func(keys ...string) {

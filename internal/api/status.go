@@ -9,6 +9,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/tallymeter/tallymeter/internal/change"
 	"github.com/tallymeter/tallymeter/schema"
 )
 
@@ -97,7 +98,9 @@ func (s *server) getStatus(c *call) error {
 		reply.Partitions = append(reply.Partitions, partitionRow{p.Topic, p.Partition, p.Applied, p.End, p.Lag, waited})
 	}
 	for _, l := range losses {
-		reply.Lost = append(reply.Lost, lossRow{l.Topic, l.Partition, l.From, l.To, l.To - l.From, s.timeText(l.Until)})
+		if l.Reason != change.BeforeStart {
+			reply.Lost = append(reply.Lost, lossRow{l.Topic, l.Partition, l.From, l.To, l.Records(), s.timeText(l.Until)})
+		}
 	}
 	if asCSV {
 		return sendCSV(c.csv("status", "topic", "partition", "applied", "end", "lag"), reply.Partitions,

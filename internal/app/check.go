@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"slices"
 	"strings"
 	"time"
 
@@ -69,10 +70,27 @@ func (c Consumer) Check(ctx context.Context, out io.Writer) error {
 		if topic == cfg.Kafka.DeadLetterTopic {
 			needed = kafka.Write
 		}
+		before := len(failures)
 		try("topic "+topic, func(ctx context.Context) error { return kafka.Explain(p.kafka.CheckTopic(ctx, needed, topic)) })
+		if len(failures) == before && needed == kafka.Read && !slices.Contains(cfg.Kafka.CompactedTopics, topic) {
+			warnOfCompaction(ctx, out, p.kafka, topic)
+		}
 	}
 	if categories := p.catalogs.Categories(); len(categories) > 0 {
 		try("catalogs of "+strings.Join(categories, ", "), p.catalogs.Check)
 	}
 	return errors.Join(failures...)
+}
+
+// warnOfCompaction fails no check, since answers are flagged if compaction does take a record.
+func warnOfCompaction(ctx context.Context, out io.Writer, client *kafka.Client, topic string) {
+	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
+	defer cancel()
+	switch compacted, err := client.IsCompacted(ctx, topic); {
+	case err != nil:
+		_, _ = fmt.Fprintf(out, "skipped the cleanup.policy of topic %s: %v\n", topic, err)
+	case compacted:
+		_, _ = fmt.Fprintf(out, "WARNING topic %s is compacted, so a replay or a late read gets only the last record of each Kafka key. "+
+			"Set its cleanup.policy to delete, or name it in kafka.compacted_topics if you compact it on purpose.\n", topic)
+	}
 }

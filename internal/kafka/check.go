@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -86,4 +87,30 @@ func (c *Client) CheckTopic(ctx context.Context, needed Permission, topic string
 		}
 	}
 	return nil
+}
+
+// IsCompacted reports whether a topic's cleanup.policy includes compaction. It needs
+// the permission DescribeConfigs, which nothing else does.
+func (c *Client) IsCompacted(ctx context.Context, topic string) (bool, error) {
+	const policy, version = "cleanup.policy", 2
+	req := kmsg.NewPtrDescribeConfigsRequest()
+	req.Resources = []kmsg.DescribeConfigsRequestResource{{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: topic, ConfigNames: []string{policy}}}
+	reply, err := request[*kmsg.DescribeConfigsResponse](ctx, c, anyBroker, version, req)
+	if err != nil {
+		return false, err
+	}
+	for _, resource := range reply.Resources {
+		if resource.ErrorCode == kerr.TopicAuthorizationFailed.Code {
+			return false, errors.New("the Kafka user lacks the optional permission DescribeConfigs")
+		}
+		if err := kerr.ErrorForCode(resource.ErrorCode); err != nil {
+			return false, err
+		}
+		for _, config := range resource.Configs {
+			if config.Name == policy && config.Value != nil {
+				return strings.Contains(*config.Value, "compact"), nil
+			}
+		}
+	}
+	return false, errors.New("the broker does not tell")
 }

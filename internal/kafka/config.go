@@ -72,6 +72,11 @@ func (c Config) Validate() error {
 			return err
 		}
 	}
+	for _, topic := range c.CompactedTopics {
+		if err := CheckTopic("kafka.compacted_topics", topic); err != nil {
+			return err
+		}
+	}
 	_, _, err := c.security()
 	return err
 }

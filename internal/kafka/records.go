@@ -27,6 +27,10 @@ type Record struct {
 	Count int64
 	// Unreadable says why Count records, up to Offset, could not be decoded.
 	Unreadable error
+	// Removed is how many offsets compaction has emptied, right after the step before.
+	// Kafka serves markers and aborted records like any others, so they are not among
+	// these. Once compaction has removed their batches, nothing tells what they were.
+	Removed int64
 
 	Timestamp  int64 // in Unix milliseconds; not positive if there is none
 	Key, Value []byte
@@ -71,17 +75,20 @@ func (d *Decoder) Decode(c *Chunk, visit func(*Record) error) error {
 	})
 	aborting := map[int64]bool{} // by producer
 	next := c.Offset
-	step := func(r *Record) error {
+	// stepOver takes a step whose own offsets begin at first.
+	stepOver := func(first int64, r *Record) error {
 		if r.Offset < next {
 			return nil
 		}
-		next = r.Offset + 1
+		r.Removed, next = max(0, first-next), r.Offset+1
 		return visit(r)
 	}
+	step := func(r *Record) error { return stepOver(r.Offset+1-r.Count, r) }
 
 	for b := range batches(c.raw.RecordBatches) {
 		header := kmsg.RecordBatch{PartitionLeaderEpoch: -1}
 		var err error
+		unwanted := b.next() // from here on, the batch holds a marker or aborted records
 		if !b.current() {
 			err = d.decodeOld(b, step)
 		} else if !b.intact() || header.ReadFrom(b) != nil {
@@ -92,16 +99,19 @@ func (d *Decoder) Decode(c *Chunk, visit func(*Record) error) error {
 			}
 			switch {
 			case header.Attributes&control != 0:
+				unwanted = header.FirstOffset
 				if isAbortMarker(&header) {
 					delete(aborting, header.ProducerID)
 				}
-			case header.Attributes&transactional == 0 || !aborting[header.ProducerID]:
+			case header.Attributes&transactional != 0 && aborting[header.ProducerID]:
+				unwanted = header.FirstOffset
+			default:
 				err = d.decodeBatch(&header, step)
 			}
 		}
 		if err == nil {
 			d.record = Record{Offset: b.next() - 1, Epoch: header.PartitionLeaderEpoch}
-			err = step(&d.record)
+			err = stepOver(unwanted, &d.record)
 		}
 		if err != nil {
 			return err

@@ -47,7 +47,7 @@ type Link struct {
 // displaced readings, and s's tallies, rejections and losses are stored.
 func (l *Ledger) Begin(shard int, link Link, moves []Move, s *change.Shard, displaced int) *Call {
 	c := &Call{}
-	c.Key(l.ledgerKey(shard), l.talliesKey(shard), l.rejectsKey(shard), l.lostKey(shard), l.omissionsKey(shard))
+	c.Key(l.ledgerKey(shard), l.talliesKey(shard), l.rejectsKey(shard), l.lostKey(shard), l.unreadKey(shard), l.omissionsKey(shard))
 	c.Arg(l.fingerprint, link.After, link.Token, len(moves))
 	for _, m := range moves {
 		if m.To == nil {
@@ -65,10 +65,7 @@ func (l *Ledger) Begin(shard int, link Link, moves []Move, s *change.Shard, disp
 	for _, r := range s.Rejects {
 		c.Arg(plainJSON(r))
 	}
-	c.Arg(len(s.Losses))
-	for _, loss := range s.Losses {
-		c.Arg(plainJSON(loss))
-	}
+	addLosses(c, s.Losses)
 	addOmissions(c, s.Omissions)
 	return c
 }

@@ -99,7 +99,34 @@ local function plan_guard(ledger)
   end
 end
 
-local function plan_tallies(tallies, rejects, lost, omissions)
+-- plan_unread widens each loss that the hash already has, so that no number of
+-- holes in a partition takes more than one field.
+local function plan_unread(unread)
+  local changes = {}
+  local count = number() / 4
+  local exists = count > 0 and holds(unread, 'hash')
+  for i = 1, count do
+    local field, from, removed, ending = arg(), arg(), number(), arg()
+    local old = exists and call('HGET', unread, field) or ''
+    local old_from, old_removed = string.match(old, '^(%d+) (%d+) ')
+    if old_from and tonumber(old_from) < tonumber(from) then from = old_from end
+    removed = string.format('%.0f', removed + tonumber(old_removed or 0))
+    changes[i] = {field, ending ~= '' and from .. ' ' .. removed .. ' ' .. ending}
+  end
+  if count > 0 then permitted('HSET', 'HDEL') end
+
+  return function()
+    for _, change in ipairs(changes) do
+      if change[2] then
+        call('HSET', unread, change[1], change[2])
+      else
+        call('HDEL', unread, change[1])
+      end
+    end
+  end
+end
+
+local function plan_tallies(tallies, rejects, lost, unread, omissions)
   displaced = number()
   local counts = number()
   local first_count = skip(2 * counts)
@@ -107,6 +134,7 @@ local function plan_tallies(tallies, rejects, lost, omissions)
   local first_note = skip(notes)
   local losses = number()
   local first_loss = skip(losses)
+  local write_unread = plan_unread(unread)
   local most_omissions, omitted = number(), number()
   local first_omission = skip(4 * omitted)
 
@@ -138,6 +166,7 @@ local function plan_tallies(tallies, rejects, lost, omissions)
       call('LTRIM', rejects, 0, kept - 1)
     end
     for i = first_loss, first_loss + losses - 1 do call('SADD', lost, ARGV[i]) end
+    write_unread()
     -- Each omission comes as its count and three forms, from narrow to wide. The
     -- fuller the set is, the wider the form that a new one takes.
     for i = first_omission, first_omission + 4 * omitted - 1, 4 do

@@ -108,27 +108,6 @@ func (l *Ledger) Rejects(ctx context.Context) ([]change.Reject, error) {
 	return rejects[:min(len(rejects), change.KeptRejects)], err
 }
 
-// Losses returns the ranges that any shard lacks, in order and without overlaps.
-func (l *Ledger) Losses(ctx context.Context) ([]change.Loss, error) {
-	losses, err := gather[change.Loss](ctx, l, func(p redis.Pipeliner, shard int) *redis.StringSliceCmd {
-		return p.SMembers(ctx, l.lostKey(shard))
-	})
-	byLog := func(a, b change.Loss) int {
-		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition), cmp.Compare(a.Log, b.Log))
-	}
-	slices.SortFunc(losses, func(a, b change.Loss) int { return cmp.Or(byLog(a, b), cmp.Compare(a.From, b.From)) })
-	union := []change.Loss{}
-	for _, loss := range losses {
-		if n := len(union) - 1; n >= 0 && byLog(union[n], loss) == 0 && loss.From <= union[n].To {
-			union[n].To, union[n].Until = max(union[n].To, loss.To), max(union[n].Until, loss.Until)
-			union[n].Kind = cmp.Or(union[n].Kind, loss.Kind)
-		} else {
-			union = append(union, loss)
-		}
-	}
-	return union, err
-}
-
 // gather decodes the JSON entries that one command finds in each shard.
 func gather[T any](ctx context.Context, l *Ledger, queue func(redis.Pipeliner, int) *redis.StringSliceCmd) ([]T, error) {
 	replies, err := EachShard(ctx, l.client, l.layout, queue)

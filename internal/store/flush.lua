@@ -1,7 +1,7 @@
 
 local guard = plan_guard(key())
 if refusal then return refusal end
-local tallies = plan_tallies(key(), key(), key(), key())
+local tallies = plan_tallies(key(), key(), key(), key(), key())
 local manifest = plan_manifest()
 local readings = plan_readings()
 local usage = plan_usage()
