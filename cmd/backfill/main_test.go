@@ -223,3 +223,34 @@ func TestLondonBesideTheStream(t *testing.T) {
 	consumer.Expect("/v1/readings?step=all&agg=max&site=MAC000002", "series.0.points.0.value", "2.994")
 	expect(t, s, 0, `"checked":400000,"missing":0,"different":0`, "verify")
 }
+
+func TestAConfiguredJobFlagsOnlyTheAnswersThatItCanChange(t *testing.T) {
+	t.Parallel()
+	s, db := apptest.New(t, "usage.retention_days=0"), testenv.SQLite(t)
+	fill(t, s, db, []string{"1, 'a', '', '', '2024-01-01', 1"})
+	set(s, "j", "before=2024-06-01")
+	set(s, "uses", "kind=usage", "dsn="+db.DSN, "table=t", "columns.time=at", "columns.key=site", "before=2024-06-01")
+	api := s.StartAPI()
+	flagged := func(path string) bool {
+		return strings.Contains(api.Get(path).Get("caveats").Raw, "has never completed")
+	}
+	answers := map[string]bool{
+		"/v1/readings?from=2024-01-01&to=2024-02-01":            true,
+		"/v1/readings?from=2024-07-01&to=2024-08-01":            false,
+		"/v1/usage/config/totals?from=2024-01-01&to=2024-02-01": true,
+		"/v1/usage/config/totals?from=2024-07-01&to=2024-08-01": false,
+		"/v1/usage/other/totals?from=2024-01-01&to=2024-02-01":  false,
+		"/v1/usage/config/report":                               true, // a key's last use may be in the table
+	}
+	for path, want := range answers {
+		if flagged(path) != want {
+			t.Errorf("%s: flagged is %t before the load", path, !want)
+		}
+	}
+	expect(t, s, 0, `"complete":true`)
+	for path := range answers {
+		if flagged(path) {
+			t.Errorf("%s is flagged after the load", path)
+		}
+	}
+}
