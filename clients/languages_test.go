@@ -1,6 +1,7 @@
 package clients_test
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/binary"
 	"fmt"
@@ -47,7 +48,10 @@ func TestAllLanguagesPublishTheSameThroughALostAcknowledgement(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer wire.Close()
-	broker := testenv.PrivateKafka(t, local.KafkaConfig{Addr: addr, Advertised: wire.Addr()})
+	broker := testenv.PrivateKafka(t, local.KafkaConfig{
+		Addr: addr, Advertised: wire.Addr(),
+		Properties: map[string]string{"auto.create.topics.enable": "true"},
+	})
 
 	s := awkwardScript()
 	want, wantDropped := s.expected()
@@ -68,6 +72,9 @@ func TestAllLanguagesPublishTheSameThroughALostAcknowledgement(t *testing.T) {
 			// Before decode, whose end markers the consumer would reject.
 			stack := apptest.NewOn(t, broker)
 			stack.Set("redis.addrs="+testenv.Redis(t).Addr, "usage.topics="+to.usage, "readings.topics="+to.readings)
+			// The topics could also hold another program's records, whose names differ.
+			stack.Set("usage.fields.category=type", "usage.fields.key=subject", "usage.fields.time=at",
+				"readings.fields.site=device", "readings.fields.time=at", "readings.fields.value=data.kwh")
 			answered := ask(t, stack)
 			wantEqual(t, "the API's count of", answered.sums, wantAnswers.sums)
 			wantEqual(t, "the API's gauge", answered.gauges, wantAnswers.gauges)
@@ -77,6 +84,25 @@ func TestAllLanguagesPublishTheSameThroughALostAcknowledgement(t *testing.T) {
 			wantEqual(t, "sum", got.sums, want.sums)
 			wantEqual(t, "gauge", got.gauges, want.gauges)
 			wantEqual(t, "series", got.readings, want.readings)
+		})
+		t.Run(language+" waits for a missing topic and does not create it", func(t *testing.T) {
+			to := target{wire.Addr(), broker.CreateTopic(t, partitions), testenv.Name(t)}
+			created := make(chan error, 1)
+			// Once the broker has answered a question about the topic, creating it fails if that question did.
+			asked := wire.DropReply(func(request []byte) bool { return bytes.Contains(request, []byte(to.readings)) })
+			go func() {
+				select {
+				case <-asked:
+					created <- local.Topics(broker.Local.Direct).Create(to.readings, partitions)
+				case <-t.Context().Done():
+				}
+			}()
+			if dropped := publish(t, to); dropped != wantDropped {
+				t.Errorf("dropped = %d, want %d", dropped, wantDropped)
+			}
+			if err := <-created; err != nil {
+				t.Errorf("creating the topic that the client waits for: %v", err)
+			}
 		})
 	}
 }

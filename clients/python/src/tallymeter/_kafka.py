@@ -11,6 +11,7 @@ from typing import Any
 import confluent_kafka
 
 DEFAULTS = {
+    "allow.auto.create.topics": False,  # librdkafka turns it on for producers
     "compression.type": "lz4",
     "queue.buffering.max.messages": 0,  # bounded by bytes alone
     "queue.buffering.max.kbytes": 128 * 1024,

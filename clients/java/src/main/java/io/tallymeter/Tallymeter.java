@@ -10,7 +10,6 @@ import java.util.Map;
 import java.util.concurrent.Future;
 import java.util.function.Function;
 import java.util.function.LongSupplier;
-import org.apache.kafka.clients.producer.KafkaProducer;
 import org.apache.kafka.clients.producer.Producer;
 import org.apache.kafka.clients.producer.ProducerRecord;
 import org.apache.kafka.common.KafkaException;
@@ -153,7 +152,7 @@ public final class Tallymeter implements AutoCloseable {
     private Duration timeout = Duration.ofSeconds(10);
     private long bufferBytes = 16 << 20;
     LongSupplier millis = System::currentTimeMillis;
-    Function<Map<String, Object>, Producer<byte[], byte[]>> open = KafkaProducer::new;
+    Function<Map<String, Object>, Producer<byte[], byte[]>> open = KafkaProducers::open;
 
     private Builder() {}
 
