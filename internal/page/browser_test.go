@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -11,6 +12,7 @@ import (
 
 	cdpbrowser "github.com/chromedp/cdproto/browser"
 	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
 
 	"github.com/tallymeter/tallymeter/internal/testenv"
 )
@@ -106,12 +108,26 @@ func (b *browser) hover(selector string, share float64) {
 	b.do(chromedp.MouseEvent("mouseMoved", at[0], at[1]))
 }
 
-// saveDownloads returns the folder to which the browser saves files from now on.
-func (b *browser) saveDownloads() string {
+// open goes to another view of the page that is loaded.
+func (b *browser) open(fragment string) {
+	b.t.Helper()
+	b.await(fmt.Sprintf("location.hash = %q", fragment), fragment)
+}
+
+// awaitDownload presses a button, waits until the file that it saves holds the text, and returns the file.
+func (b *browser) awaitDownload(button, name, text string) (file string) {
 	b.t.Helper()
 	dir := b.t.TempDir()
 	if _, err := chromedp.CallBrowser(b.ctx, cdpbrowser.SetDownloadBehavior, cdpbrowser.SetDownloadBehaviorParams{Behavior: "allow", DownloadPath: dir}); err != nil {
 		b.t.Fatal(err)
 	}
-	return dir
+	b.press(button, kb.Enter)
+	testenv.Eventually(b.t, func() error {
+		content, err := os.ReadFile(filepath.Join(dir, name))
+		if file = string(content); err == nil && !strings.Contains(file, text) {
+			err = fmt.Errorf("%s lacks %q: %q", name, text, file)
+		}
+		return err
+	})
+	return file
 }

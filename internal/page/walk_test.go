@@ -2,8 +2,6 @@ package page_test
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -21,7 +19,7 @@ const (
 )
 
 // The steps share a browser and build on each other, so they are not subtests.
-func TestO1BrowserWalksBothQuestions(t *testing.T) {
+func TestBrowserWalksBothQuestions(t *testing.T) {
 	testenv.RequireReal(t)
 	// The app's day is at its noon, so it cannot end during the test.
 	zone, err := time.LoadLocation(fmt.Sprintf("Etc/GMT%+d", time.Now().UTC().Hour()-12))
@@ -50,8 +48,15 @@ func TestO1BrowserWalksBothQuestions(t *testing.T) {
 	walkReadings(b)
 
 	b.press(`nav a[href="#health"]`, kb.Enter)
+	b.see(".causes", "None. No fault is known that could make an answer wrong.")
+	stack.Send(stack.Readings, 0, "not json")
+	server.CatchUp()
+	b.press("#refresh", kb.Enter)
 	b.see(".tile strong", "0", "0", "1", "0")
 	b.see("td .badge.bad", "malformed")
+
+	server.Stop()
+	walkCaveats(b, loseRecords(b, stack))
 
 	// With Redis gone, the old figures must not stay to pass for present ones.
 	redis.Close()
@@ -89,15 +94,9 @@ func walkUsage(b *browser, today time.Time) {
 	b.do(chromedp.Reload())
 	b.see(keys, markup, "=1+1")
 
-	dir := b.saveDownloads()
-	b.press("#report-csv", kb.Enter)
-	testenv.Eventually(b.t, func() error {
-		text, err := os.ReadFile(filepath.Join(dir, "config-report.csv"))
-		if err == nil && (!strings.Contains(string(text), "\n'=1+1,,unused") || strings.Contains(string(text), "live")) {
-			err = fmt.Errorf("the download is %q", text)
-		}
-		return err
-	})
+	if file := b.awaitDownload("#report-csv", "config-report.csv", "\n'=1+1,,unused"); strings.Contains(file, "live") {
+		b.t.Errorf("the download ignores the filter: %q", file)
+	}
 
 	// A window longer than the history must call nothing unused.
 	b.choose("#days", "90")
@@ -128,16 +127,16 @@ func sendReadings(stack *apptest.Stack) {
 		read("S1", "A", "2025-01-05", "12345678901234567900.123457"),
 		read("S1", "A", "2025-02-01", "12345678901234567950.123457"),
 		read("S1", markup, "2025-01-01", "100"), read("S1", markup, "2025-02-01", "140"),
-		read("S10", "A", "2025-01-01", "1"), read("S10", "A", "2025-02-01", "1000"),
-		"not json")
+		read("S10", "A", "2025-01-01", "1"), read("S10", "A", "2025-02-01", "1000"))
 }
 
 func walkReadings(b *browser) {
-	b.await(`location.hash = 'readings?range=dates&from=2025-01-01&to=2025-01-31'`, "readings?range=dates&from=2025-01-01&to=2025-01-31")
+	b.open("readings?range=dates&from=2025-01-01&to=2025-01-31")
 	b.press("#site", "S1"+kb.Enter)
 	b.see(".series b", "All matching", "S1 · "+markup, "S1 · A")
 	b.choose("#step", "month")
 	b.see(".headline strong", "100.000001")
+	b.see(".notice")
 	b.see("tbody tr", "Jan 2025 100.000001 4")
 
 	b.press("#series-1", kb.Enter)

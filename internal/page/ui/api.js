@@ -26,9 +26,9 @@ export async function get(path, params = {}, signal = undefined) {
   return JSON.parse(text.replace(STRING_OR_NUMBER, (token) => (token[0] === '"' ? token : `"${token}"`)));
 }
 
-// download saves a list as CSV. A plain link could not carry the token.
+// download saves an answer as CSV, with its caveats in a column. A plain link could not carry the token.
 export async function download(path, params) {
-  const reply = await request(path, { ...params, format: 'csv' });
+  const reply = await request(path, { ...params, format: 'csv', caveats: true });
   const disposition = reply.headers.get('Content-Disposition') ?? '';
   const [, encoded, plain] = disposition.match(/filename(?:\*=utf-8''([^;]+)|="?([^";]+))/i) ?? [];
   const link = document.createElement('a');

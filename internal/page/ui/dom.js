@@ -1,5 +1,5 @@
 import { download } from './api.js';
-import { number, words } from './format.js';
+import { number } from './format.js';
 
 // h builds an element, as in h('p.muted', {title}, 'text'). Strings become text
 // nodes, so nothing that users send can become markup.
@@ -52,10 +52,9 @@ export function pager(id, page, size, total, turn, { open = false } = {}) {
   return h('div.pager', h('span.muted', open ? range : `${range} of ${number(total)}`), button('Previous', Math.min(page - 1, last)), button('Next', page + 1));
 }
 
-export function caveats(list, title) {
-  return list.length > 0 && h('div.notice.warn', { role: 'status' }, h('strong', title),
-    h('ul', list.map(({ code, message }) => h('li', h('b', `${words(code)}. `), message))));
-}
+// openPager is for a list whose total the API does not give. Ask for one row more
+// than a page's size, which tells whether a page follows, and pass how many came.
+export const openPager = (id, page, size, rows, turn) => pager(id, page, size, (page - 1) * size + rows, turn, { open: rows > size });
 
 // csvButton downloads what ask() returns at the click: a path and its parameters.
 export function csvButton(id, ask) {

@@ -1,26 +1,54 @@
 import { get } from './api.js';
-import { badge, empty, figure, h, heading, table } from './dom.js';
+import { badge, empty, figure, h, heading, openPager, table } from './dom.js';
 import * as format from './format.js';
 import { Region } from './region.js';
+import { go, pageNumber } from './route.js';
 
+const CAUSES_PER_PAGE = 20;
 const RUN_TONES = { complete: 'good', started: 'info', stopped: 'plain', failed: 'bad' };
 
 const figures = (title, name) => ({ title, kind: 'number', cell: (row) => format.number(row[name] ?? '') });
-const moment = (title, name) => ({ title, kind: 'time', cell: (row) => row[name] && format.instant(row[name].replace(/\.\d+/, '')) });
+const toTheSecond = (time) => format.instant(time.replace(/\.\d+/, ''));
+const moment = (title, name) => ({ title, kind: 'time', cell: (row) => row[name] && toTheSecond(row[name]) });
 
 export function healthView() {
-  const [status, rejects, backfills] = [new Region('div.stack'), new Region(), new Region()];
+  const [causes, status, rejects, backfills] = [new Region('div.causes'), new Region('div.stack'), new Region(), new Region()];
   const element = h('div',
     h('div.title', h('div', h('h1', 'Health'), h('p.muted', 'Has every record been counted?'))),
-    h('div.stack', status.element,
+    h('div.stack', h('section.card', heading('Open caveats'), causes.element), status.element,
       h('section.card', heading('Recent rejects'), rejects.element),
       h('section.card', heading('Backfill runs'), backfills.element)));
-  function update() {
+  function update(params) {
+    causes.load([params.page], (signal) => causeTable(pageNumber(params.page), signal));
     status.load([], async (signal) => progress(await get('status', {}, signal)));
     rejects.load([], async (signal) => rejectTable(await get('rejects', {}, signal)));
     backfills.load([], async (signal) => jobTables(await get('backfills', {}, signal)));
   }
   return { element, update };
+}
+
+async function causeTable(page, signal) {
+  const { caveats } = await get('caveats', { offset: (page - 1) * CAUSES_PER_PAGE, limit: CAUSES_PER_PAGE + 1 }, signal);
+  if (page === 1 && caveats.length === 0) return h('p.muted', 'None. No fault is known that could make an answer wrong.');
+  return [
+    table([
+      { title: 'Caveat', cell: (cause) => badge('warn', format.words(cause.code)) },
+      { title: 'Touches', kind: 'prose', cell: scope },
+      { title: 'What happened', kind: 'prose', cell: (cause) => cause.message },
+      { title: 'ID', cell: (cause) => cause.id && h('code', cause.id) },
+    ], caveats.slice(0, CAUSES_PER_PAGE)),
+    caveats.some((cause) => cause.id) && h('p.footnote',
+      'Once you have put right or accepted a caveat that has an ID, end it with ', h('code', 'consumer --acknowledge ID'), '.'),
+    openPager('causes', page, CAUSES_PER_PAGE, caveats.length, (to) => go({ page: to })),
+  ];
+}
+
+// scope says which data a cause touches. A part that is empty stands for any.
+function scope(cause) {
+  const names = ['category', 'key', 'site', 'meter', 'address'].filter((part) => cause[part]).map((part) => `${part} ${cause[part]}`);
+  const [from, until] = [cause.from, cause.until].map((time) => time && toTheSecond(time));
+  const times = from && from === until ? `At ${from}` : format.words([from && `from ${from}`, until && `until ${until}`].filter(Boolean).join(' ') || 'at any time');
+  return [h('div', names.length > 0 ? `${format.words(cause.kind || 'data')}: ${names.join(', ')}` : `All ${cause.kind || 'data'}`), h('div.muted', times)];
 }
 
 function progress(status) {

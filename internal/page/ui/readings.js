@@ -1,4 +1,5 @@
 import { get, today } from './api.js';
+import { caveatNotice, foldedCaveatNotice } from './caveats.js';
 import { choose, csvButton, empty, field, h, heading, select } from './dom.js';
 import { dateRange, RANGES } from './periods.js';
 import { Region } from './region.js';
@@ -57,8 +58,8 @@ export function readingsView() {
 
     list.load(view, async (signal) => seriesList(await page(signal), view));
     answer.load(view, async (signal) => {
-      const [{ series }, { day, query }] = await Promise.all([page(signal), found(signal)]);
-      if (series.length === 0) return h('section.card', nothingFound(view));
+      const [{ series, caveats }, { day, query }] = await Promise.all([page(signal), found(signal)]);
+      if (series.length === 0) return [caveatNotice('Series may be missing', caveats), h('section.card', nothingFound(view))];
       const pick = picked(series, view);
       if (pick === SUM) {
         const title = `${[view.site, view.meter, view.address].filter(Boolean).join(' · ') || 'All series'}, added up`;
@@ -95,13 +96,14 @@ function picked(series, view) {
   return wanted && (wanted !== SUM || canSum(series, view)) ? wanted : identity(series[0]);
 }
 
-function seriesList({ series, next }, view) {
+function seriesList({ series, next, caveats }, view) {
   if (series.length === 0) return h('p.footnote', 'No series found.');
   const pick = picked(series, view);
   const item = (id, value, name, note) => h('li', h('a', { id, href: href({ pick: value, page: '' }), ariaCurrent: value === pick ? 'true' : null },
     h('b', name), h('span.muted', note)));
   const turn = (id, text, after) => h('a', { id, href: href({ after, pick }) }, text);
   return [
+    foldedCaveatNotice('Series may be missing', caveats),
     h('ul.series.scroll',
       canSum(series, view) && item('series-sum', SUM, 'All matching', 'Added up'),
       series.map((one, i) => item(`series-${i}`, identity(one), seriesName({ ...one, address: '' }) || one.address, (one.site || one.meter) && one.address))),

@@ -1,5 +1,6 @@
 import { get } from './api.js';
-import { badge, caveats, choose, csvButton, empty, figure, h, pager, select, table } from './dom.js';
+import { caveatNotice } from './caveats.js';
+import { badge, choose, csvButton, empty, figure, h, pager, select, table } from './dom.js';
 import * as format from './format.js';
 import { Region } from './region.js';
 import { go, href, pageNumber } from './route.js';
@@ -53,10 +54,10 @@ export function reportSection(between) {
     summary.load([listed, page], async (signal) => {
       const report = await ask(signal);
       details.hidden = report.total === '0' && report.unlisted === '0';
-      if (!details.hidden) return [caveats(report.caveats, doubt(report)), tiles(report, params)];
+      if (!details.hidden) return [caveatNotice(caveatTitle(report), report.caveats), tiles(report, params)];
       // With no key at all, these two only say so again.
       const telling = report.caveats.filter(({ code }) => !['short_history', 'recent_silence'].includes(code));
-      return [caveats(telling, doubt(report)), h('section.card', empty('No key has been counted in this category'))];
+      return [caveatNotice('Keys may be missing', telling), h('section.card', empty('No key has been counted in this category'))];
     });
     keys.load([listed, page], async (signal) => keyTable(await ask(signal), params, page));
   }
@@ -64,9 +65,9 @@ export function reportSection(between) {
   return { element: h('div.stack', summary.element, details), update };
 }
 
-function doubt({ unknown }) {
-  if (unknown === '0') return 'The evidence is not whole';
-  return `Do not delete the ${format.count(unknown, 'key')} marked Unknown: the evidence is not whole`;
+function caveatTitle({ unknown }) {
+  if (unknown === '0') return 'This report may be incomplete';
+  return `Do not delete the ${format.count(unknown, 'key')} marked Unknown: some uses may not have been counted`;
 }
 
 function tiles(report, params) {

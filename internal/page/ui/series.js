@@ -1,6 +1,7 @@
 import { get } from './api.js';
+import { caveatNotice } from './caveats.js';
 import { cardWidth, chart } from './chart.js';
-import { badge, caveats, csvButton, empty, figure, h, heading, pager, table } from './dom.js';
+import { badge, csvButton, empty, figure, h, heading, pager, table } from './dom.js';
 import * as format from './format.js';
 import { byPeriod, bySlot } from './periods.js';
 import { go, pageNumber } from './route.js';
@@ -20,13 +21,13 @@ export async function seriesAnswer({ title, query, day, view, region, signal }) 
     get('readings', query, signal),
     step ? step !== 'all' && get('readings', { ...query, step: 'all' }, signal) : get('readings/gaps', query, signal),
   ]);
-  const doubts = caveats(reply.caveats, 'These figures may be incomplete');
+  const notice = caveatNotice('Do not bill on these figures yet: they may be wrong or incomplete', [...reply.caveats, ...(other ? other.caveats : [])]);
   const span = from && to ? format.dates(from, to) : from ? `From ${format.date(from)}` : to ? `Until ${format.date(to)}` : 'All time';
   const top = heading(title, csvButton('series-csv', () => ['readings', query]));
   const points = reply.series[0]?.points ?? [];
   if (points.length === 0) {
     const advice = agg === 'delta' ? 'Consumption needs two readings. Try a longer range, or the step “Each reading”.' : 'Try a longer range, or another field.';
-    return [doubts, h('section.card', top, empty(`Nothing to show: ${span}`, advice))];
+    return [notice, h('section.card', top, empty(`Nothing to show: ${span}`, advice))];
   }
 
   const entries = step ? byPeriod(points, step, query, day) : bySlot(points, other.series[0]?.gaps ?? []);
@@ -39,7 +40,7 @@ export async function seriesAnswer({ title, query, day, view, region, signal }) 
   }));
   const drawn = rows.map(({ label, tick, point, notes }) => ({ label, tick, value: point?.value ?? null, note: notes.join(', ') }));
   return [
-    doubts,
+    notice,
     h('section.card', top,
       h('div.headline', figure(name, format.number(whole ? whole.value : points.length), span)),
       whole && faults(whole).length > 0 && h('p.notice.warn',

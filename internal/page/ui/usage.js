@@ -1,6 +1,7 @@
 import { get } from './api.js';
+import { caveatNotice, foldedCaveatNotice } from './caveats.js';
 import { cardWidth, chart } from './chart.js';
-import { choose, csvButton, empty, field, h, heading, pager, select, table } from './dom.js';
+import { choose, csvButton, empty, field, h, heading, openPager, select, table } from './dom.js';
 import * as format from './format.js';
 import { reportSection } from './report.js';
 import { Region } from './region.js';
@@ -11,7 +12,7 @@ const GAUGES_PER_PAGE = 20;
 export function usageView() {
   const category = select('category', [], (value) => go({ category: value, state: '', group: '', q: '', page: '', gauges: '' }));
   const days = select('days', [7, 14, 30, 60, 90, 180, 365].map((n) => [n, `Last ${n} days`]), (value) => go({ days: value, page: '' }));
-  const [start, daily, gauges, history] = [new Region(), new Region(), new Region('section.card'), new Region()];
+  const [start, daily, gauges, history] = [new Region('div.stack.categories'), new Region(), new Region('section.card'), new Region()];
   const report = reportSection(h('section.card', daily.element));
   const content = h('div.stack', { hidden: true }, report.element, gauges.element);
   // It takes the focus, or the Enter that opened the dialog could go on to press Close.
@@ -28,12 +29,13 @@ export function usageView() {
   let usual; // the category of a URL that names none
 
   async function loadCategories(signal) {
-    const { categories } = await get('usage', {}, signal);
+    const { categories, caveats } = await get('usage', {}, signal);
     categories.filter((name) => ![...category.options].some((option) => option.value === name)).forEach((name) => category.add(new Option(name)));
     usual ??= categories.includes('config') ? 'config' : categories[0];
     update(asked);
-    return !usual && h('section.card', empty('No use has been counted yet',
-      'Send a record such as ', h('code', '{"key": "checkout.timeout"}'), ' to the usage topic, or POST it to ', h('code', '/v1/usage'), '.'));
+    if (usual) return foldedCaveatNotice('A category may be missing from the list', caveats);
+    return [caveatNotice('Uses may be missing', caveats), h('section.card', empty('No use has been counted yet',
+      'Send a record such as ', h('code', '{"key": "checkout.timeout"}'), ' to the usage topic, or POST it to ', h('code', '/v1/usage'), '.'))];
   }
 
   function update(params) {
@@ -67,7 +69,7 @@ export function usageView() {
 }
 
 async function dailyChart(id, width, path, query, signal) {
-  const { from, to, days } = await get(`${path}/daily`, query, signal);
+  const { from, to, days, caveats } = await get(`${path}/daily`, query, signal);
   const total = format.sum(days.map((day) => day.count));
   const span = `${format.dates(from, to)}${days.length < query.days ? ' (older counts per key are not kept)' : ''}`;
   const points = days.map(({ date, count }) => ({
@@ -76,6 +78,8 @@ async function dailyChart(id, width, path, query, signal) {
   return [
     heading('Uses per day', h('span.muted', `${format.count(total, 'use')}, ${span}`),
       query.key && csvButton(`${id}-csv`, () => [`${path}/daily`, query])),
+    // A key's dialog covers the report, and so its caveats.
+    (query.key ? caveatNotice : foldedCaveatNotice)('Uses may be missing from these days', caveats),
     total === '0'
       ? empty('No use on these days', 'A key that is only held counts as active, but adds no uses.')
       : await chart(points, { id, title: 'Uses per day', width, bars: true }),
@@ -84,15 +88,17 @@ async function dailyChart(id, width, path, query, signal) {
 
 async function gaugeTable(path, page, signal) {
   const offset = (page - 1) * GAUGES_PER_PAGE;
-  // The API gives no total, so one more tells whether a page follows.
-  const { gauges } = await get(`${path}/gauges`, { offset, limit: GAUGES_PER_PAGE + 1 }, signal);
-  return offset + gauges.length > 0 && [
+  const { gauges, caveats } = await get(`${path}/gauges`, { offset, limit: GAUGES_PER_PAGE + 1 }, signal);
+  const notice = foldedCaveatNotice('Gauges may be missing or out of date', caveats);
+  if (offset + gauges.length === 0) return notice && [heading('Gauges', h('span.muted', 'None is stored')), notice];
+  return [
     heading('Gauges', csvButton('gauges-csv', () => [`${path}/gauges`, {}])),
+    notice,
     table([
       { title: 'Gauge', kind: 'key', cell: (gauge) => gauge.key },
       { title: 'Value', kind: 'number', cell: (gauge) => format.number(gauge.value) },
       { title: 'As of', kind: 'time', cell: (gauge) => format.instant(gauge.time.replace(/\.\d+/, '')) },
     ], gauges.slice(0, GAUGES_PER_PAGE)),
-    pager('gauges', page, GAUGES_PER_PAGE, offset + gauges.length, (to) => go({ gauges: to }), { open: gauges.length > GAUGES_PER_PAGE }),
+    openPager('gauges', page, GAUGES_PER_PAGE, gauges.length, (to) => go({ gauges: to })),
   ];
 }
