@@ -24,7 +24,6 @@ func Handler() http.Handler {
 	mux.HandleFunc("GET /ui/{file}", func(w http.ResponseWriter, r *http.Request) {
 		http.ServeFileFS(w, r, files, "ui/"+r.PathValue("file"))
 	})
-	mux.HandleFunc("GET /ui/chart", serveChart)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Security-Policy", policy)
 		w.Header().Set("Referrer-Policy", "no-referrer")

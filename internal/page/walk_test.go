@@ -46,6 +46,7 @@ func TestBrowserWalksBothQuestions(t *testing.T) {
 	b.press("#refresh", kb.Enter)
 	walkUsage(b, today)
 	walkReadings(b)
+	checkCharts(b)
 
 	b.press(`nav a[href="#health"]`, kb.Enter)
 	b.see(".causes", "None. No fault is known that could make an answer wrong.")
@@ -155,5 +156,5 @@ func walkReadings(b *browser) {
 
 	b.do(chromedp.EmulateViewport(360, 740))
 	b.await("innerWidth === 360 && document.documentElement.scrollWidth <= innerWidth", "true")
-	b.do(chromedp.EmulateReset())
+	b.do(chromedp.EmulateViewport(1280, 900))
 }

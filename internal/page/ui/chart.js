@@ -1,38 +1,27 @@
 import { h } from './dom.js';
 import { number } from './format.js';
+import { marks } from './marks.js';
 
-// chart.go knows these two as well.
 export const MAX_POINTS = 1500;
-const FULL_HEIGHT = 999;
 
 const HEIGHT = 170;
 const AXIS_CHARACTER = 7.5; // pixels
 
 // chart draws points, each {label, tick, value, note}, in equal columns. A value
 // is exact text, or null for a gap. Doubles only decide where things are drawn.
-export async function chart(all, { id, title, width, bars }) {
+export function chart(all, { id, title, width, bars }) {
   const points = all.slice(-MAX_POINTS);
   const values = points.filter((p) => p.value !== null).map((p) => Number(p.value));
   const fromZero = bars && Math.min(...values) >= 0;
   const axis = scale(values, fromZero);
   const gutter = Math.ceil(AXIS_CHARACTER * Math.max(...axis.labels.map((label) => label.length))) + 10;
-  const plotWidth = Math.min(Math.max(width - gutter, 100), 4000);
-
-  const image = h('img', { alt: '', draggable: false });
-  image.src = `ui/chart?${new URLSearchParams({
-    kind: fromZero && points.length * 3 <= plotWidth ? 'bars' : 'line',
-    width: plotWidth,
-    height: HEIGHT,
-    levels: points.map((p) => (p.value === null ? '' : axis.level(Number(p.value)))).join('_'),
-  })}`;
-  await new Promise((resolve, reject) => {
-    image.onload = resolve;
-    image.onerror = () => reject(new Error('The server did not draw the chart.'));
-  });
+  const plotWidth = Math.max(width - gutter, 100);
+  const levels = points.map((p) => (p.value === null ? null : axis.level(Number(p.value))));
+  const asBars = fromZero && points.length * 3 <= plotWidth;
 
   const plot = h('div.plot', { id, tabIndex: 0, role: 'group', ariaLabel: `${title}. The arrow keys read each value.` },
     h('div.grid', { ariaHidden: 'true' }, axis.labels.map((label) => h('div', h('span', label)))),
-    gapBands(points, plotWidth), image, ticks(points, plotWidth));
+    gapBands(points, plotWidth), marks(levels, asBars), ticks(points, plotWidth));
   Object.assign(plot.style, { height: `${HEIGHT}px`, marginLeft: `${gutter}px` });
   addReadout(plot, points);
   return h('figure.chart', plot,
@@ -63,7 +52,7 @@ function scale(values, fromZero) {
   return {
     labels: Array.from({ length: top - bottom + 1 }, (_, i) => format((top - i) * step)),
     // Anything above the baseline stays visible.
-    level: (value) => Math.max(Math.round((FULL_HEIGHT * (value / step - bottom)) / (top - bottom)), value > 0 ? 6 : 0),
+    level: (value) => Math.max((value / step - bottom) / (top - bottom), value > 0 ? 0.006 : 0),
   };
 }
 

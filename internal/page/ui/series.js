@@ -46,7 +46,7 @@ export async function seriesAnswer({ title, query, day, view, region, signal }) 
       whole && faults(whole).length > 0 && h('p.notice.warn',
         h('b', `${faults(whole).join(', ')}. `), 'What cannot be trusted is left out, so the true consumption may be higher. The table shows where.'),
       step !== 'all' && drawn.some((point) => point.value !== null)
-        && await chart(drawn, { id: 'readings', title: name, width: cardWidth(region.element), bars: ['delta', 'sum', 'count'].includes(agg) }),
+        && chart(drawn, { id: 'readings', title: name, width: cardWidth(region.element), bars: ['delta', 'sum', 'count'].includes(agg) }),
       query.combine && h('p.footnote', 'Each period adds up the series that have data in it. Choose one series to see its own gaps.')),
     h('section.card', pointTable(rows, query, pageNumber(view.page))),
   ];

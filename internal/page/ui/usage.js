@@ -82,7 +82,7 @@ async function dailyChart(id, width, path, query, signal) {
     (query.key ? caveatNotice : foldedCaveatNotice)('Uses may be missing from these days', caveats),
     total === '0'
       ? empty('No use on these days', 'A key that is only held counts as active, but adds no uses.')
-      : await chart(points, { id, title: 'Uses per day', width, bars: true }),
+      : chart(points, { id, title: 'Uses per day', width, bars: true }),
   ];
 }
 
