@@ -39,7 +39,9 @@ func TestALossIsDatedByWhenItWasNoticed(t *testing.T) {
 	c.CatchUp()
 	c.Stop()
 
-	s.Kafka.Produce(t, useAt(s, 0, "rare", daysAgo(0)), useAt(s, 0, "daily", daysAgo(15)))
+	// In one batch, the record that survives would carry today's timestamp in its header.
+	s.Kafka.Produce(t, useAt(s, 0, "rare", daysAgo(0)))
+	s.Kafka.Produce(t, useAt(s, 0, "daily", daysAgo(15)))
 	s.Kafka.DeleteRecords(t, s.Usage, 0, 2)
 	c = s.Start()
 	c.CatchUp()
@@ -134,4 +136,24 @@ func TestANewAppKnowsHowFarBackEveryPartitionReached(t *testing.T) {
 
 	expectExit(t, s.StartProcess("--acknowledge", "short_history"), 0, "partition 1 began at offset 1")
 	c.Expect("/v1/usage/config/report?days=6", verdict, `["unused",[]]`)
+}
+
+func TestTheReleaseReadsTheLossesThatThisBuildStores(t *testing.T) {
+	t.Parallel()
+	release := testenv.Release(t, "consumer")
+	s := apptest.New(t)
+	s.Send(s.Usage, 0, uses(10, 1)...)
+	s.Kafka.DeleteRecords(t, s.Usage, 0, 4)
+	c := s.Start()
+	awaitEven(c, 1, 6)
+	c.Stop()
+	s.Send(s.Usage, 0, uses(10, 1)...)
+	s.Kafka.DeleteRecords(t, s.Usage, 0, 15)
+	c = s.Start()
+	awaitEven(c, 1, 11)
+	c.Stop()
+
+	// What was gone before the app began must not look like a lost range.
+	c = s.StartProgram(release)
+	c.Await(status, "lost.#.[from,to]", "[[10,15]]")
 }
