@@ -54,9 +54,10 @@ const topicPoll = time.Second
 
 type consumer struct {
 	Options
-	topics  []string
-	owned   owned
-	metrics *metrics
+	topics    []string
+	owned     owned
+	sightings sightings
+	metrics   *metrics
 
 	kafkaWait, groupWait, topicWait, throttleWait *waiting.Wait
 	// awaitingStore is true until AwaitStore has returned.
@@ -122,7 +123,7 @@ func (c *consumer) permitted(ctx context.Context) error {
 // says what is out of reach.
 func (c *consumer) topicSizes(ctx context.Context) (map[string]int, error) {
 	c.reportThrottle()
-	partitions, missing, err := c.Client.Partitions(ctx, c.topics)
+	topics, err := c.Client.Metadata(ctx, c.topics)
 	if err != nil {
 		if ctx.Err() == nil {
 			c.kafkaWait.Fail(kafka.Explain(err))
@@ -130,13 +131,14 @@ func (c *consumer) topicSizes(ctx context.Context) (map[string]int, error) {
 		return nil, kafka.Explain(err)
 	}
 	c.kafkaWait.Over()
-	if len(missing) > 0 {
-		c.topicWait.Fail(fmt.Errorf("%v not found: create it, or take it out of usage.topics or readings.topics", missing))
+	c.surveyIfGone(ctx, topics)
+	if len(topics.Missing) > 0 {
+		c.topicWait.Fail(fmt.Errorf("%v not found: create it, or take it out of usage.topics or readings.topics", topics.Missing))
 	} else {
 		c.topicWait.Over()
 	}
 	sizes := map[string]int{}
-	for _, p := range partitions {
+	for _, p := range topics.Partitions {
 		sizes[p.Topic]++
 	}
 	return sizes, nil

@@ -18,6 +18,8 @@ type flush struct {
 	batch    *aggregator.Batch
 	rejected []*kgo.Record
 	steps    []step
+	// histories are the changes to the partitions' lists of epochs.
+	histories []ledger.Move
 
 	done chan struct{}
 	err  error
@@ -42,7 +44,7 @@ func (f *flush) run(ctx context.Context) {
 		idle = idle && slices.Equal(s.move.From, s.move.To)
 	}
 	started := time.Now()
-	if f.err = l.Store.Flush(ctx, f.batch.Shards(), moves); f.err != nil {
+	if f.err = l.Store.Flush(ctx, f.batch.Shards(), append(moves, f.histories...)); f.err != nil {
 		if !errors.Is(f.err, ledger.ErrMoved) {
 			l.metrics.flushErrors.Inc()
 		}

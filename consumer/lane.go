@@ -97,9 +97,9 @@ func (l *lane) open(ctx context.Context) (*session, error) {
 	if err := l.Store.Ledger.SaveSettings(ctx); err != nil {
 		return nil, err
 	}
-	sources := make([]string, len(l.ids))
+	sources := make([]string, 2*len(l.ids))
 	for i, id := range l.ids {
-		sources[i] = id.String()
+		sources[i], sources[len(l.ids)+i] = id.String(), progress.HistorySource(id)
 	}
 	stored, err := l.Store.Ledger.Positions(ctx, sources...)
 	if err != nil {
@@ -116,19 +116,32 @@ func (l *lane) open(ctx context.Context) (*session, error) {
 		return nil, err
 	}
 
-	all, _, err := l.Client.Partitions(ctx, l.topics)
+	topics, err := l.Client.Metadata(ctx, l.topics)
 	if err != nil {
 		return nil, kafkaError{err}
 	}
-	partitions := slices.DeleteFunc(slices.Clone(all), func(p kafka.Partition) bool { return !slices.Contains(l.ids, p.ID) })
+	stopped, err := l.survey(ctx, topics)
+	if err != nil {
+		return nil, err
+	}
+	partitions := slices.DeleteFunc(slices.Clone(topics.Partitions), func(p kafka.Partition) bool { return !slices.Contains(l.ids, p.ID) })
 	bounds := l.Client.Bounds(ctx, partitions)
 	s := newSession(l)
 	if len(partitions) < len(l.ids) {
 		s.trouble = fmt.Errorf("some of %v no longer exist", l.ids)
 	}
 	for _, p := range partitions {
-		held := stored[slices.Index(l.ids, p.ID)]
-		r, err := progress.Resume(ctx, l.Client, p, *bounds[p.ID], held, l.owned.pastOf(p.ID))
+		if stop, ok := stopped[p.Topic]; ok {
+			s.trouble = stop
+			continue
+		}
+		i, past := slices.Index(l.ids, p.ID), l.owned.pastOf(p.ID)
+		held := stored[i]
+		past.Histories = stored[len(l.ids)+i]
+		r, err := progress.Resume(ctx, l.Client, p, *bounds[p.ID], held, past)
+		if err := l.noteDoubt(ctx, p.ID, held, r, err); err != nil {
+			return nil, err
+		}
 		if err != nil {
 			s.trouble = fmt.Errorf("%s: %w", p.ID, err)
 			continue
@@ -136,7 +149,7 @@ func (l *lane) open(ctx context.Context) (*session, error) {
 		s.cursors[p.ID] = newCursor(l, p, r, held)
 	}
 	// Until the marks are stored, the positions from before a rollback must be remembered.
-	if err := replays.mark(ctx, all, bounds, s.cursors); err != nil {
+	if err := replays.mark(ctx, topics.Partitions, stopped, bounds, s.cursors); err != nil {
 		return nil, err
 	}
 	for id, c := range s.cursors {

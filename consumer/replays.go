@@ -8,6 +8,7 @@ import (
 	"github.com/tallymeter/tallymeter/internal/change"
 	"github.com/tallymeter/tallymeter/internal/kafka"
 	"github.com/tallymeter/tallymeter/internal/ledger"
+	"github.com/tallymeter/tallymeter/internal/progress"
 )
 
 // replays keeps the marks by which every reader knows that Redis lacks records
@@ -65,7 +66,7 @@ func (r *replays) extend(due map[string]ledger.Replay, id kafka.ID, log string, 
 //
 // After a rollback it marks every partition up to its end. The owners of the
 // others may not have noticed yet, and nobody may remember how far they had come.
-func (r *replays) mark(ctx context.Context, all []kafka.Partition, bounds map[kafka.ID]*kafka.Bounds, cursors map[kafka.ID]*cursor) error {
+func (r *replays) mark(ctx context.Context, all []kafka.Partition, stopped map[string]progress.Stop, bounds map[kafka.ID]*kafka.Bounds, cursors map[kafka.ID]*cursor) error {
 	for id, had := range r.lane.owned.positions() {
 		// A new owner knows only the group's offset, which is never committed ahead of Redis.
 		if c := cursors[id]; c != nil && !c.resumed.Replaced && had.Offset > c.resumed.Applied() && isBehind(c.stored, c.at.Log, had.Offset) {
@@ -82,7 +83,7 @@ func (r *replays) mark(ctx context.Context, all []kafka.Partition, bounds map[ka
 			delete(unreachable, p.String())
 		}
 		switch c := cursors[p.ID]; {
-		case b == nil || b.Err != nil:
+		case b == nil || b.Err != nil || stopped[p.Topic] != "":
 		case old.Log == p.Log() && old.To > b.End: // the log was truncated
 			old.To = b.End
 			due[p.String()] = old
@@ -105,7 +106,8 @@ func (r *replays) mark(ctx context.Context, all []kafka.Partition, bounds map[ka
 	}
 	// What a deleted log still owed is reported as a loss.
 	maps.DeleteFunc(unreachable, func(source string, _ ledger.Replay) bool {
-		return due[source].Log != "" || !slices.Contains(r.lane.topics, ledger.TopicOf(source))
+		topic := ledger.TopicOf(source)
+		return due[source].Log != "" || stopped[topic] != "" || !slices.Contains(r.lane.topics, topic)
 	})
 	return notes.Delete(ctx, slices.Collect(maps.Keys(unreachable))...)
 }

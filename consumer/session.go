@@ -149,12 +149,14 @@ func (s *session) add(ctx context.Context, chunks []kafka.Chunk) error {
 		if c.broken || ctx.Err() != nil {
 			continue
 		}
+		s.sightings.note(c.ID, c.at.Log, chunk.End, now)
 		if c.begin(s.batch, chunk, now) {
 			s.touch(now)
 		}
 		var flushErr error
 		err := s.steps.Decode(chunk, func(r *kafka.Record) error {
 			s.touch(now)
+			c.resumed.Trail.Note(r)
 			if letter := c.apply(s.batch, r, now.UnixMilli()); letter != nil {
 				s.rejected = append(s.rejected, letter)
 			}
@@ -189,6 +191,9 @@ func (s *session) startFlush() error {
 	for _, c := range s.cursors {
 		if c.begun {
 			f.steps = append(f.steps, c.cut(s.batch))
+			if move, changed := c.resumed.Trail.Move(c.at); changed {
+				f.histories = append(f.histories, move)
+			}
 		}
 	}
 	if s.backlogged() {

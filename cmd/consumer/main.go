@@ -19,6 +19,8 @@ func main() {
 
 		Caveats     bool     `help:"List every open caveat with its ID, and exit."`
 		Acknowledge []string `placeholder:"ID" help:"End the caveats with these IDs or codes, once they are put right or accepted, and exit."`
+
+		ContinueFrom string `placeholder:"committed|start|end" help:"Say where stopped partitions go on after a move to another Kafka cluster or a restore, and exit."`
 	}
 	app.Parse(&flags, "consumer", "Applies usage events and meter readings from Kafka to Redis, exactly once, and serves the answers.")
 	app.Main(func(ctx context.Context, log *slog.Logger) error {
@@ -29,6 +31,9 @@ func main() {
 		c := app.Consumer{Config: cfg, Logger: log, APIOnly: flags.APIOnly}
 		if len(flags.Acknowledge) > 0 {
 			return c.Acknowledge(ctx, os.Stdout, flags.Acknowledge)
+		}
+		if flags.ContinueFrom != "" {
+			return c.ContinueFrom(ctx, os.Stdout, flags.ContinueFrom)
 		}
 		if flags.Caveats {
 			return c.ListCaveats(ctx, os.Stdout)

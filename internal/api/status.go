@@ -90,7 +90,7 @@ func (s *server) getStatus(c *call) error {
 	}
 	lag, _ := status.Lag()
 	reply := statusReply{
-		CaughtUp: lag == 0, Lag: lag, Partitions: []partitionRow{}, MissingTopics: append([]string{}, status.Missing...),
+		CaughtUp: lag == 0 && len(status.Stopped) == 0, Lag: lag, Partitions: []partitionRow{}, MissingTopics: append([]string{}, status.Missing...),
 		Lost: []lossRow{}, Rejected: tallies.Rejected, Displaced: tallies.Displaced,
 	}
 	for _, p := range status.Partitions {

@@ -76,6 +76,15 @@ func (c Consumer) Check(ctx context.Context, out io.Writer) error {
 			warnOfCompaction(ctx, out, p.kafka, topic)
 		}
 	}
+	if len(failures) == 0 && len(topics) > 0 {
+		try("positions in Kafka", func(ctx context.Context) error {
+			status, err := p.monitor.Status(ctx, topicsOf(cfg))
+			if len(status.Stopped) > 0 {
+				return errors.New(strings.Join(status.Stopped, " "))
+			}
+			return err
+		})
+	}
 	if categories := p.catalogs.Categories(); len(categories) > 0 {
 		try("catalogs of "+strings.Join(categories, ", "), p.catalogs.Check)
 	}

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"strings"
 	"time"
+
+	"github.com/tallymeter/tallymeter/internal/ledger"
 )
 
 // tolerableLag is how long a record may wait before answers say so.
@@ -20,6 +22,10 @@ type Backlog struct {
 	HeldFor time.Duration
 	// Missing are the topics that do not exist.
 	Missing []string
+	// Stopped says in full sentences why some partitions are not being read.
+	Stopped []string
+	// Deleted has the deleted logs that no consumer has noted yet.
+	Deleted map[string]ledger.DeletedLog
 }
 
 // backlog says why Redis may lack records that are in Kafka.
@@ -28,12 +34,19 @@ func (s *Source) backlog(ctx context.Context, kind Kind) []Cause {
 	if s.Backlog == nil || len(topics) == 0 {
 		return nil
 	}
-	lagging := func(format string, args ...any) []Cause {
-		return []Cause{{Code: Lagging, Message: fmt.Sprintf(format, args...), Scope: Scope{Kind: kind}}}
+	b, err := s.Backlog(ctx, topics)
+	var deleted []Cause
+	if err == nil {
+		deleted, err = s.deletions(ctx, kind, b.Deleted)
 	}
-	switch b, err := s.Backlog(ctx, topics); {
+	lagging := func(format string, args ...any) []Cause {
+		return append(deleted, Cause{Code: Lagging, Message: fmt.Sprintf(format, args...), Scope: Scope{Kind: kind}})
+	}
+	switch {
 	case err != nil:
 		return lagging("Kafka cannot be asked whether records are waiting: %v", err)
+	case len(b.Stopped) > 0:
+		return lagging("%s", strings.Join(b.Stopped[:min(len(b.Stopped), describedCauses)], " "))
 	case b.Waited > tolerableLag:
 		return lagging("%d records are not applied yet, and the oldest has waited %s.", b.Records, b.Waited.Round(time.Second))
 	case b.HeldFor > tolerableLag:
@@ -42,5 +55,5 @@ func (s *Source) backlog(ctx context.Context, kind Kind) []Cause {
 		// With no topic at all, the silence shows. Here the others would hide it.
 		return lagging("Kafka has no topic %s, so records may be going to another name.", strings.Join(b.Missing, ", "))
 	}
-	return nil
+	return deleted
 }

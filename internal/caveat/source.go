@@ -28,6 +28,8 @@ type Source struct {
 var origins = []func(*Source, context.Context, Kind) ([]Cause, error){
 	(*Source).replays,
 	(*Source).losses,
+	(*Source).deletedTopics,
+	(*Source).changedLogs,
 	(*Source).redisFaults,
 	(*Source).jobs,
 	(*Source).rejections,

@@ -34,11 +34,26 @@ type Partition struct {
 // created again has another.
 func (p Partition) Log() string { return base64.RawURLEncoding.EncodeToString(p.TopicID[:]) }
 
-// Partitions returns the topics' partitions in order, and the topics that do
-// not exist. It never creates one.
+// Metadata is what a cluster says of some topics.
+type Metadata struct {
+	// Cluster is the cluster's ID.
+	Cluster string
+	// Partitions are in order of topic and number.
+	Partitions []Partition
+	// Missing are the topics that do not exist.
+	Missing []string
+}
+
+// Partitions returns those of Metadata, and the topics that do not exist.
 func (c *Client) Partitions(ctx context.Context, topics []string) (partitions []Partition, missing []string, err error) {
+	m, err := c.Metadata(ctx, topics)
+	return m.Partitions, m.Missing, err
+}
+
+// Metadata asks about some topics. It never creates one.
+func (c *Client) Metadata(ctx context.Context, topics []string) (Metadata, error) {
 	if err := c.checkVersions(ctx); err != nil {
-		return nil, nil, err
+		return Metadata{}, err
 	}
 	req := kmsg.NewPtrMetadataRequest()
 	req.AllowAutoTopicCreation = false
@@ -48,7 +63,11 @@ func (c *Client) Partitions(ctx context.Context, topics []string) (partitions []
 	}
 	reply, err := request[*kmsg.MetadataResponse](ctx, c, anyBroker, metadataVersion, req)
 	if err != nil {
-		return nil, nil, err
+		return Metadata{}, err
+	}
+	var m Metadata
+	if reply.ClusterID != nil {
+		m.Cluster = *reply.ClusterID
 	}
 	for _, t := range reply.Topics {
 		if t.Topic == nil {
@@ -56,17 +75,17 @@ func (c *Client) Partitions(ctx context.Context, topics []string) (partitions []
 		}
 		switch err := kerr.ErrorForCode(t.ErrorCode); {
 		case errors.Is(err, kerr.UnknownTopicOrPartition):
-			missing = append(missing, *t.Topic)
+			m.Missing = append(m.Missing, *t.Topic)
 		case err != nil:
-			return nil, nil, fmt.Errorf("topic %s: %w", *t.Topic, err)
+			return Metadata{}, fmt.Errorf("topic %s: %w", *t.Topic, err)
 		}
 		for _, p := range t.Partitions {
-			partitions = append(partitions, Partition{ID{*t.Topic, p.Partition}, t.TopicID, p.Leader, p.LeaderEpoch})
+			m.Partitions = append(m.Partitions, Partition{ID{*t.Topic, p.Partition}, t.TopicID, p.Leader, p.LeaderEpoch})
 		}
 	}
-	slices.Sort(missing)
-	slices.SortFunc(partitions, func(a, b Partition) int {
+	slices.Sort(m.Missing)
+	slices.SortFunc(m.Partitions, func(a, b Partition) int {
 		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Number, b.Number))
 	})
-	return partitions, missing, nil
+	return m, nil
 }

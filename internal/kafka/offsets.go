@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"sync"
 	"time"
 
@@ -128,4 +129,26 @@ func (c *Client) EpochEnd(ctx context.Context, p Partition, epoch int32) (latest
 		return 0, 0, fmt.Errorf("looking for truncation: %w", err)
 	}
 	return answer.LeaderEpoch, answer.EndOffset, nil
+}
+
+// Differs reports whether the record at an offset has another epoch or timestamp
+// than the given ones. A record that is gone, as after compaction, does not differ.
+func (c *Client) Differs(ctx context.Context, at Want, epoch int32, timestamp int64) (differs bool, err error) {
+	chunks, err := c.Fetch(ctx, []Want{at}, 1, 0)
+	if err == nil {
+		err = chunks[0].Err
+	}
+	if err != nil {
+		return false, err
+	}
+	decoder, err := NewDecoder()
+	if err != nil {
+		return false, err
+	}
+	// Only the first step matters, and a batch that is damaged shows nothing.
+	_ = decoder.Decode(&chunks[0], func(r *Record) error {
+		differs = r.Offset == at.Offset && (r.Epoch != epoch || r.Count == 1 && r.Unreadable == nil && r.Timestamp != timestamp)
+		return io.EOF
+	})
+	return differs, nil
 }

@@ -2,7 +2,10 @@ package progress
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -46,27 +49,45 @@ func (m *Monitor) Status(ctx context.Context, topics []string) (Status, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
-	partitions, missing, err := m.kafka.Partitions(ctx, topics)
+	found, err := m.kafka.Metadata(ctx, topics)
 	if err != nil {
 		return Status{}, err
 	}
-	sources := make([]string, len(partitions))
-	for i, p := range partitions {
-		sources[i] = p.String()
-	}
-	stored, err := m.ledger.Positions(ctx, sources...)
+	survey, err := TakeSurvey(ctx, m.ledger, found)
 	if err != nil {
 		return Status{}, err
 	}
-	measured, err := m.measure(ctx, partitions, func(i int, bounds kafka.Bounds) (int64, error) {
-		r, err := Resume(ctx, m.kafka, partitions[i], bounds, stored[i], Past{})
+	stops := make([]Stop, len(found.Partitions))
+	measured, err := m.measure(ctx, found.Partitions, func(i int, bounds kafka.Bounds) (int64, error) {
+		p := found.Partitions[i]
+		if _, stopped := survey.Stopped[p.Topic]; stopped {
+			return bounds.Start, bounds.Err
+		}
+		r, err := survey.resume(ctx, epochsOnly{m.kafka}, p, bounds)
+		if errors.As(err, &stops[i]) {
+			return bounds.Start, nil
+		}
+		if r.Guessed {
+			stops[i] = Stop(fmt.Sprintf("Partition %s is no longer the log that was read, and no consumer has gone on with it yet.", p.ID))
+		}
 		return r.Applied(), err
 	})
 	if err != nil {
 		return Status{}, err
 	}
-	return Status{Partitions: measured, Missing: missing}, nil
+	status := Status{Partitions: measured, Missing: found.Missing, Deleted: survey.Deleted}
+	for _, stop := range slices.Concat(slices.Sorted(maps.Values(survey.Stopped)), stops) {
+		if stop != "" {
+			status.Stopped = append(status.Stopped, string(stop))
+		}
+	}
+	return status, nil
 }
+
+// epochsOnly is a Log that fetches no record, which would be too slow for every query.
+type epochsOnly struct{ *kafka.Client }
+
+func (epochsOnly) Differs(context.Context, kafka.Want, int32, int64) (bool, error) { return false, nil }
 
 // Since returns the progress of partitions from positions that the caller
 // remembers, so it works while Redis is down. A position without a Log is taken

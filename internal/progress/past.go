@@ -6,9 +6,11 @@ import (
 	"github.com/tallymeter/tallymeter/internal/change"
 )
 
-// Past is what is known of a partition apart from Redis. It tells a loss from a
-// first start when Redis has forgotten everything.
+// Past is what is known of a partition apart from its positions. It tells a loss
+// from a first start when Redis has forgotten everything.
 type Past struct {
+	// Histories are what the shards hold for HistorySource, read in one step with their positions.
+	Histories []string
 	// Committed says that the group has committed an offset above 0.
 	Committed bool
 	// Logs are those that this process has read under the partition's name,

@@ -2,7 +2,6 @@ package progress
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	"github.com/tallymeter/tallymeter/internal/change"
@@ -23,16 +22,21 @@ type Resumption struct {
 	Losses map[int][]change.Loss
 	// Replaced says that some shard was reading a topic that has been deleted.
 	Replaced bool
+	// Guessed says that the log has changed, and that nothing tells where some shard should go on.
+	Guessed bool
+	// Trail follows the reading from here on.
+	Trail *Trail
 }
 
-// Epochs finds truncations, like kafka.Client.
-type Epochs interface {
+// Log shows where a partition differs from what was read, like kafka.Client.
+type Log interface {
 	EpochEnd(ctx context.Context, p kafka.Partition, epoch int32) (latest int32, end int64, err error)
+	Differs(ctx context.Context, at kafka.Want, epoch int32, timestamp int64) (bool, error)
 }
 
 // Resume works out a partition's Resumption from its stored positions. They must
 // have been read before p and its bounds, so that Kafka's side is the newer.
-func Resume(ctx context.Context, epochs Epochs, p kafka.Partition, bounds kafka.Bounds, stored []string, past Past) (Resumption, error) {
+func Resume(ctx context.Context, leader Log, p kafka.Partition, bounds kafka.Bounds, stored []string, past Past) (Resumption, error) {
 	if bounds.Err != nil {
 		return Resumption{}, bounds.Err
 	}
@@ -46,32 +50,39 @@ func Resume(ctx context.Context, epochs Epochs, p kafka.Partition, bounds kafka.
 	gone := unread(log, known, positions)
 
 	r := Resumption{Next: make([]int64, len(stored)), Losses: map[int][]change.Loss{}}
-	resolved := map[Position]Position{}
+	r.Trail = &Trail{partition: p, resumed: make([]*place, len(stored)), stored: make([]string, len(stored))}
+	copy(r.Trail.stored, past.Histories)
+	located, fresh := map[[2]string]*place{}, startingAt(begin)
 	for shard, held := range positions {
 		var losses []change.Loss
-		at, done := resolved[held]
+		state := [2]string{stored[shard], r.Trail.stored[shard]}
+		at := located[state]
 		if held.Log != log {
 			// Every shard that leaves an old log notes all its losses, since the
 			// first to leave may take the evidence with it.
-			at, losses = begin, slices.Clone(gone)
+			at, losses = fresh, slices.Clone(gone)
 			r.Replaced = r.Replaced || held.Log != ""
-		} else if !done {
-			if at, err = surviving(ctx, epochs, p, bounds, held); err != nil {
+		} else if at == nil {
+			h, err := parseHistory(r.Trail.stored[shard], held)
+			if err == nil {
+				at, err = locate(ctx, leader, p, bounds, held, h)
+			}
+			if err != nil {
 				return Resumption{}, err
 			}
-			resolved[held] = at
+			located[state], r.Guessed = at, r.Guessed || at.guessed
 		}
 		if at.Offset < bounds.Start {
 			losses = append(losses, change.Loss{Log: log, From: at.Offset, To: bounds.Start})
-			at.Offset, at.Epoch = bounds.Start, -1
+			at = startingAt(Position{Log: log, Epoch: -1, Offset: bounds.Start})
 		}
 		for _, loss := range losses {
 			loss.Topic, loss.Partition = p.Topic, p.Number
 			r.Losses[shard] = append(r.Losses[shard], loss)
 		}
-		r.Next[shard] = at.Offset
+		r.Next[shard], r.Trail.resumed[shard] = at.Offset, at
 		if shard == 0 || at.Offset < r.Offset {
-			r.Position = at
+			r.Position = at.Position
 		}
 	}
 	r.Origin = begin.Origin
@@ -88,22 +99,6 @@ func (r *Resumption) Applied() int64 {
 		}
 	}
 	return applied
-}
-
-// surviving takes a position back to where the log was truncated, if it was.
-func surviving(ctx context.Context, epochs Epochs, p kafka.Partition, bounds kafka.Bounds, held Position) (Position, error) {
-	switch {
-	case held.Epoch > p.LeaderEpoch:
-		return held, fmt.Errorf("the leader's epoch is %d, but Redis has records of epoch %d: "+
-			"the broker is out of date, or Kafka was restored from a backup", p.LeaderEpoch, held.Epoch)
-	case held.Epoch < 0, held.Epoch == p.LeaderEpoch && held.Offset <= bounds.End:
-		return held, nil
-	}
-	epoch, end, err := epochs.EpochEnd(ctx, p, held.Epoch)
-	if err == nil && end >= 0 && end < held.Offset {
-		held.Epoch, held.Offset = epoch, end
-	}
-	return held, err
 }
 
 // Advance returns the positions to store once every record before at has been

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/tallymeter/tallymeter/internal/caveat"
+	"github.com/tallymeter/tallymeter/internal/ledger"
 )
 
 // Partition is how far one partition has been applied.
@@ -30,6 +31,10 @@ type Status struct {
 	Partitions []Partition // by topic and number
 	// Missing are the topics that do not exist. They hold nothing to apply.
 	Missing []string
+	// Stopped says in full sentences why some partitions are not being read.
+	Stopped []string
+	// Deleted has the deleted logs that no consumer has noted yet.
+	Deleted map[string]ledger.DeletedLog
 }
 
 // Lag returns the records yet to be applied, and the longest that one has waited.
@@ -51,7 +56,7 @@ func (s Status) Held() (records int64, waited time.Duration) {
 
 // Backlog sums the status up for the source of caveats.
 func (s Status) Backlog() caveat.Backlog {
-	b := caveat.Backlog{Missing: s.Missing}
+	b := caveat.Backlog{Missing: s.Missing, Stopped: s.Stopped, Deleted: s.Deleted}
 	b.Records, b.Waited = s.Lag()
 	b.Held, b.HeldFor = s.Held()
 	return b

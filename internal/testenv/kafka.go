@@ -47,6 +47,15 @@ func Kafka(t testing.TB) *KafkaServer {
 	return &KafkaServer{Brokers: []string{addr}, Fake: fake, direct: addr}
 }
 
+// OtherKafka starts an embedded broker with a cluster ID of its own, whatever the kind of servers.
+func OtherKafka(t testing.TB) *KafkaServer {
+	t.Helper()
+	broker, err := embedded.StartKafka(kfake.ClusterID(Name(t)))
+	must(t, "starting Kafka", err)
+	t.Cleanup(broker.Close)
+	return &KafkaServer{Brokers: []string{broker.Addr()}, Fake: broker.Cluster, direct: broker.Addr()}
+}
+
 // PrivateKafka starts a real broker that the test may configure, stop and kill.
 // That takes seconds. The methods of KafkaServer bypass its proxy, TLS and SASL.
 func PrivateKafka(t testing.TB, config local.KafkaConfig) *KafkaServer {

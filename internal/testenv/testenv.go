@@ -52,6 +52,14 @@ func RequireReal(t testing.TB) {
 	}
 }
 
+// RequireLong skips a test that takes minutes, unless TALLYMETER_TEST_LONG is set.
+func RequireLong(t testing.TB) {
+	t.Helper()
+	if os.Getenv("TALLYMETER_TEST_LONG") == "" {
+		t.Skip("takes minutes: set TALLYMETER_TEST_LONG=1")
+	}
+}
+
 // requireLocal skips a test that needs servers as processes of this machine.
 func requireLocal(t testing.TB) {
 	t.Helper()

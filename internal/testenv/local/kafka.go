@@ -179,6 +179,19 @@ func (k *Kafka) Stop() { k.Process.stop(syscall.SIGTERM) }
 // Kill ends the broker as a crash would.
 func (k *Kafka) Kill() { k.Process.Kill() }
 
+// Backup copies a stopped broker's disk, and returns a function that puts the copy back.
+func (k *Kafka) Backup() (restore func() error, err error) {
+	// cp keeps the holes in Kafka's index files.
+	backup := filepath.Join(k.dir, "backup")
+	_, err = run(exec.Command("cp", "-a", k.dataDir(), backup))
+	return func() error {
+		if err := os.RemoveAll(k.dataDir()); err != nil {
+			return err
+		}
+		return os.Rename(backup, k.dataDir())
+	}, err
+}
+
 // Pause freezes the broker until Resume. Its cluster takes it for dead, as
 // after Kill, but its return costs no start of a JVM.
 func (k *Kafka) Pause() error {

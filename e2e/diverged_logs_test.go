@@ -1,0 +1,120 @@
+package e2e
+
+import (
+	"testing"
+
+	"github.com/tallymeter/tallymeter/internal/apptest"
+	"github.com/tallymeter/tallymeter/internal/testenv"
+	"github.com/tallymeter/tallymeter/internal/testenv/local"
+)
+
+// appsOn returns apps that read the same usage topic, and no readings.
+func appsOn(t *testing.T, k *testenv.KafkaServer, topic string, n int) (apps []*apptest.Stack) {
+	for range n {
+		s := apptest.NewOn(t, k)
+		s.Redis, s.Usage = testenv.Redis(t), topic
+		s.Set("redis.addrs="+s.Redis.Addr, "usage.topics="+topic, "readings.topics=", "kafka.session_timeout=6s")
+		apps = append(apps, s)
+	}
+	return apps
+}
+
+// countAndStop runs a consumer until the app has that many uses.
+func countAndStop(s *apptest.Stack, total int) {
+	c := s.Start()
+	awaitEven(c, 1, total)
+	c.Stop()
+}
+
+// forgetEpochs leaves the app's positions without their histories, as the first release stores them.
+func forgetEpochs(t *testing.T, s *apptest.Stack) {
+	redis := s.Redis.Client()
+	for _, ledger := range redis.Keys(t.Context(), "*#ledger").Val() {
+		if redis.HDel(t.Context(), ledger, "at:epochs:"+s.Usage+"/0").Val() != 1 {
+			t.Fatal(ledger, "has no history")
+		}
+	}
+}
+
+func succeed(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestALeaderThatReturnsUncleanlyCountsEachRecordOnce(t *testing.T) {
+	testenv.RequireLong(t)
+	// The third broker holds no records, and keeps the groups alive.
+	k := testenv.PrivateKafkaCluster(t, 3, map[string]string{"broker.session.timeout.ms": "9000"})
+	topic, first, second := testenv.Name(t), k.Cluster.Brokers[0], k.Cluster.Brokers[1]
+	succeed(t, k.Cluster.Topics().CreateOn(topic, [][]int32{{0, 1}}))
+	apps := appsOn(t, k, topic, 3)
+	running, stopped, released := apps[0], apps[1], apps[2]
+	handOver := func(from, to *local.Kafka) {
+		from.Stop()
+		succeed(t, to.Start())
+		succeed(t, k.Cluster.Topics().ElectUnclean(topic, 0))
+	}
+
+	second.Stop()
+	running.Send(topic, 0, uses(49, 1)...)
+	c := running.Start()
+	awaitEven(c, 1, 49)
+
+	handOver(first, second)
+	running.Send(topic, 0, uses(50, 1)...)
+	awaitEven(c, 1, 99)
+	countAndStop(stopped, 50)
+	countAndStop(released, 50)
+	forgetEpochs(t, released)
+
+	handOver(second, first)
+	running.Send(topic, 0, uses(1, 1)...)
+	c.Await(totals, totalAndCodes, "[100,[]]")
+	stopped.Start().Await(totals, totalAndCodes, "[100,[]]")
+	released.Start().Await(totals, totalAndCodes, `[51,["records_lost"]]`)
+}
+
+func TestRecordsAfterARestoredKafkaDiskAllCount(t *testing.T) {
+	testenv.RequireLong(t)
+	k := testenv.PrivateKafka(t, local.KafkaConfig{})
+	topic := k.CreateTopic(t, 1)
+	apps := appsOn(t, k, topic, 3)
+	running, stopped, released := apps[0], apps[1], apps[2]
+	countAll := func(total int) {
+		running.Send(topic, 0, uses(100, 1)...)
+		for _, s := range apps {
+			countAndStop(s, total)
+		}
+	}
+	restart := func() {
+		k.Local.Stop()
+		succeed(t, k.Local.Start())
+	}
+
+	countAll(100)
+	k.Local.Stop()
+	restore, err := k.Local.Backup()
+	succeed(t, err)
+	succeed(t, k.Local.Start())
+	restart()
+	countAll(200)
+	forgetEpochs(t, released)
+
+	k.Local.Stop()
+	succeed(t, restore())
+	succeed(t, k.Local.Start())
+	c, old := running.Start(), released.Start()
+	old.Await(totals, totalAndCodes, `[200,["lagging","records_lost"]]`)
+	_, err = continueFrom(t, released, "committed")
+	succeed(t, err)
+	acknowledgeLosses(t, released, old)
+
+	// The new records take the very epoch and offsets of those that were lost.
+	restart()
+	running.Send(topic, 0, uses(300, 1)...)
+	for _, c := range []*apptest.Instance{c, old, stopped.Start()} {
+		c.Await(totals, totalAndCodes, "[500,[]]")
+	}
+}

@@ -1,0 +1,63 @@
+package caveat
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/tallymeter/tallymeter/internal/ledger"
+)
+
+// deletedTopics are those that may have held unread records when they were deleted.
+func (s *Source) deletedTopics(ctx context.Context, kind Kind) ([]Cause, error) {
+	deleted, err := s.Store.Ledger.DeletedLogs().All(ctx)
+	if err != nil {
+		return nil, err
+	}
+	maps.DeleteFunc(deleted, func(_ string, d ledger.DeletedLog) bool { return d.Kind != kind })
+	return s.deletions(ctx, kind, deleted)
+}
+
+// deletions returns a cause for each topic with a partition that nobody saw being read to its end.
+func (s *Source) deletions(ctx context.Context, kind Kind, deleted map[string]ledger.DeletedLog) ([]Cause, error) {
+	if len(deleted) == 0 {
+		return nil, nil
+	}
+	ends, err := s.Store.Ledger.LogEnds().All(ctx)
+	if err != nil {
+		return nil, err
+	}
+	byLog := map[string]ledger.DeletedLog{}
+	for key, d := range deleted {
+		if end, watched := ends[key]; !watched || end > d.Applied {
+			d.Applied, d.Noticed = d.Applied+byLog[d.Log].Applied, max(d.Noticed, byLog[d.Log].Noticed)
+			byLog[d.Log] = d
+		}
+	}
+	var causes []Cause
+	for _, log := range slices.Sorted(maps.Keys(byLog)) {
+		d := byLog[log]
+		causes = append(causes, Cause{
+			Code: RecordsLost, ID: NewID("deleted", log, d.Applied), Scope: Scope{Kind: kind, Until: d.Noticed},
+			Message: fmt.Sprintf("Topic %s was deleted while no consumer was at its end, so any records that it held unread are lost.", ledger.TopicOf(d.Source)),
+		})
+	}
+	return causes, nil
+}
+
+// changedLogs are the partitions in which nothing showed for certain where to go on.
+func (s *Source) changedLogs(ctx context.Context, kind Kind) ([]Cause, error) {
+	doubts, err := s.Store.Ledger.Doubts().All(ctx)
+	var causes []Cause
+	for _, name := range slices.Sorted(maps.Keys(doubts)) {
+		if d := doubts[name]; d.Kind == kind {
+			causes = append(causes, Cause{
+				Code: RecordsLost, ID: NewID("doubt", name), Scope: Scope{Kind: kind},
+				Message: fmt.Sprintf("Partition %s is no longer the log that was read, as after an unclean election, a restore or a move to another cluster. "+
+					"It is not certain where the two part, so records may be missing or counted twice.", d.Source),
+			})
+		}
+	}
+	return causes, err
+}

@@ -1,0 +1,43 @@
+package ledger
+
+import (
+	"github.com/tallymeter/tallymeter/internal/change"
+)
+
+// Clusters has the ID of the Kafka cluster on which each log was read, by the log's ID.
+func (l *Ledger) Clusters() Notes[string] {
+	return Notes[string]{l.client, l.layout.App + ":#clusters"}
+}
+
+// LogKey names the note about one partition of a log.
+func LogKey(source, log string) string { return source + " " + log }
+
+// DeletedLog is a partition of a topic that was deleted.
+type DeletedLog struct {
+	Kind   change.Kind `json:"kind"`
+	Source string      `json:"source"`
+	Log    string      `json:"log"`
+	// Applied is the offset that every shard had reached.
+	Applied int64 `json:"applied"`
+	// Noticed is when a consumer found that it was gone.
+	Noticed int64 `json:"noticed"`
+}
+
+// DeletedLogs has each DeletedLog by its LogKey.
+func (l *Ledger) DeletedLogs() Notes[DeletedLog] {
+	return Notes[DeletedLog]{l.client, l.layout.App + ":#deleted-logs"}
+}
+
+// LogEnds has, by LogKey, the offset at which a deleted log ended, if a consumer
+// was reading it until it went. It is apart from DeletedLogs because another
+// consumer may write that.
+func (l *Ledger) LogEnds() Notes[int64] { return Notes[int64]{l.client, l.layout.App + ":#log-ends"} }
+
+// Doubt says that a partition's log changed, and that reading went on from a place which may be wrong.
+type Doubt struct {
+	Kind   change.Kind `json:"kind"`
+	Source string      `json:"source"`
+}
+
+// Doubts has each Doubt under a name that tells it from later ones.
+func (l *Ledger) Doubts() Notes[Doubt] { return Notes[Doubt]{l.client, l.layout.App + ":#doubts"} }

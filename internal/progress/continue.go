@@ -1,0 +1,153 @@
+package progress
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/tallymeter/tallymeter/internal/change"
+	"github.com/tallymeter/tallymeter/internal/kafka"
+	"github.com/tallymeter/tallymeter/internal/ledger"
+	"github.com/tallymeter/tallymeter/internal/store"
+)
+
+// The places from which a stopped partition can go on.
+const (
+	FromCommitted = "committed"
+	FromStart     = "start"
+	FromEnd       = "end"
+)
+
+// Continuation gives new positions to the partitions that have come to a Stop.
+type Continuation struct {
+	Kafka  *kafka.Client
+	Store  *store.Store
+	Group  string
+	Topics []string
+	KindOf func(topic string) change.Kind
+	// From is FromCommitted, FromStart or FromEnd.
+	From string
+}
+
+// Run returns the offset from which each stopped partition goes on. It moves no
+// other partition, and none at all unless it has an offset for each. It is safe
+// beside running consumers, and can be repeated after an interruption.
+func (c Continuation) Run(ctx context.Context) ([]kafka.Want, error) {
+	topics, err := c.Kafka.Metadata(ctx, c.Topics)
+	if err != nil {
+		return nil, err
+	}
+	survey, err := TakeSurvey(ctx, c.Store.Ledger, topics)
+	if err != nil {
+		return nil, err
+	}
+	for _, topic := range topics.Missing {
+		if stop, stopped := survey.Stopped[topic]; stopped {
+			return nil, stop
+		}
+	}
+	replays, err := c.Store.Ledger.Replays().All(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var committed map[kafka.ID]int64
+	if c.From == FromCommitted {
+		if committed, err = c.Kafka.Committed(ctx, c.Group, topics.Partitions); err != nil {
+			return nil, err
+		}
+	}
+
+	var wants []kafka.Want
+	var moves []ledger.Move
+	doubts := map[string]ledger.Doubt{}
+	bounds := c.Kafka.Bounds(ctx, topics.Partitions)
+	for _, p := range topics.Partitions {
+		b, held := *bounds[p.ID], survey.positions[p.String()]
+		shards, err := c.stoppedShards(ctx, survey, p, b)
+		if err != nil {
+			return nil, fmt.Errorf("partition %s: %w", p.ID, err)
+		}
+		if len(shards) == 0 {
+			continue
+		}
+		offset, err := c.offset(p, b, held, committed)
+		if err != nil {
+			return nil, err
+		}
+		// A shard that is emptied later reads the whole copy again.
+		at := Position{Log: p.Log(), Epoch: -1, Offset: offset, Origin: min(b.Start, offset)}
+		move := ledger.Move{Source: p.String(), From: survey.stored[p.String()], To: slices.Clone(survey.stored[p.String()])}
+		for _, shard := range shards {
+			move.To[shard] = at.String()
+		}
+		// What the shards applied before says nothing about the chosen place.
+		forget := ledger.Move{Source: HistorySource(p.ID), From: survey.stored[HistorySource(p.ID)], To: make([]string, len(held))}
+		wants, moves = append(wants, kafka.Want{Partition: p, Offset: offset}), append(moves, move, forget)
+
+		replay, marked := replays[p.String()]
+		uneven := slices.ContainsFunc(shards, func(shard int) bool { return held[shard].Offset != held[shards[0]].Offset })
+		if uneven || marked && !replay.IsOver(held) || slices.ContainsFunc(move.To, func(to string) bool { return to != at.String() }) {
+			doubts[ledger.LogKey(p.String(), at.String())] = ledger.Doubt{Kind: c.KindOf(p.Topic), Source: p.String()}
+		}
+	}
+	if len(moves) == 0 {
+		return nil, nil
+	}
+	if err := c.saveNotes(ctx, survey, doubts); err != nil {
+		return nil, err
+	}
+	return wants, c.Store.Flush(ctx, make([]change.Shard, c.Store.Layout.Shards), moves)
+}
+
+// stoppedShards returns the shards that need a new position in a partition.
+func (c Continuation) stoppedShards(ctx context.Context, survey *Survey, p kafka.Partition, bounds kafka.Bounds) (shards []int, err error) {
+	_, moved := survey.Stopped[p.Topic]
+	var stop Stop
+	_, err = survey.resume(ctx, c.Kafka, p, bounds)
+	restored := errors.As(err, &stop)
+	if err != nil && !restored {
+		return nil, err
+	}
+	for shard, held := range survey.positions[p.String()] {
+		if restored || moved && held.Log != p.Log() {
+			shards = append(shards, shard)
+		}
+	}
+	return shards, nil
+}
+
+func (c Continuation) offset(p kafka.Partition, bounds kafka.Bounds, held []Position, committed map[kafka.ID]int64) (int64, error) {
+	offset, known := committed[p.ID]
+	untouched := !slices.ContainsFunc(held, func(p Position) bool { return p.Offset > p.Origin })
+	switch {
+	case c.From == FromEnd:
+		return bounds.End, nil
+	case c.From == FromStart, !known && (untouched || bounds.Start == bounds.End):
+		return bounds.Start, nil
+	case !known:
+		return 0, fmt.Errorf("the group %s has no offset for partition %s on this cluster, so nothing was changed: "+
+			"copy its offsets, set them with kafka-consumer-groups.sh --reset-offsets, or continue from start or end", c.Group, p.ID)
+	case offset > bounds.Written:
+		return 0, fmt.Errorf("the offset of the group %s for partition %s is %d, but the partition ends at %d, so nothing was changed: "+
+			"wait until the copy is complete, or correct the offset", c.Group, p.ID, offset, bounds.Written)
+	}
+	return offset, nil
+}
+
+// saveNotes stores what must be known once the old positions are gone.
+func (c Continuation) saveNotes(ctx context.Context, survey *Survey, doubts map[string]ledger.Doubt) error {
+	if c.From == FromStart {
+		// The topic is no copy, so nobody has what the old one held unread.
+		for _, old := range survey.unexplained {
+			survey.addDeleted(old)
+		}
+	} else if err := c.Store.Ledger.DeletedLogs().Delete(ctx, slices.Collect(maps.Keys(survey.unexplained))...); err != nil {
+		return err
+	}
+	if err := survey.Save(ctx, c.KindOf); err != nil {
+		return err
+	}
+	return c.Store.Ledger.Doubts().Set(ctx, doubts)
+}

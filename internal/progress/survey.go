@@ -1,0 +1,210 @@
+package progress
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/tallymeter/tallymeter/internal/change"
+	"github.com/tallymeter/tallymeter/internal/kafka"
+	"github.com/tallymeter/tallymeter/internal/ledger"
+)
+
+// Stop says in full sentences why a partition must not be read until the operator has chosen where to go on.
+type Stop string
+
+func (s Stop) Error() string { return string(s) }
+
+// unknownCluster stands for the cluster of a log that only the first release has read.
+const unknownCluster = "?"
+
+// Survey says what has become of the logs that the ledgers name.
+//
+// A topic with a new ID was created again if it is on the same cluster, and then
+// all its records are new. On another cluster it may be a copy, whose records have
+// been counted under other offsets. Only the operator knows which those are.
+type Survey struct {
+	// Stopped has the topics that must not be read.
+	Stopped map[string]Stop
+	// Deleted has the deleted logs that Redis has no note of yet, by ledger.LogKey.
+	Deleted map[string]ledger.DeletedLog
+
+	ledger *ledger.Ledger
+	// stored has positions and histories by source, and positions has the former parsed.
+	stored    map[string][]string
+	positions map[string][]Position
+	// present has the ID of each topic that exists.
+	present map[string]string
+	cluster string
+	// clusters has the cluster of each log. Those in unsaved are not in Redis yet.
+	clusters, unsaved map[string]string
+	noted             map[string]ledger.DeletedLog
+	// unexplained has the logs that were either deleted or left on another cluster.
+	unexplained map[string]ledger.DeletedLog
+}
+
+// TakeSurvey compares the ledgers with the topics. It writes nothing.
+func TakeSurvey(ctx context.Context, l *ledger.Ledger, topics kafka.Metadata) (*Survey, error) {
+	s := &Survey{
+		Stopped: map[string]Stop{}, Deleted: map[string]ledger.DeletedLog{}, ledger: l, cluster: topics.Cluster,
+		stored: map[string][]string{}, positions: map[string][]Position{}, present: map[string]string{},
+		unsaved: map[string]string{}, unexplained: map[string]ledger.DeletedLog{},
+	}
+	var sources, histories []string
+	for _, p := range topics.Partitions {
+		sources, histories = append(sources, p.String()), append(histories, HistorySource(p.ID))
+		s.present[p.Topic] = p.Log()
+	}
+	for _, topic := range topics.Missing {
+		sources = append(sources, kafka.ID{Topic: topic}.String())
+	}
+	if err := s.readPositions(ctx, sources, histories); err != nil {
+		return nil, err
+	}
+	if !slices.ContainsFunc(sources, func(source string) bool { return len(s.oldLogs(source)) > 0 }) {
+		return s, nil
+	}
+
+	// The old topic may have had more partitions.
+	others, err := l.Sources(ctx)
+	if err != nil {
+		return nil, err
+	}
+	others = slices.DeleteFunc(others, func(source string) bool {
+		topic := ledger.TopicOf(source)
+		return s.stored[source] != nil || s.present[topic] == "" && !slices.Contains(topics.Missing, topic)
+	})
+	if err := s.readPositions(ctx, others, nil); err != nil {
+		return nil, err
+	}
+	if err := s.readNotes(ctx); err != nil {
+		return nil, err
+	}
+	for _, source := range slices.Concat(sources, others) {
+		for log, applied := range s.oldLogs(source) {
+			s.judge(ledger.DeletedLog{Source: source, Log: log, Applied: applied}, slices.Contains(sources, source))
+		}
+	}
+	return s, nil
+}
+
+func (s *Survey) readPositions(ctx context.Context, sources, histories []string) error {
+	all := slices.Concat(sources, histories)
+	stored, err := s.ledger.Positions(ctx, all...)
+	for i := range stored {
+		s.stored[all[i]] = stored[i]
+	}
+	for _, source := range sources {
+		// A position that cannot be read is reported when its partition is resumed.
+		s.positions[source], _ = ledger.ParsePositions(s.stored[source])
+	}
+	return err
+}
+
+// resume is Resume from what the survey has read.
+func (s *Survey) resume(ctx context.Context, leader Log, p kafka.Partition, bounds kafka.Bounds) (Resumption, error) {
+	return Resume(ctx, leader, p, bounds, s.stored[p.String()], Past{Histories: s.stored[HistorySource(p.ID)]})
+}
+
+func (s *Survey) readNotes(ctx context.Context) (err error) {
+	if s.noted != nil {
+		return nil
+	}
+	if s.clusters, err = s.ledger.Clusters().All(ctx); err == nil {
+		s.noted, err = s.ledger.DeletedLogs().All(ctx)
+	}
+	return err
+}
+
+// oldLogs returns the logs that some shard is in and that Kafka does not have, each with its lowest offset.
+func (s *Survey) oldLogs(source string) map[string]int64 {
+	logs, present := map[string]int64{}, s.present[ledger.TopicOf(source)]
+	for _, p := range s.positions[source] {
+		if lowest, seen := logs[p.Log]; p.Log != "" && p.Log != present && (!seen || p.Offset < lowest) {
+			logs[p.Log] = p.Offset
+		}
+	}
+	return logs
+}
+
+// clusterOf returns the cluster of an old log. Without a note of it, a topic that
+// has kept its ID shows that the app has not left this cluster. The answer is
+// saved before anything is read, since reading a new topic would change it.
+func (s *Survey) clusterOf(log string) string {
+	if cluster, known := s.clusters[log]; known {
+		return cluster
+	}
+	cluster := unknownCluster
+	for source, positions := range s.positions {
+		if present := s.present[ledger.TopicOf(source)]; present != "" && slices.ContainsFunc(positions, func(p Position) bool { return p.Log == present }) {
+			cluster = s.cluster
+		}
+	}
+	s.clusters[log], s.unsaved[log] = cluster, cluster
+	return cluster
+}
+
+// judge decides what became of a partition's old log. The partition is not wanted if its topic now has fewer.
+func (s *Survey) judge(old ledger.DeletedLog, wanted bool) {
+	const choices = " Choose where to go on, with consumer --continue-from=committed (the group's offsets on this cluster), " +
+		"start (the topic holds only new records) or end (it holds only records that were counted)."
+	topic := ledger.TopicOf(old.Source)
+	switch cluster := s.clusterOf(old.Log); {
+	case cluster == s.cluster, cluster == unknownCluster && s.present[topic] == "":
+		s.addDeleted(old)
+	case !wanted:
+	case cluster == unknownCluster:
+		s.unexplained[ledger.LogKey(old.Source, old.Log)] = old
+		s.Stopped[topic] = Stop(fmt.Sprintf("Topic %s is not being read: it is not the topic that was read before. It was deleted and created "+
+			"again, or it is a copy on another cluster, whose records would count twice.", topic) + choices)
+	case s.present[topic] == "":
+		s.Stopped[topic] = Stop(fmt.Sprintf("Topic %s is not being read: it was read on the Kafka cluster %s, and kafka.brokers now leads to "+
+			"the cluster %s, which has no such topic. Correct kafka.brokers, or create the topic.", topic, cluster, s.cluster))
+	default:
+		s.Stopped[topic] = Stop(fmt.Sprintf("Topic %s is not being read: it was read on the Kafka cluster %s, and kafka.brokers now leads to "+
+			"the cluster %s, where copied records would count twice.", topic, cluster, s.cluster) + choices)
+	}
+}
+
+func (s *Survey) addDeleted(old ledger.DeletedLog) {
+	key := ledger.LogKey(old.Source, old.Log)
+	// A last flush may have come after the note was made.
+	if note, noted := s.noted[key]; !noted || note.Applied != old.Applied {
+		old.Noticed = note.Noticed
+		s.Deleted[key] = old
+	}
+}
+
+// Save stores what the survey found. A writer must call it before it moves a
+// position to another log, which takes the evidence away.
+func (s *Survey) Save(ctx context.Context, kindOf func(topic string) change.Kind) error {
+	if err := s.readNotes(ctx); err != nil {
+		return err
+	}
+	for _, log := range s.present {
+		if cluster, known := s.clusters[log]; !known || cluster != s.cluster {
+			s.unsaved[log] = s.cluster
+		}
+	}
+	if err := s.ledger.Clusters().Set(ctx, s.unsaved); err != nil {
+		return err
+	}
+	for key, old := range s.Deleted {
+		old.Kind = kindOf(ledger.TopicOf(old.Source))
+		if old.Noticed == 0 {
+			old.Noticed = time.Now().UnixMilli()
+		}
+		s.Deleted[key] = old
+	}
+	if err := s.ledger.DeletedLogs().Set(ctx, s.Deleted); err != nil {
+		return err
+	}
+	// A broker that is starting may deny a topic that still exists.
+	returned := maps.Clone(s.noted)
+	maps.DeleteFunc(returned, func(_ string, note ledger.DeletedLog) bool {
+		return note.Log != s.present[ledger.TopicOf(note.Source)] || len(s.oldLogs(note.Source)) > 0
+	})
+	return s.ledger.DeletedLogs().Delete(ctx, slices.Collect(maps.Keys(returned))...)
+}
