@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"regexp"
 	"testing"
 
 	"github.com/tallymeter/tallymeter/internal/apptest"
@@ -41,6 +42,43 @@ func succeed(t *testing.T, err error) {
 	if err != nil {
 		t.Fatal(err)
 	}
+}
+
+// editLedgers replaces a pattern in one field of every shard's ledger.
+func editLedgers(t *testing.T, s *apptest.Stack, field, pattern, replacement string) {
+	redis := s.Redis.Client()
+	for _, ledger := range redis.Keys(t.Context(), "*#ledger").Val() {
+		old := redis.HGet(t.Context(), ledger, field).Val()
+		edited := regexp.MustCompile(pattern).ReplaceAllString(old, replacement)
+		if edited == old {
+			t.Fatalf("%s holds %q in %s", ledger, old, field)
+		}
+		redis.HSet(t.Context(), ledger, field, edited)
+	}
+}
+
+// Restoring a broker takes minutes, so these two tests change what Redis remembers of the log.
+func TestOtherRecordsAtTheSameEpochAndOffsetsAreRead(t *testing.T) {
+	t.Parallel()
+	s := countTen(t)
+	editLedgers(t, s, "at:epochs:"+s.Usage+"/0", `:\d{13}$`, ":1")
+	countAndStop(s, 20)
+	s.Send(s.Usage, 0, uses(1, 1)...)
+	s.Start().Await(totals, totalAndCodes, "[21,[]]")
+}
+
+func TestALeaderFromBeforeThePositionStopsItsPartition(t *testing.T) {
+	t.Parallel()
+	s := countTen(t)
+	editLedgers(t, s, "at:"+s.Usage+"/0", ` \d+ 10 `, " 7 12 ")
+	s.Send(s.Usage, 0, uses(5, 1)...)
+	c := s.Start()
+	c.Await(totals, totalAndCodes, `[10,["lagging","records_lost"]]`)
+	_, err := continueFrom(t, s, "committed")
+	succeed(t, err)
+	c.Await(totals, totalAndCodes, `[15,["records_lost"]]`)
+	acknowledgeLosses(t, s, c)
+	c.Expect(totals, totalAndCodes, "[15,[]]")
 }
 
 func TestALeaderThatReturnsUncleanlyCountsEachRecordOnce(t *testing.T) {

@@ -40,7 +40,8 @@ func (s *Source) deletions(ctx context.Context, kind Kind, deleted map[string]le
 		d := byLog[log]
 		causes = append(causes, Cause{
 			Code: RecordsLost, ID: NewID("deleted", log, d.Applied), Scope: Scope{Kind: kind, Until: d.Noticed},
-			Message: fmt.Sprintf("Topic %s was deleted while no consumer was at its end, so any records that it held unread are lost.", ledger.TopicOf(d.Source)),
+			Message: fmt.Sprintf("Topic %s was deleted while no consumer was at its end, so any records that it held unread are lost. "+
+				"If a copy took its place, the copied records count twice.", ledger.TopicOf(d.Source)),
 		})
 	}
 	return causes, nil

@@ -78,6 +78,9 @@ func (c Continuation) Run(ctx context.Context) ([]kafka.Want, error) {
 		}
 		// A shard that is emptied later reads the whole copy again.
 		at := Position{Log: p.Log(), Epoch: -1, Offset: offset, Origin: min(b.Start, offset)}
+		if first := held[shards[0]]; first.Log == at.Log {
+			at.Origin = min(first.Origin, offset)
+		}
 		move := ledger.Move{Source: p.String(), From: survey.stored[p.String()], To: slices.Clone(survey.stored[p.String()])}
 		for _, shard := range shards {
 			move.To[shard] = at.String()

@@ -206,5 +206,9 @@ func (s *Survey) Save(ctx context.Context, kindOf func(topic string) change.Kind
 	maps.DeleteFunc(returned, func(_ string, note ledger.DeletedLog) bool {
 		return note.Log != s.present[ledger.TopicOf(note.Source)] || len(s.oldLogs(note.Source)) > 0
 	})
-	return s.ledger.DeletedLogs().Delete(ctx, slices.Collect(maps.Keys(returned))...)
+	keys := slices.Collect(maps.Keys(returned))
+	if err := s.ledger.LogEnds().Delete(ctx, keys...); err != nil {
+		return err
+	}
+	return s.ledger.DeletedLogs().Delete(ctx, keys...)
 }
