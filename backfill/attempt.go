@@ -176,7 +176,7 @@ func (a *attempt) prepare(ctx context.Context) (err error) {
 	if a.isUsage() {
 		return a.readStreamed(ctx)
 	}
-	return a.loader.log.AddWriter(ctx, a.name)
+	return a.loader.store.Jobs.AddWriter(ctx, a.name)
 }
 
 func (a *attempt) inOverlap() bool { return a.overlap && a.id.Less(a.lowest.Cursor) }

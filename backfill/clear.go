@@ -11,7 +11,6 @@ import (
 
 	"github.com/tallymeter/tallymeter/internal/joblog"
 	"github.com/tallymeter/tallymeter/internal/ledger"
-	"github.com/tallymeter/tallymeter/internal/lists"
 	"github.com/tallymeter/tallymeter/internal/setting"
 )
 
@@ -81,7 +80,7 @@ func (l *Loader) clear(ctx context.Context, running []*openJob, force bool) erro
 		}
 		for _, name := range writers {
 			if l.jobs[name] == nil {
-				err = errors.Join(err, l.log.RemoveWriter(ctx, name))
+				err = errors.Join(err, l.store.Jobs.RemoveWriter(ctx, name))
 			}
 		}
 		return err
@@ -91,7 +90,7 @@ func (l *Loader) clear(ctx context.Context, running []*openJob, force bool) erro
 // writers returns the jobs that may have readings in Redis. It asks the ledgers
 // too, since a cluster can lose the job log alone.
 func (l *Loader) writers(ctx context.Context) ([]string, error) {
-	names, err := l.log.Writers(ctx)
+	names, err := l.store.Jobs.Writers(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -125,7 +124,7 @@ func (l *Loader) wipe(ctx context.Context) error {
 	}
 	steps := 0
 	for shard := range marks {
-		err := lists.Clear(ctx, s.Client, s.Layout, shard, func() ledger.Move {
+		err := s.ClearReadings(ctx, shard, func() ledger.Move {
 			from := slices.Clone(marks)
 			steps++
 			marks[shard] = joblog.MarkClearing + token + " " + strconv.Itoa(steps)

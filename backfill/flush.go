@@ -12,7 +12,6 @@ import (
 
 	"github.com/tallymeter/tallymeter/aggregator"
 	"github.com/tallymeter/tallymeter/internal/change"
-	"github.com/tallymeter/tallymeter/internal/counters"
 	"github.com/tallymeter/tallymeter/internal/joblog"
 	"github.com/tallymeter/tallymeter/internal/layout"
 	"github.com/tallymeter/tallymeter/internal/lists"
@@ -78,7 +77,7 @@ func (a *attempt) await() error {
 
 func (a *attempt) readStreamed(ctx context.Context) (err error) {
 	if s := a.loader.store; !a.options.Force {
-		a.streamed, err = counters.Streamed(ctx, s.Client, s.Layout)
+		a.streamed, err = s.Usage.Streamed(ctx)
 	}
 	return err
 }
@@ -151,7 +150,7 @@ func (f *bucketFilter) wellFilled(b *change.Bucket) bool {
 func (f *bucketFilter) learn(ctx context.Context) error {
 	f.seen = bloom.NewWithEstimates(uint(f.size.ExpectedBuckets), f.size.FalsePositiveRate)
 	for shard := range f.store.Layout.Shards {
-		err := lists.EachBucket(ctx, f.store.Client, f.store.Layout, shard, func(buckets []lists.BucketID) error {
+		err := f.store.Readings.EachBucket(ctx, shard, func(buckets []lists.BucketID) error {
 			for _, b := range buckets {
 				f.testAndAdd(b.Series, b.Number)
 			}

@@ -26,7 +26,7 @@ func (l *Loader) Forget(ctx context.Context, names ...string) error {
 		return err
 	}
 	for _, name := range names {
-		hasRun, err := l.log.HasRun(ctx, name)
+		hasRun, err := l.store.Jobs.HasRun(ctx, name)
 		if err != nil {
 			return err
 		}
@@ -79,7 +79,7 @@ func (l *Loader) forget(ctx context.Context, name string, tables []string) error
 	if err := l.dropRejections(ctx, name); err != nil {
 		return err
 	}
-	return l.log.Forget(ctx, name)
+	return l.store.Jobs.Forget(ctx, name)
 }
 
 // dropRejections ends the caveats about the rows that some jobs have rejected.
@@ -100,13 +100,13 @@ func (l *Loader) markForgotten(ctx context.Context, name string, stored []string
 	if err != nil || counted < 0 {
 		return err
 	}
-	origins, err := l.log.Origins(ctx)
+	origins, err := l.store.Jobs.Origins(ctx)
 	if err != nil {
 		return err
 	}
 	origin := origins[name]
 	origin.Forgotten = definingPart(positions[counted].Definition, "table")
-	return l.log.SetOrigin(ctx, name, origin)
+	return l.store.Jobs.SetOrigin(ctx, name, origin)
 }
 
 // move changes positions in every shard, and writes no data.

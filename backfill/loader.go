@@ -16,7 +16,6 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/tallymeter/tallymeter/internal/calendar"
-	"github.com/tallymeter/tallymeter/internal/joblog"
 	"github.com/tallymeter/tallymeter/internal/layout"
 	"github.com/tallymeter/tallymeter/internal/setting"
 	"github.com/tallymeter/tallymeter/internal/store"
@@ -51,7 +50,6 @@ func DefaultSettings() Settings {
 // Loader runs one app's jobs. Apart from Add, its methods are safe for concurrent use.
 type Loader struct {
 	store  *store.Store
-	log    *joblog.Log
 	rules  schema.Rules
 	config Config
 	jobs   map[string]*job
@@ -61,9 +59,6 @@ type Loader struct {
 
 // New returns a Loader with config's jobs. It does no I/O.
 func New(client redis.UniversalClient, s Settings, config Config) (*Loader, error) {
-	if err := config.Validate(); err != nil {
-		return nil, err
-	}
 	slot, err := calendar.ParseSlot(s.Slot)
 	switch {
 	case err != nil:
@@ -75,12 +70,20 @@ func New(client redis.UniversalClient, s Settings, config Config) (*Loader, erro
 	if err != nil {
 		return nil, setting.Errorf("timezone", "%w", err)
 	}
+	return NewOnStore(store.New(client, lay, store.Retention{UsageDays: s.UsageRetentionDays, ReadingDays: s.ReadingRetentionDays}), s, config)
+}
+
+// NewOnStore is New for Tallymeter's own commands, which hold a store and no
+// client. It takes the layout from the store. Other programs call New.
+func NewOnStore(st *store.Store, s Settings, config Config) (*Loader, error) {
+	if err := config.Validate(); err != nil {
+		return nil, err
+	}
 	l := &Loader{
-		store: store.New(client, lay, store.Retention{UsageDays: s.UsageRetentionDays, ReadingDays: s.ReadingRetentionDays}),
-		log:   joblog.New(client, lay),
+		store: st,
 		rules: schema.Rules{
-			Zone: lay.Calendar.Zone(), Earliest: s.Earliest, MaxFuture: s.MaxFuture,
-			ReadingRetentionDays: s.ReadingRetentionDays, CalendarSlots: slot.IsCalendar(),
+			Zone: st.Layout.Calendar.Zone(), Earliest: s.Earliest, MaxFuture: s.MaxFuture,
+			ReadingRetentionDays: s.ReadingRetentionDays, CalendarSlots: st.Layout.Slot.IsCalendar(),
 		},
 		config: config, jobs: map[string]*job{}, logger: s.Logger, now: time.Now,
 	}

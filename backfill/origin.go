@@ -54,7 +54,7 @@ func (j *openJob) changeOfOrigin(was joblog.Origin) string {
 // checkOrigin keeps a cursor from being used on another table. It refuses a usage
 // job, and has a readings job start again. It returns the origins of all jobs.
 func (r *run) checkOrigin(ctx context.Context, s *start) (map[string]joblog.Origin, error) {
-	origins, err := r.loader.log.Origins(ctx)
+	origins, err := r.loader.store.Jobs.Origins(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -92,7 +92,7 @@ func (r *run) checkOrigin(ctx context.Context, s *start) (map[string]joblog.Orig
 		is.EarliestID, is.Gone = cmp.Or(was.EarliestID, is.FirstID), cmp.Or(r.goneRows(s, was), was.Gone)
 	}
 	origins[r.name] = is
-	return origins, r.loader.log.SetOrigin(ctx, r.name, is)
+	return origins, r.loader.store.Jobs.SetOrigin(ctx, r.name, is)
 }
 
 // goneRows returns the IDs that one shard has and another lacks, and that have

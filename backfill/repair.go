@@ -64,7 +64,7 @@ func (v *verification) fill(ctx context.Context, shards []change.Shard, before *
 	// The move leaves the cursor where it is, and has the calls chained.
 	moves := []ledger.Move{{Source: before.source, From: before.stored, To: before.stored}, before.guard}
 	return v.retry(ctx, func() error {
-		if err := errors.Join(s.Ledger.SaveSettings(ctx), v.loader.log.AddWriter(ctx, v.name)); err != nil {
+		if err := errors.Join(s.Ledger.SaveSettings(ctx), v.loader.store.Jobs.AddWriter(ctx, v.name)); err != nil {
 			return err
 		}
 		err := s.Flush(ctx, shards, moves)
@@ -82,7 +82,7 @@ func (v *verification) replace(ctx context.Context, wrong []*doubt) error {
 		replacements[i] = lists.Replacement{BucketID: bucketOf(d.bucket), Index: d.winner.index, Old: d.held, New: d.winner.element, Shape: d.shape}
 	}
 	return v.retry(ctx, func() error {
-		done, err := lists.Replace(ctx, s.Client, s.Layout, replacements)
+		done, err := s.ReplaceReadings(ctx, replacements)
 		for i, mended := range done {
 			if mended {
 				v.verdict.Repaired += int64(len(wrong[i].rows))

@@ -140,7 +140,7 @@ func (j *job) failToBegin(ctx context.Context, cause error, scheduled bool) erro
 	}
 	_, outage := errors.AsType[givenUp](err)
 	// If Redis cannot say, it cannot take the record either.
-	if hasRun, _ := j.loader.log.HasRun(ctx, j.name); hasRun || outage || scheduled {
+	if hasRun, _ := j.loader.store.Jobs.HasRun(ctx, j.name); hasRun || outage || scheduled {
 		j.recordFailure(ctx, err, scheduled)
 	}
 	return err
@@ -156,7 +156,7 @@ func (j *job) record(ctx context.Context, entry joblog.Run) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
 	defer cancel()
 	entry.Notes.Scope = joblog.ScopeOf(j.Kind, j.Columns.Category, j.before)
-	if err := j.loader.log.Record(ctx, j.name, j.Kind, entry); err != nil {
+	if err := j.loader.store.Jobs.Record(ctx, j.name, j.Kind, entry); err != nil {
 		j.logger.Warn("the log of runs was not written", "error", err)
 	}
 }
@@ -203,7 +203,7 @@ func (r *run) perform(ctx context.Context) error {
 	if r.options.ranged() {
 		entry.Range = fmt.Sprintf("%v..%v", r.wanted.First, r.wanted.Last)
 	}
-	r.heartbeat = r.loader.log.StartHeartbeat(ctx, r.name, entry.Started)
+	r.heartbeat = r.loader.store.Jobs.StartHeartbeat(ctx, r.name, entry.Started)
 	defer r.heartbeat.Stop()
 	r.record(ctx, entry)
 	err := r.persist(ctx, func() (bool, error) {

@@ -149,7 +149,7 @@ func (l *Loader) newMetrics(ctx context.Context, registry prometheus.Registerer,
 			Name: "tallymeter_backfill_last_success_timestamp_seconds", Help: "When a run last ended without an error, or 0 if none has.",
 		}, labels),
 	}
-	status, err := l.log.Status(ctx)
+	status, err := l.store.Jobs.Status(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -202,7 +202,7 @@ func (v *verification) compare(ctx context.Context) error {
 		}
 		var held [][]string
 		err := v.retry(ctx, func() (err error) {
-			held, err = lists.ReadStretches(ctx, s.Client, s.Layout, stretches)
+			held, err = s.Readings.ReadStretches(ctx, stretches)
 			return err
 		})
 		if err != nil {

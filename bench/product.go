@@ -83,7 +83,7 @@ func (b *bench) startConsumerFrom(bin, half, topic string) *consumer {
 func (c *consumer) stop() {
 	check(c.Signal(syscall.SIGTERM))
 	expect("the consumer's exit status", c.Wait(), 0)
-	check(c.store.Client.Close())
+	check(c.store.Close())
 }
 
 // applied returns a check that every shard has all of a backlog. It reads the

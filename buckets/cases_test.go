@@ -122,14 +122,14 @@ func TestFieldsAndAttributes(t *testing.T) {
 
 // bucketKeys returns the app's lists, oldest first.
 func (a *app) bucketKeys() []string {
-	return slices.Sorted(slices.Values(must(a.store.Client.Keys(a.t.Context(), "*#r:*").Result())))
+	return slices.Sorted(slices.Values(must(a.client.Keys(a.t.Context(), "*#r:*").Result())))
 }
 
 func TestErasedSlotsAndMissingBucketsAreEmpty(t *testing.T) {
 	a := newApp(t, "UTC", "1d")
 	a.write(record(home, "2023-01-01", `"value":1`), record(home, "2024-01-01", `"value":2`), record(home, "2025-01-01", `"value":3`))
 	a.write(record(home, "2024-01-01", `"erase":true`))
-	must(a.store.Client.Del(t.Context(), a.bucketKeys()[2]).Result())
+	must(a.client.Del(t.Context(), a.bucketKeys()[2]).Result())
 	const want = "2023-01-01T00:00:00Z 1"
 	expect(t, "points", spell(must(a.Points(t.Context(), home, open, open)), pointText), want)
 	expect(t, "latest", spell(items(t, a.Latest(t.Context(), buckets.Query{})), pointText), want)
@@ -146,7 +146,7 @@ func TestDamageIsAnError(t *testing.T) {
 		a := newApp(t, "UTC", "1d")
 		a.write(record(home, "1970-01-10", `"value":1`))
 		damage[1] = a.bucketKeys()[0]
-		must(a.store.Client.Do(t.Context(), damage...).Result())
+		must(a.client.Do(t.Context(), damage...).Result())
 		_, err := a.Points(t.Context(), home, open, open)
 		for _, err := range []error{
 			err, firstError(a.Readings(t.Context(), buckets.Query{})), firstError(a.Latest(t.Context(), buckets.Query{})),
@@ -180,7 +180,7 @@ func TestBadQueries(t *testing.T) {
 			t.Errorf("got %v, want a bad query", err)
 		}
 	}
-	if _, err := buckets.Open(t.Context(), a.store.Client, "other"); !errors.Is(err, buckets.ErrNoApp) {
+	if _, err := buckets.Open(t.Context(), a.client, "other"); !errors.Is(err, buckets.ErrNoApp) {
 		t.Errorf("opening an unknown app: %v", err)
 	}
 }
@@ -234,6 +234,6 @@ func TestAnEraseDoesNotCreateASeries(t *testing.T) {
 	// The first release stores a reading and leaves the mark.
 	l := a.store.Layout
 	name := "hoem\x00gas\x00x"
-	must(a.store.Client.Do(t.Context(), "ZADD", l.Prefix(l.ShardOf([]byte(name)))+"#erased-only", 0, name).Result())
+	must(a.client.Do(t.Context(), "ZADD", l.Prefix(l.ShardOf([]byte(name)))+"#erased-only", 0, name).Result())
 	expect(t, "with a stale mark", sites(buckets.Filter{}), "hoem; home")
 }

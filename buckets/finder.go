@@ -47,12 +47,16 @@ type Finder struct {
 // Open reads the settings that are stored with an app's data. The client may be
 // of a single server, of Sentinel or of a cluster, and stays the caller's to close.
 func Open(ctx context.Context, client redis.UniversalClient, app string) (*Finder, error) {
-	l, err := ledger.LoadLayout(ctx, client, app)
+	s, err := store.Load(ctx, client, app)
 	if err != nil {
 		return nil, fmt.Errorf("opening app %q: %w", app, err)
 	}
-	return &Finder{layout: l, reader: lists.NewReader(client, l), store: store.New(client, l, store.Retention{})}, nil
+	return OnStore(s), nil
 }
+
+// OnStore is Open for Tallymeter's own commands, which hold a store and no
+// client. Other programs call Open.
+func OnStore(s *store.Store) *Finder { return &Finder{layout: s.Layout, reader: s.Readings, store: s} }
 
 // Zone returns the app's time zone, in which periods begin and results are given.
 func (f *Finder) Zone() *time.Location { return f.layout.Calendar.Zone() }

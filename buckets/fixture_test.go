@@ -27,6 +27,7 @@ var now = time.Date(2026, 12, 1, 0, 0, 0, 0, time.UTC)
 type app struct {
 	*buckets.Finder
 	t       testing.TB
+	client  redis.UniversalClient
 	store   *store.Store
 	decoder *schema.Decoder
 }
@@ -49,7 +50,7 @@ func newApp(t testing.TB, zone, slot string) *app {
 func newAppOn(t testing.TB, client redis.UniversalClient, s layout.Settings) *app {
 	t.Helper()
 	l := must(layout.New(testenv.Name(t), s))
-	a := &app{t: t, store: store.New(client, l, store.Retention{})}
+	a := &app{t: t, client: client, store: store.New(client, l, store.Retention{})}
 	a.decoder = must(schema.NewDecoder(schema.Rules{
 		Zone: l.Calendar.Zone(), Earliest: time.Date(1900, 1, 1, 0, 0, 0, 0, time.UTC), MaxFuture: 24 * time.Hour, CalendarSlots: s.Slot.IsCalendar(),
 	}))

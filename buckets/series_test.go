@@ -146,7 +146,7 @@ func TestPagingReadsEachSeriesAFewTimesAtMost(t *testing.T) {
 	a.write(records...)
 	slices.SortFunc(all, compareSeries)
 	var seen traffic
-	a.store.Client.AddHook(&seen)
+	a.client.AddHook(&seen)
 	for _, f := range []buckets.Filter{{}, {Meters: []string{"m0", "m1"}}, {Addresses: []string{"a0", "a2"}}, {AddressPrefix: "b"}, {AddressPrefix: "b151"}} {
 		seen.members.Store(0)
 		want := slices.DeleteFunc(slices.Clone(all), func(s buckets.Series) bool { return !matches(f, s) })

@@ -35,7 +35,7 @@ func TestAYearOfDaysIsOneRoundTrip(t *testing.T) {
 	}
 	query()
 	var seen traffic
-	a.store.Client.AddHook(&seen)
+	a.client.AddHook(&seen)
 	if query(); seen.trips.Load() != 1 {
 		t.Errorf("%d round trips", seen.trips.Load())
 	}
@@ -49,7 +49,7 @@ func BenchmarkYearOfDays(b *testing.B) {
 	var queries, pings []time.Duration
 	for b.Loop() {
 		start := time.Now()
-		must(a.store.Client.Ping(b.Context()).Result())
+		must(a.client.Ping(b.Context()).Result())
 		middle := time.Now()
 		query()
 		pings, queries = append(pings, middle.Sub(start)), append(queries, time.Since(middle))

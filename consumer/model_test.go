@@ -118,7 +118,7 @@ func must[T any](value T, err error) T {
 func storedFacts(t *testing.T, s *store.Store) map[string]string {
 	ctx := t.Context()
 	facts := map[string]string{"rejected": fmt.Sprint(must(s.Ledger.Tallies(ctx)).Rejected["malformed"])}
-	usage := counters.NewReader(s.Client, s.Layout, 0)
+	usage := s.Usage
 	first := calendar.Date(firstDay.Date())
 	for day := first; day < first+modelDays; day++ {
 		for _, k := range must(usage.Totals(ctx, counters.Query{Category: "config", From: day, To: day, Today: day}, 0)).Keys {
@@ -134,7 +134,7 @@ func storedFacts(t *testing.T, s *store.Store) map[string]string {
 	for _, g := range must(usage.Gauges(ctx, "config", counters.Filter{})) {
 		facts["gauge "+g.Key] = fmt.Sprint(g.Value)
 	}
-	for series, err := range must(buckets.Open(ctx, s.Client, s.Layout.App)).Readings(ctx, buckets.Query{}) {
+	for series, err := range buckets.OnStore(must(s.Reload(ctx))).Readings(ctx, buckets.Query{}) {
 		for p, err := range must(series, err).Items {
 			name := "reading " + series.Site + " " + must(p, err).Time.Format(time.DateOnly)
 			facts[name] = fmt.Sprint(p.Time.Hour(), " ", p.Value, " ", p.Attributes)

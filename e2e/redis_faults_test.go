@@ -53,7 +53,7 @@ func distinctPositions(t *testing.T, s *apptest.Stack, source string) int {
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer func() { _ = store.Client.Close() }()
+	defer func() { _ = store.Close() }()
 	positions, err := store.Ledger.Positions(t.Context(), source)
 	if err != nil {
 		t.Fatal(err)

@@ -12,8 +12,6 @@ import (
 
 	"github.com/tallymeter/tallymeter/internal/calendar"
 	"github.com/tallymeter/tallymeter/internal/caveat"
-	"github.com/tallymeter/tallymeter/internal/counters"
-	"github.com/tallymeter/tallymeter/internal/joblog"
 	"github.com/tallymeter/tallymeter/internal/progress"
 	"github.com/tallymeter/tallymeter/internal/report"
 	"github.com/tallymeter/tallymeter/internal/store"
@@ -55,8 +53,6 @@ type server struct {
 	calendar *calendar.Calendar
 	mux      *http.ServeMux
 	queries  gate
-	counts   *counters.Reader
-	jobs     *joblog.Log
 	caveats  *caveat.Source
 }
 
@@ -79,8 +75,6 @@ func New(o Options) (http.Handler, error) {
 	s.readingRoutes()
 	s.statusRoutes()
 	s.route("GET /openapi.yaml", getOpenAPI)
-	s.counts = counters.NewReader(o.Store.Client, o.Store.Layout, o.Store.Retention.UsageDays)
-	s.jobs = joblog.New(o.Store.Client, o.Store.Layout)
 	s.usageRoutes()
 	if err := s.publishRoutes(); err != nil {
 		return nil, err

@@ -20,7 +20,7 @@ func (s *site) load(kind string, complete bool) {
 	to := joblog.Position{Cursor: rowid.Signed(7), Complete: complete, Definition: "d"}
 	s.must(s.Store.Flush(s.Context(), make([]change.Shard, shards),
 		[]ledger.Move{{Source: source, From: from[0], To: slices.Repeat([]string{to.String()}, shards)}}))
-	s.must(joblog.New(s.Store.Client, s.Store.Layout).Record(s.Context(), kind, kind,
+	s.must(s.Store.Jobs.Record(s.Context(), kind, kind,
 		joblog.Run{Started: s.Now(), State: joblog.Started, Rows: 7, Cursor: to.Cursor.Big()}))
 }
 

@@ -82,7 +82,7 @@ func (s *server) readCounts(c *call, q counters.Query, read func() (calendar.Day
 		causes = append(causes, later.Without(causes)...)
 	}
 	if first > q.From {
-		left, err := s.counts.DayTotals(c.ctx, q.Category, q.From, min(first-1, q.To))
+		left, err := s.Store.Usage.DayTotals(c.ctx, q.Category, q.From, min(first-1, q.To))
 		if err != nil {
 			return err
 		}

@@ -30,9 +30,9 @@ func (s *server) getDaily(c *call) error {
 	daily := counters.Daily{From: q.From}
 	err := s.readCounts(c, q, func() (_ calendar.Day, err error) {
 		if q.All() && !byKey {
-			daily.Counts, err = s.counts.DayTotals(c.ctx, q.Category, q.From, q.To)
+			daily.Counts, err = s.Store.Usage.DayTotals(c.ctx, q.Category, q.From, q.To)
 		} else {
-			daily, err = s.counts.Daily(c.ctx, q)
+			daily, err = s.Store.Usage.Daily(c.ctx, q)
 		}
 		return daily.From, err
 	})
@@ -99,7 +99,7 @@ func (s *server) dayWithKeys(ctx context.Context, q counters.Query, day calendar
 		return dayRow{Date: day.String(), Keys: []counters.KeyCount{}}, nil
 	}
 	q.From, q.To = day, day
-	totals, err := s.counts.Totals(ctx, q, part.top())
+	totals, err := s.Store.Usage.Totals(ctx, q, part.top())
 	if err == nil && totals.From != day {
 		err = fmt.Errorf("the counts of %s expired while they were read", day)
 	}

@@ -38,7 +38,7 @@ func describedSite(t *testing.T) *site {
 	run := joblog.Run{
 		Started: s.Now(), Finished: s.Now(), State: joblog.Complete, Cursor: big.NewInt(7), Range: "1..7", Error: "e", SpotCheck: "c",
 	}
-	jobs := joblog.New(s.Store.Client, s.Store.Layout)
+	jobs := s.Store.Jobs
 	s.must(jobs.Record(t.Context(), "history", "readings", run))
 	run.Started, run.Range = run.Started.Add(time.Second), ""
 	s.must(jobs.Record(t.Context(), "history", "readings", run))

@@ -3,6 +3,7 @@ package api
 import (
 	"context"
 	"errors"
+	"fmt"
 	"iter"
 	"math"
 	"sync/atomic"
@@ -38,14 +39,17 @@ func (r *readingsAPI) finder(ctx context.Context) (*buckets.Finder, error) {
 	if f := r.opened.Load(); f != nil {
 		return f, nil
 	}
-	f, err := buckets.Open(ctx, r.Store.Client, r.Store.Layout.App)
+	stored, err := r.Store.Reload(ctx)
+	if err == nil {
+		r.opened.Store(buckets.OnStore(stored))
+		return r.opened.Load(), nil
+	}
 	if !errors.Is(err, buckets.ErrNoApp) {
-		r.opened.Store(f)
-		return f, err
+		return nil, fmt.Errorf("opening app %q: %w", r.Store.Layout.App, err)
 	}
 	// A cluster can lose the settings alone, and an empty answer would then be false.
 	var lost error
-	err = lists.NewReader(r.Store.Client, r.Store.Layout).Find(ctx, lists.Filter{}, lists.BySite, "", func(string) bool {
+	err = r.Store.Readings.Find(ctx, lists.Filter{}, lists.BySite, "", func(string) bool {
 		lost = errors.New("there are readings in Redis, but not the app's settings: start a consumer to store them again")
 		return false
 	})

@@ -20,8 +20,8 @@ func BenchmarkMonthlyBill(b *testing.B) {
 	server := httptest.NewServer(r.handler)
 	defer server.Close()
 	runtime.GC()
-	r.check(r.store.Client.Do(b.Context(), "config", "set", "slowlog-log-slower-than", 1000).Err())
-	r.check(r.store.Client.Do(b.Context(), "slowlog", "reset").Err())
+	r.check(r.client.Do(b.Context(), "config", "set", "slowlog-log-slower-than", 1000).Err())
+	r.check(r.client.Do(b.Context(), "slowlog", "reset").Err())
 
 	var peak uint64
 	for b.Loop() {
@@ -44,7 +44,7 @@ func BenchmarkMonthlyBill(b *testing.B) {
 		}
 	}
 	b.ReportMetric(float64(peak)/(1<<20), "peak-heap-MiB")
-	slow, err := r.store.Client.SlowLogGet(b.Context(), 128).Result()
+	slow, err := r.client.SlowLogGet(b.Context(), 128).Result()
 	r.check(err)
 	slowest := 0.0
 	for _, entry := range slow {

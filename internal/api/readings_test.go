@@ -11,6 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/tallymeter/tallymeter/aggregator"
 	"github.com/tallymeter/tallymeter/internal/change"
 	"github.com/tallymeter/tallymeter/internal/layout"
@@ -24,6 +26,7 @@ import (
 type meterRig struct {
 	t        testing.TB
 	redis    *testenv.RedisServer
+	client   redis.UniversalClient
 	store    *store.Store
 	handler  http.Handler
 	kafkaErr error
@@ -44,7 +47,8 @@ func newMeterRig(t testing.TB, shards int) *meterRig {
 	r := &meterRig{t: t, redis: testenv.Redis(t)}
 	l, err := layout.New("meters", layout.Settings{Shards: shards, Timezone: "Europe/Amsterdam", BucketSlots: 128})
 	r.check(err)
-	r.store = store.New(r.redis.Client(), l, store.Retention{})
+	r.client = r.redis.Client()
+	r.store = store.New(r.client, l, store.Retention{})
 	r.handler, err = New(Options{Config: DefaultConfig(), Store: r.store, Progress: r, ReadingTopics: []string{"readings"}})
 	r.check(err)
 	return r
@@ -180,7 +184,7 @@ func TestReadingsRefuseBadParameters(t *testing.T) {
 func TestReadingsSayWhatIsAmiss(t *testing.T) {
 	r := newMeterRig(t, 4)
 	r.write(someMeters)
-	r.check(r.store.Client.Del(t.Context(), "meters:#settings").Err())
+	r.check(r.client.Del(t.Context(), "meters:#settings").Err())
 	r.expect("readings", 503, "settings")
 	r.write(someMeters)
 
@@ -190,8 +194,8 @@ func TestReadingsSayWhatIsAmiss(t *testing.T) {
 		t.Errorf("the caveats of a CSV reply are %q", got)
 	}
 
-	for _, key := range r.store.Client.Keys(t.Context(), "*#r:S2*").Val() {
-		r.check(r.store.Client.LSet(t.Context(), key, 0, "\x3f").Err())
+	for _, key := range r.client.Keys(t.Context(), "*#r:S2*").Val() {
+		r.check(r.client.LSet(t.Context(), key, 0, "\x3f").Err())
 	}
 	r.expect("readings", 503, "not a stored reading")
 	r.redis.Stop()

@@ -101,19 +101,19 @@ func (s *server) gatherEvidence(ctx context.Context, category string, days int) 
 	if e.Tallies, err = s.Store.Ledger.Tallies(ctx); err != nil {
 		return e, 0, err
 	}
-	if e.Days, err = s.counts.DayTotals(ctx, category, math.MinInt32, math.MaxInt32); err != nil {
+	if e.Days, err = s.Store.Usage.DayTotals(ctx, category, math.MinInt32, math.MaxInt32); err != nil {
 		return e, 0, err
 	}
 	q := counters.Query{Category: category, From: e.From, To: e.Today, Today: e.Today}
 	for day := range e.Days {
 		q.To = max(q.To, day)
 	}
-	totals, err := s.counts.Totals(ctx, q, 0)
+	totals, err := s.Store.Usage.Totals(ctx, q, 0)
 	if err != nil {
 		return e, 0, err
 	}
 	e.Counts = totals.Keys
-	if e.LastUses, err = s.counts.LastUses(ctx, category); err != nil {
+	if e.LastUses, err = s.Store.Usage.LastUses(ctx, category); err != nil {
 		return e, 0, err
 	}
 	// Redis may have gone back in time during the read, which shows as lag or loss.

@@ -17,7 +17,7 @@ func BenchmarkReportPage(b *testing.B) {
 	s := newSite(b)
 	l, err := layout.New("app", layout.Settings{Shards: 64, Timezone: "Asia/Shanghai", BucketSlots: 128})
 	s.must(err)
-	s.Store = store.New(s.Store.Client, l, s.Store.Retention)
+	s.Store = store.New(s.client, l, s.Store.Retention)
 	s.flush(func(batch *aggregator.Batch, from *change.Source) {
 		for i := range 200_000 {
 			use := schema.Use{Key: fmt.Appendf(nil, "service-%d.setting-%d", i/2%300, i/2), Count: uint64(i%1000 + 1)}

@@ -109,7 +109,7 @@ func (stuck) ProcessPipelineHook(redis.ProcessPipelineHook) redis.ProcessPipelin
 func TestASlowQueryTimesOut(t *testing.T) {
 	s := newSite(t)
 	s.Config.QueryTimeout = 10 * time.Millisecond
-	s.Store.Client.AddHook(stuck{})
+	s.client.AddHook(stuck{})
 	s.want(s.get("/v1/status"), 503, `"code":"timeout"`)
 }
 
@@ -130,7 +130,7 @@ func TestHalfACSVCannotPassForTheWhole(t *testing.T) {
 	for i := range 40 {
 		s.use(fmt.Sprint(i, strings.Repeat("x", 1000)), 1, 0, 1)
 	}
-	breakStore := func() { _ = s.Store.Client.Close() }
+	breakStore := func() { _ = s.Store.Close() }
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		s.handler().ServeHTTP(onWrite{w, &breakStore}, r)
 	}))

@@ -13,6 +13,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/tallymeter/tallymeter/aggregator"
 	"github.com/tallymeter/tallymeter/internal/api"
 	"github.com/tallymeter/tallymeter/internal/calendar"
@@ -32,6 +34,7 @@ type site struct {
 	testing.TB
 	api.Options
 	redis   *testenv.RedisServer
+	client  redis.UniversalClient
 	today   calendar.Day
 	handler func() http.Handler
 
@@ -44,11 +47,12 @@ func newSite(t testing.TB) *site {
 	l, err := layout.New("app", layout.Settings{Shards: 4, Timezone: "Asia/Shanghai", BucketSlots: 128})
 	s := &site{TB: t, redis: testenv.Redis(t)}
 	s.must(err)
+	s.client = s.redis.Client()
 	now := time.Now()
 	s.today = l.Calendar.DayOf(now.UnixMilli())
 	s.status = func(context.Context) (progress.Status, error) { return progress.Status{}, nil }
 	s.Options = api.Options{
-		Config: api.DefaultConfig(), Store: store.New(s.redis.Client(), l, store.Retention{UsageDays: 30}),
+		Config: api.DefaultConfig(), Store: store.New(s.client, l, store.Retention{UsageDays: 30}),
 		UsageTopics: []string{"uses"}, ReadingTopics: []string{"meters"}, Progress: s, Publisher: s,
 		Rules:  schema.Rules{Zone: l.Calendar.Zone(), MaxFuture: 48 * time.Hour},
 		Logger: slog.New(slog.DiscardHandler), Now: func() time.Time { return now },

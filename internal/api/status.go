@@ -7,8 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-
 	"github.com/tallymeter/tallymeter/internal/change"
 	"github.com/tallymeter/tallymeter/schema"
 )
@@ -27,14 +25,7 @@ var healthy = map[string]string{"status": "ok"}
 func (s *server) getReady(c *call) error {
 	ctx, cancel := context.WithTimeout(c.ctx, 2*time.Second)
 	defer cancel()
-	ping := func(ctx context.Context, node *redis.Client) error { return node.Ping(ctx).Err() }
-	var err error
-	if cluster, ok := s.Store.Client.(*redis.ClusterClient); ok {
-		err = cluster.ForEachMaster(ctx, ping)
-	} else {
-		err = s.Store.Client.Ping(ctx).Err()
-	}
-	if err != nil {
+	if err := s.Store.Ping(ctx); err != nil {
 		// This route needs no token, so the cause stays out of the reply.
 		s.Logger.Debug("not ready", "error", err)
 		return &failure{http.StatusServiceUnavailable, "unavailable", "Redis does not answer"}
@@ -143,7 +134,7 @@ func (s *server) getBackfills(c *call) error {
 	if err := c.done(); err != nil {
 		return err
 	}
-	status, err := s.jobs.Status(c.ctx)
+	status, err := s.Store.Jobs.Status(c.ctx)
 	if err != nil {
 		return err
 	}

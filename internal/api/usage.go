@@ -58,7 +58,7 @@ func (s *server) getCategories(c *call) error {
 	if err != nil {
 		return err
 	}
-	categories, err := s.counts.Categories(c.ctx)
+	categories, err := s.Store.Usage.Categories(c.ctx)
 	if err != nil {
 		return err
 	}
@@ -87,7 +87,7 @@ func (s *server) getTotals(c *call) error {
 	}
 	var totals counters.Totals
 	err := s.readCounts(c, q, func() (_ calendar.Day, err error) {
-		totals, err = s.counts.Totals(c.ctx, q, part.top())
+		totals, err = s.Store.Usage.Totals(c.ctx, q, part.top())
 		return totals.From, err
 	})
 	if err != nil {
@@ -120,7 +120,7 @@ func (s *server) getGauges(c *call) error {
 	if err != nil {
 		return err
 	}
-	gauges, err := s.counts.Gauges(c.ctx, category, filter)
+	gauges, err := s.Store.Usage.Gauges(c.ctx, category, filter)
 	if err != nil {
 		return err
 	}

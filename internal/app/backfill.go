@@ -49,11 +49,9 @@ func (b Backfill) withLoader(ctx context.Context, use func(*backfill.Loader) err
 	if err != nil {
 		return err
 	}
-	defer func() { _ = s.Client.Close() }() // nothing is left to write
-	loader, err := backfill.New(s.Client, backfill.Settings{
-		App: cfg.App, Timezone: cfg.Timezone, Earliest: cfg.Rules().Earliest, MaxFuture: cfg.MaxFuture,
-		Shards: cfg.Redis.Shards, Slot: cfg.Readings.Slot.String(), BucketSlots: cfg.Readings.BucketSlots,
-		ReadingRetentionDays: cfg.Readings.RetentionDays, UsageRetentionDays: cfg.Usage.RetentionDays, Logger: b.Logger,
+	defer func() { _ = s.Close() }() // nothing is left to write
+	loader, err := backfill.NewOnStore(s, backfill.Settings{
+		Earliest: cfg.Rules().Earliest, MaxFuture: cfg.MaxFuture, ReadingRetentionDays: cfg.Readings.RetentionDays, Logger: b.Logger,
 	}, cfg.Backfill)
 	if err != nil {
 		return err

@@ -20,8 +20,8 @@ func (b Backfill) Status(ctx context.Context, names []string) error {
 	if err != nil {
 		return err
 	}
-	defer func() { _ = s.Client.Close() }() // nothing was written
-	status, err := joblog.New(s.Client, s.Layout).Status(ctx)
+	defer func() { _ = s.Close() }() // nothing was written
+	status, err := s.Jobs.Status(ctx)
 	if err != nil {
 		return err
 	}

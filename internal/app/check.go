@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/tallymeter/tallymeter/internal/kafka"
-	"github.com/tallymeter/tallymeter/internal/redisconn"
 )
 
 const checkTimeout = 15 * time.Second
@@ -44,7 +43,7 @@ func (c Consumer) Check(ctx context.Context, out io.Writer) error {
 		if err := checkStore(ctx, p.store); err != nil {
 			return err
 		}
-		if err := redisconn.CheckAccess(ctx, p.store.Client, cfg.App, !c.APIOnly); err != nil || c.APIOnly {
+		if err := p.store.CheckAccess(ctx, !c.APIOnly); err != nil || c.APIOnly {
 			return err
 		}
 		return p.store.Probe(ctx)

@@ -68,7 +68,7 @@ func (c Consumer) Run(ctx context.Context) error {
 		if err := awaitStore(ctx, parts.store, log); err != nil {
 			return err
 		}
-		if err := redisconn.CheckAccess(ctx, parts.store.Client, cfg.App, !c.APIOnly); redisconn.Refused(err) {
+		if err := parts.store.CheckAccess(ctx, !c.APIOnly); redisconn.Refused(err) {
 			return err
 		}
 		if !c.APIOnly {
@@ -134,7 +134,7 @@ func connect(cfg config.Config, log *slog.Logger) (p *parts, err error) {
 func (p *parts) close() {
 	p.publisher.Close()
 	p.kafka.Close()
-	_ = p.store.Client.Close() // nothing is left to write
+	_ = p.store.Close() // nothing is left to write
 }
 
 func (p *parts) handler(cfg config.Config, log *slog.Logger) (http.Handler, error) {

@@ -20,8 +20,8 @@ const (
 	sweepRetry   = time.Minute
 )
 
-// NewStore returns the store that cfg describes, without connecting. Close its
-// Client when done. A flush or a sweep through it makes cfg's retention the app's.
+// NewStore returns the store that cfg describes, without connecting. Close it
+// when done. A flush or a sweep through it makes cfg's retention the app's.
 func NewStore(cfg config.Config) (*store.Store, error) {
 	l, err := layout.New(cfg.App, layout.Settings{
 		Shards: cfg.Redis.Shards, Timezone: cfg.Timezone, Slot: cfg.Readings.Slot, BucketSlots: cfg.Readings.BucketSlots,
@@ -29,32 +29,32 @@ func NewStore(cfg config.Config) (*store.Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	client, err := redisconn.Open(cfg.Redis)
+	s, err := store.Open(cfg.Redis, l, store.Retention{UsageDays: cfg.Usage.RetentionDays, ReadingDays: cfg.Readings.RetentionDays})
 	if err != nil {
 		return nil, err
 	}
-	s := store.New(client, l, store.Retention{UsageDays: cfg.Usage.RetentionDays, ReadingDays: cfg.Readings.RetentionDays})
 	s.SetsRetention = true
 	return s, nil
 }
 
-// OpenStore is NewStore that also waits until Redis answers. It fails if Redis
-// refuses us, is unsafe, or holds the app under other settings. It stores
-// nothing: a writer calls Ledger.SaveSettings.
+// OpenStore returns a store for backfill, which leaves the app's retention alone.
+// It waits until Redis answers, and fails if Redis refuses us, is unsafe, or holds
+// the app under other settings. It stores nothing: a writer calls Ledger.SaveSettings.
 func OpenStore(ctx context.Context, cfg config.Config, log *slog.Logger) (*store.Store, error) {
 	s, err := NewStore(cfg)
 	if err != nil {
 		return nil, err
 	}
+	s.SetsRetention = false
 	if err := awaitStore(ctx, s, log); err != nil {
-		_ = s.Client.Close() // err says more
+		_ = s.Close() // err says more
 		return nil, err
 	}
 	return s, nil
 }
 
 func checkStore(ctx context.Context, s *store.Store) error {
-	if err := redisconn.Check(ctx, s.Client); err != nil {
+	if err := s.CheckServers(ctx); err != nil {
 		return err
 	}
 	return s.Ledger.CheckSettings(ctx)
@@ -90,7 +90,7 @@ func watchStore(ctx context.Context, s *store.Store, log *slog.Logger) error {
 		if err := s.Ledger.CheckSettings(ctx); isWrongSetting(err) {
 			return err
 		}
-		if err := redisconn.Check(ctx, s.Client); hopeless(err) {
+		if err := s.CheckServers(ctx); hopeless(err) {
 			unfit.Fail(err)
 		} else if err == nil {
 			unfit.Over()

@@ -10,7 +10,7 @@ import (
 
 // jobs are the backfills whose rows Redis does not all hold.
 func (s *Source) jobs(ctx context.Context, _ Kind) ([]Cause, error) {
-	loads, err := joblog.New(s.Store.Client, s.Store.Layout).Loads(ctx, s.Jobs)
+	loads, err := s.Store.Jobs.Loads(ctx, s.Jobs)
 	var causes []Cause
 	for _, load := range loads {
 		c := Cause{Code: BackfillIncomplete, Scope: load.Scope, touchesLastUses: true}

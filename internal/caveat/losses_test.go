@@ -4,6 +4,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/tallymeter/tallymeter/internal/change"
 	"github.com/tallymeter/tallymeter/internal/layout"
 	"github.com/tallymeter/tallymeter/internal/store"
@@ -13,7 +15,8 @@ import (
 // lossyApp is a source that has Redis alone.
 type lossyApp struct {
 	Source
-	t *testing.T
+	t      *testing.T
+	client redis.UniversalClient
 }
 
 func newLossyApp(t *testing.T) *lossyApp {
@@ -21,7 +24,8 @@ func newLossyApp(t *testing.T) *lossyApp {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return &lossyApp{Source{Store: store.New(testenv.Redis(t).Client(), l, store.Retention{}), Now: time.Now}, t}
+	client := testenv.Redis(t).Client()
+	return &lossyApp{Source{Store: store.New(client, l, store.Retention{}), Now: time.Now}, t, client}
 }
 
 func (a *lossyApp) lose(shard int, loss change.Loss) {
@@ -51,7 +55,7 @@ func TestALossKnowsItsKindWithoutTheConfiguration(t *testing.T) {
 
 func TestALossOfTheFirstReleaseTouchesBothKindsUnlessItsTopicIsConfigured(t *testing.T) {
 	a := newLossyApp(t)
-	a.Store.Client.SAdd(t.Context(), "app:{1}:#lost", `{"topic":"meters","partition":0,"log":"x","from":1,"to":5,"until":1000}`)
+	a.client.SAdd(t.Context(), "app:{1}:#lost", `{"topic":"meters","partition":0,"log":"x","from":1,"to":5,"until":1000}`)
 	a.Topics = map[Kind][]string{Usage: {"uses"}}
 	a.expect(Usage, 1)
 	a.expect(Readings, 1)

@@ -24,7 +24,7 @@ func (s *Source) expiredReadings(ctx context.Context, kind Kind) ([]Cause, error
 	if err != nil || cut == ledger.NoBucket {
 		return nil, err
 	}
-	oldest, err := lists.OldestBucket(ctx, s.Store.Client, l)
+	oldest, err := s.Store.Readings.OldestBucket(ctx)
 	if err != nil || oldest >= cut {
 		return nil, err
 	}

@@ -33,6 +33,7 @@ type use struct {
 
 type readRig struct {
 	testing.TB
+	client redis.UniversalClient
 	store  *store.Store
 	reader *counters.Reader
 	today  calendar.Day
@@ -43,9 +44,9 @@ func newReadRig(t testing.TB, shards int) *readRig {
 	if err != nil {
 		t.Fatal(err)
 	}
-	server := testenv.Redis(t)
+	client := testenv.Redis(t).Client()
 	return &readRig{
-		TB: t, store: store.New(server.Client(), l, store.Retention{}), reader: counters.NewReader(server.Client(), l, 0),
+		TB: t, client: client, store: store.New(client, l, store.Retention{}), reader: counters.NewReader(client, l, 0),
 		today: l.Calendar.DayOf(time.Now().UnixMilli()),
 	}
 }
@@ -95,7 +96,7 @@ func TestReadsEqualAModelThroughWritesAndRollbacks(t *testing.T) {
 		var model []use
 		for round := range 40 {
 			if round%15 == 14 {
-				if model = nil; r.store.Client.FlushAll(t.Context()).Err() != nil {
+				if model = nil; r.client.FlushAll(t.Context()).Err() != nil {
 					t.Fatal("cannot flush")
 				}
 			}
@@ -158,8 +159,8 @@ func (c *countRanges) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.
 
 func TestOnlyTheNeededSetsAreRead(t *testing.T) {
 	r, ranges := newReadRig(t, 4), &countRanges{}
-	r.store.Client.AddHook(ranges)
-	r.reader = counters.NewReader(r.store.Client, r.store.Layout, 0)
+	r.client.AddHook(ranges)
+	r.reader = counters.NewReader(r.client, r.store.Layout, 0)
 	var uses []use
 	for i := range 120 {
 		uses = append(uses, use{fmt.Sprint(i / 3), calendar.Day(i % 3), 1})
@@ -183,7 +184,7 @@ func TestOnlyTheNeededSetsAreRead(t *testing.T) {
 func TestADayThatExpiredUnderAShorterRetentionCutsTheRange(t *testing.T) {
 	r := newReadRig(t, 4)
 	keep := func(days int) {
-		r.store = store.New(r.store.Client, r.store.Layout, store.Retention{UsageDays: days})
+		r.store = store.New(r.client, r.store.Layout, store.Retention{UsageDays: days})
 		r.store.SetsRetention = true
 		if _, err := r.store.Sweep(t.Context()); err != nil {
 			t.Fatal(err)
@@ -247,7 +248,7 @@ func TestAScanMissesNoKeyWhileScoresChange(t *testing.T) {
 func TestStreamedIsTheEarliestCountedUse(t *testing.T) {
 	r := newReadRig(t, 4)
 	r.add(use{"a", 1, 1}, use{"b", 3, 1}, use{"c", 2, 1}, use{"held", 9, 0})
-	got, err := counters.Streamed(t.Context(), r.store.Client, r.store.Layout)
+	got, err := r.store.Usage.Streamed(t.Context())
 	if want := map[string]int64{"config": r.store.Layout.Calendar.DayStart(r.today - 3)}; err != nil || !maps.Equal(got, want) {
 		t.Errorf("got %v (%v), want %v", got, err, want)
 	}

@@ -5,15 +5,14 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/tallymeter/tallymeter/internal/layout"
 	"github.com/tallymeter/tallymeter/internal/ledger"
 )
 
 // Streamed returns, by category, the time in Unix milliseconds of the earliest
 // use that the stream has counted. A backfill from then on could count it again.
-func Streamed(ctx context.Context, client redis.UniversalClient, l *layout.Layout) (map[string]int64, error) {
-	replies, err := ledger.EachShard(ctx, client, l, func(p redis.Pipeliner, shard int) *redis.ZSliceCmd {
-		return p.ZRangeWithScores(ctx, keysOf(l, shard).streamed(), 0, -1)
+func (r *Reader) Streamed(ctx context.Context) (map[string]int64, error) {
+	replies, err := ledger.EachShard(ctx, r.client, r.layout, func(p redis.Pipeliner, shard int) *redis.ZSliceCmd {
+		return p.ZRangeWithScores(ctx, keysOf(r.layout, shard).streamed(), 0, -1)
 	})
 	if err != nil {
 		return nil, err

@@ -34,13 +34,13 @@ end
 
 func TestLastUsesMoveOnAServerThatGivesScoresAsNumbers(t *testing.T) {
 	r, changed := newReadRig(t, 1), false
-	r.store.Client.AddHook(numericScores{&changed})
+	r.client.AddHook(numericScores{&changed})
 	r.add(use{"a", 5, 2})
 	r.add(use{"a", 1, 3})
 	if !changed {
 		t.Fatal("the script ran unchanged")
 	}
-	if got, want := r.store.Client.ZScore(t.Context(), "app:#last:config", "a").Val(), float64(r.today-1); got != want {
+	if got, want := r.client.ZScore(t.Context(), "app:#last:config", "a").Val(), float64(r.today-1); got != want {
 		t.Errorf("the last use is on day %v, want %v", got, want)
 	}
 }

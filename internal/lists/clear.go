@@ -25,7 +25,7 @@ const clearElements = 2048
 // rollback ends the work with ledger.ErrMoved.
 func Clear(ctx context.Context, client redis.UniversalClient, l *layout.Layout, shard int, step func() ledger.Move) error {
 	k, guard := keysOf(l, shard), ledger.New(client, l)
-	return EachBucket(ctx, client, l, shard, func(buckets []BucketID) error {
+	return NewReader(client, l).EachBucket(ctx, shard, func(buckets []BucketID) error {
 		numbers := map[string][]int64{}
 		for part := range slices.Chunk(buckets, max(1, clearElements/l.BucketSlots)) {
 			call := guard.Begin(shard, ledger.Link{}, []ledger.Move{step()}, &change.Shard{}, 0)

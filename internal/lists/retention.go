@@ -43,9 +43,9 @@ func KeptFrom(l *layout.Layout, r ledger.Retention, now time.Time) int64 {
 
 // OldestBucket returns the lowest number of a bucket that is known to have been
 // stored, even if it has expired since, or math.MaxInt64.
-func OldestBucket(ctx context.Context, client redis.UniversalClient, l *layout.Layout) (int64, error) {
-	scores, err := ledger.EachShard(ctx, client, l, func(p redis.Pipeliner, shard int) *redis.FloatCmd {
-		return p.ZScore(ctx, keysOf(l, shard).oldest(), oldestMember)
+func (r *Reader) OldestBucket(ctx context.Context) (int64, error) {
+	scores, err := ledger.EachShard(ctx, r.client, r.layout, func(p redis.Pipeliner, shard int) *redis.FloatCmd {
+		return p.ZScore(ctx, keysOf(r.layout, shard).oldest(), oldestMember)
 	})
 	oldest := int64(math.MaxInt64)
 	for _, score := range scores {

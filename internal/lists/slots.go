@@ -32,11 +32,11 @@ type Stretch struct {
 
 // ReadStretches returns each stretch's elements, in one pipeline. Those of a
 // missing bucket are empty.
-func ReadStretches(ctx context.Context, client redis.UniversalClient, l *layout.Layout, stretches []Stretch) ([][]string, error) {
-	p := client.Pipeline()
+func (r *Reader) ReadStretches(ctx context.Context, stretches []Stretch) ([][]string, error) {
+	p := r.client.Pipeline()
 	cmds := make([]*redis.StringSliceCmd, len(stretches))
 	for i, s := range stretches {
-		cmds[i] = p.LRange(ctx, s.keys(l).bucket(s.Series, s.Number), int64(s.First), int64(s.Last))
+		cmds[i] = p.LRange(ctx, s.keys(r.layout).bucket(s.Series, s.Number), int64(s.First), int64(s.Last))
 	}
 	if err := ledger.Exec(ctx, p); err != nil {
 		return nil, err
@@ -79,9 +79,9 @@ func Replace(ctx context.Context, client redis.UniversalClient, l *layout.Layout
 }
 
 // EachBucket visits the buckets that a shard lists, some series at a time.
-func EachBucket(ctx context.Context, client redis.UniversalClient, l *layout.Layout, shard int, visit func([]BucketID) error) error {
-	k := keysOf(l, shard)
-	return k.eachSeries(ctx, client, func(series []string) error { return k.eachBucketOf(ctx, client, series, visit) })
+func (r *Reader) EachBucket(ctx context.Context, shard int, visit func([]BucketID) error) error {
+	k := keysOf(r.layout, shard)
+	return k.eachSeries(ctx, r.client, func(series []string) error { return k.eachBucketOf(ctx, r.client, series, visit) })
 }
 
 // eachSeries visits the series that a shard lists, a page at a time.

@@ -57,11 +57,11 @@ func (s *Store) AcceptDamage(ctx context.Context, shard int) error {
 
 // auditShard returns a key that shows the shard to be damaged, or "".
 func (s *Store) auditShard(ctx context.Context, shard int, forget bool) (string, error) {
-	usageKeys, err := counters.PermanentKeys(ctx, s.Client, s.Layout, shard)
+	usageKeys, err := counters.PermanentKeys(ctx, s.client, s.Layout, shard)
 	if err != nil {
 		return "", err
 	}
-	readingKeys, err := lists.PinPermanentKeys(ctx, s.Client, s.Layout, shard)
+	readingKeys, err := lists.PinPermanentKeys(ctx, s.client, s.Layout, shard)
 	if err != nil {
 		return "", err
 	}
@@ -82,7 +82,7 @@ func (s *Store) auditReadings(ctx context.Context, shard int, forget bool) (stri
 	if err != nil {
 		return "", err
 	}
-	lost, err := lists.Audit(ctx, s.Client, s.Layout, shard, lists.KeptFrom(s.Layout, retention, time.Now()), forget)
+	lost, err := lists.Audit(ctx, s.client, s.Layout, shard, lists.KeptFrom(s.Layout, retention, time.Now()), forget)
 	if err != nil || lost == "" || forget {
 		return lost, err
 	}

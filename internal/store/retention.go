@@ -46,7 +46,7 @@ func (s *Store) replaceRetention(ctx context.Context, old ledger.Retention) (led
 		next.ApplyAfter = now.Add(flushPatience).UnixMilli()
 	}
 	if old.ReadingDays != next.ReadingDays {
-		oldest, err := lists.OldestBucket(ctx, s.Client, s.Layout)
+		oldest, err := s.Readings.OldestBucket(ctx)
 		if err != nil {
 			return old, err
 		}
@@ -75,10 +75,10 @@ func (s *Store) Sweep(ctx context.Context) (again bool, err error) {
 			return true, err
 		}
 		if stored.Pending() {
-			err = counters.ApplyRetention(ctx, s.Client, s.Layout, shard, stored.UsageDays)
+			err = counters.ApplyRetention(ctx, s.client, s.Layout, shard, stored.UsageDays)
 		}
 		if err == nil {
-			err = lists.Sweep(ctx, s.Client, s.Layout, shard, stored, time.Now())
+			err = lists.Sweep(ctx, s.client, s.Layout, shard, stored, time.Now())
 		}
 		if err != nil {
 			return false, fmt.Errorf("sweeping shard %d: %w", shard, err)

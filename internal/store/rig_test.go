@@ -24,10 +24,11 @@ import (
 type rig struct {
 	*testing.T
 	*store.Store
+	Client redis.UniversalClient
 }
 
 func newRig(t *testing.T, client redis.UniversalClient) *rig {
-	r := &rig{T: t}
+	r := &rig{T: t, Client: client}
 	slot, err := calendar.ParseSlot("1d")
 	r.must(err)
 	l, err := layout.New(testenv.Name(t), layout.Settings{Shards: 2, Timezone: "UTC", Slot: slot, BucketSlots: 4})

@@ -1,196 +1,109 @@
-// Package store writes a batch to Redis. It joins the ledger's guard and the
-// writes of counters and lists into one script, with all checks first.
+// Package store is the only door to Redis. It holds the client, and hands out
+// the readers of the packages that own the keys, so no other code builds a key
+// or sends a command.
+//
+// It guarantees that a flush is atomic in each shard: one script checks the
+// ledger's positions, and only then writes the usage, the readings and the new
+// positions. The store also applies the retention and looks for lost keys.
 package store
 
 import (
 	"context"
-	"crypto/rand"
-	_ "embed" // the script
-	"fmt"
-	"strconv"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/redis/go-redis/v9"
-	"golang.org/x/sync/errgroup"
 
-	"github.com/tallymeter/tallymeter/internal/change"
 	"github.com/tallymeter/tallymeter/internal/counters"
+	"github.com/tallymeter/tallymeter/internal/joblog"
 	"github.com/tallymeter/tallymeter/internal/layout"
 	"github.com/tallymeter/tallymeter/internal/ledger"
 	"github.com/tallymeter/tallymeter/internal/lists"
+	"github.com/tallymeter/tallymeter/internal/redisconn"
 )
 
-//go:embed flush.lua
-var flushScript string
-
-var script = redis.NewScript(ledger.Script + ledger.ManifestScript + counters.Script + lists.Script + flushScript)
-
-const (
-	// pipelineShards is how many shards share a pipeline, with one call each.
-	pipelineShards = 8
-	// pipelines is how many run at once, so that Redis has work while the next
-	// calls are being built. Other clients wait for at most this many calls.
-	pipelines = 2
-	// A cluster answers TRYAGAIN while a shard's slot is moving.
-	migrationPause    = 50 * time.Millisecond
-	migrationPatience = 100
-)
-
-// Store is an app's data in Redis. It is safe for concurrent use.
+// Store is an app's data in Redis. It is safe for concurrent use, and worth
+// keeping, since its readers have caches.
 type Store struct {
-	Client redis.UniversalClient
 	Layout *layout.Layout
+	// Ledger has the sources' positions, the settings and the records of losses.
 	Ledger *ledger.Ledger
+	// Usage reads counts and gauges.
+	Usage *counters.Reader
+	// Readings finds series and reads their slots.
+	Readings *lists.Reader
+	// Jobs has the history of backfill jobs.
+	Jobs *joblog.Log
 	// Retention is this program's configuration. Writes follow the app's stored
 	// retention, which is the same only if SetsRetention is true.
 	Retention Retention
 	// SetsRetention is for a consumer, whose flushes and sweeps store its Retention.
 	SetsRetention bool
 
+	client         redis.UniversalClient
 	retentionMutex sync.Mutex
 	started        atomic.Int64 // when this store first stored its Retention
 }
 
-// New does no I/O.
+// New returns the store of the app that l lays out. It does no I/O.
 func New(client redis.UniversalClient, l *layout.Layout, r Retention) *Store {
-	return &Store{Client: client, Layout: l, Ledger: ledger.New(client, l), Retention: r}
+	return &Store{
+		Layout: l, Retention: r, client: client,
+		Ledger: ledger.New(client, l), Usage: counters.NewReader(client, l, r.UsageDays),
+		Readings: lists.NewReader(client, l), Jobs: joblog.New(client, l),
+	}
 }
 
-// Flush applies a batch's shards and moves the sources' positions, in each
-// shard atomically. After any error, ledger.ErrMoved included, some shards may
-// have the batch: drop it, and go on from what the ledgers say.
-func (s *Store) Flush(ctx context.Context, shards []change.Shard, moves []ledger.Move) error {
-	stored, err := s.retentionToApply(ctx)
+// Open is New with a client of its own, which connects when it is first used.
+// Close the store when done.
+func Open(c redisconn.Config, l *layout.Layout, r Retention) (*Store, error) {
+	client, err := redisconn.Open(c)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	return s.flush(ctx, shards, moves, stored)
+	return New(client, l, r), nil
 }
 
-func (s *Store) flush(ctx context.Context, shards []change.Shard, moves []ledger.Move, retention ledger.Retention) error {
-	f := flush{Store: s, retention: retention, moves: moves, token: rand.Text()[:16], now: time.Now()}
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(pipelines)
-	for first := 0; first < len(shards); first += pipelineShards {
-		var chains []*chain
-		for shard := first; shard < min(first+pipelineShards, len(shards)); shard++ {
-			chains = append(chains, &chain{shard: shard, changes: &shards[shard], buckets: shards[shard].Buckets})
-		}
-		group.Go(func() error { return f.run(ctx, chains) })
+// Load returns a store with the layout that is saved with an app's data. It
+// fails with ledger.ErrNoApp if there is none.
+func Load(ctx context.Context, client redis.UniversalClient, app string) (*Store, error) {
+	l, err := ledger.LoadLayout(ctx, client, app)
+	if err != nil {
+		return nil, err
 	}
-	return group.Wait()
+	return New(client, l, Retention{}), nil
 }
 
-// Probe runs the flush script with nothing to write. It fails if Redis does not
-// let us run it, or is too full to take a write. It changes nothing.
-func (s *Store) Probe(ctx context.Context) error {
-	if err := s.flush(ctx, make([]change.Shard, s.Layout.Shards), nil, ledger.Retention{}); err != nil {
-		return err
+// Reload is Load with this store's client and app.
+func (s *Store) Reload(ctx context.Context) (*Store, error) { return Load(ctx, s.client, s.Layout.App) }
+
+// Close closes the client.
+func (s *Store) Close() error { return s.client.Close() }
+
+// Ping fails unless every master answers.
+func (s *Store) Ping(ctx context.Context) error {
+	if cluster, ok := s.client.(*redis.ClusterClient); ok {
+		return cluster.ForEachMaster(ctx, func(ctx context.Context, master *redis.Client) error { return master.Ping(ctx).Err() })
 	}
-	// SET with XX leaves a missing key missing, but a full server refuses it.
-	_, err := ledger.EachShard(ctx, s.Client, s.Layout, func(p redis.Pipeliner, shard int) *redis.Cmd {
-		return p.Do(ctx, "set", s.Ledger.AbsentKey(shard), "", "xx")
-	})
-	if redis.HasErrorPrefix(err, "OOM") {
-		return fmt.Errorf("the server is full and takes no writes; raise its maxmemory, or shorten a retention: %w", err)
-	}
-	return err
+	return s.client.Ping(ctx).Err()
 }
 
-type flush struct {
-	*Store
-	retention ledger.Retention
-	moves     []ledger.Move
-	token     string
-	now       time.Time
+// CheckServers fails if a master is down or cannot keep counts exact, for
+// example because it may evict keys. redisconn.Refused tells the two apart.
+func (s *Store) CheckServers(ctx context.Context) error { return redisconn.Check(ctx, s.client) }
+
+// CheckAccess fails if the user's ACL bars a command that a reader needs, or
+// that a writer needs if writer is true. It writes nothing.
+func (s *Store) CheckAccess(ctx context.Context, writer bool) error {
+	return redisconn.CheckAccess(ctx, s.client, s.Layout.App, writer)
 }
 
-// chain is one shard's calls.
-type chain struct {
-	shard   int
-	changes *change.Shard
-	buckets []*change.Bucket // not yet sent
-	calls   int
-	link    ledger.Link
+// ReplaceReadings overwrites slots whatever their times, as lists.Replace describes.
+func (s *Store) ReplaceReadings(ctx context.Context, replacements []lists.Replacement) ([]bool, error) {
+	return lists.Replace(ctx, s.client, s.Layout, replacements)
 }
 
-func (f *flush) run(ctx context.Context, chains []*chain) error {
-	for len(chains) > 0 {
-		calls := make([]*ledger.Call, len(chains))
-		unfinished := chains[:0]
-		for i, c := range chains {
-			if calls[i] = f.next(c); c.link.Token != "" {
-				unfinished = append(unfinished, c)
-			}
-		}
-		if err := f.send(ctx, calls); err != nil {
-			return err
-		}
-		chains = unfinished
-	}
-	return nil
-}
-
-// next builds a chain's next call. Shapes go in the first, before the elements
-// that name them. What cannot be repeated goes in the last, with the position.
-func (f *flush) next(c *chain) *ledger.Call {
-	readings := lists.Writer{Layout: f.Layout, RetentionDays: f.retention.ReadingDays, KeptFrom: lists.KeptFrom(f.Layout, f.retention, f.now)}
-	usage := counters.Writer{Layout: f.Layout, Retention: f.retention}
-	var part lists.Part
-	part, c.buckets = readings.Cut(c.buckets)
-
-	shapes, once := c.changes.Shapes, c.changes
-	if c.calls > 0 {
-		shapes = nil
-	}
-	c.calls++
-	c.link = ledger.Link{After: c.link.Token}
-	if len(c.buckets) > 0 {
-		c.link.Token, once = f.token+strconv.Itoa(c.calls), &change.Shard{}
-	}
-	call := f.Ledger.Begin(c.shard, c.link, f.moves, once, part.Displaced)
-	f.Ledger.WatchKeys(call, f.token)
-	readings.Write(call, c.shard, part, shapes)
-	usage.Write(call, c.shard, once, f.token, f.now)
-	return call
-}
-
-// send runs calls in one pipeline. It sends a call again only when Redis has
-// said that it did not run it.
-func (f *flush) send(ctx context.Context, calls []*ledger.Call) error {
-	eval := script.EvalSha
-	for attempt := 0; len(calls) > 0; attempt++ {
-		p := f.Client.Pipeline()
-		cmds := make([]*redis.Cmd, len(calls))
-		for i, c := range calls {
-			cmds[i] = eval(ctx, p, c.Keys, c.Args...)
-		}
-		_, pipeErr := p.Exec(ctx)
-		var again []*ledger.Call
-		for i, cmd := range cmds {
-			reply, err := cmd.StringSlice()
-			switch {
-			case err == nil:
-				if err := f.Ledger.Verdict(reply); err != nil {
-					return err
-				}
-				continue
-			case cmd.Err() == nil && pipeErr != nil:
-				return pipeErr // the pipeline was never sent
-			case attempt >= migrationPatience:
-				return err
-			case redis.HasErrorPrefix(err, "NOSCRIPT"):
-				eval = script.Eval // after a restart or a failover
-			case redis.HasErrorPrefix(err, "TRYAGAIN"):
-				time.Sleep(migrationPause)
-			default:
-				return err
-			}
-			again = append(again, calls[i])
-		}
-		calls = again
-	}
-	return nil
+// ClearReadings removes what backfills wrote to a shard, as lists.Clear describes.
+func (s *Store) ClearReadings(ctx context.Context, shard int, step func() ledger.Move) error {
+	return lists.Clear(ctx, s.client, s.Layout, shard, step)
 }

@@ -1,0 +1,171 @@
+package store
+
+import (
+	"context"
+	"crypto/rand"
+	_ "embed" // the script
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/tallymeter/tallymeter/internal/change"
+	"github.com/tallymeter/tallymeter/internal/counters"
+	"github.com/tallymeter/tallymeter/internal/ledger"
+	"github.com/tallymeter/tallymeter/internal/lists"
+)
+
+//go:embed flush.lua
+var flushScript string
+
+var script = redis.NewScript(ledger.Script + ledger.ManifestScript + counters.Script + lists.Script + flushScript)
+
+const (
+	// pipelineShards is how many shards share a pipeline, with one call each.
+	pipelineShards = 8
+	// pipelines is how many run at once, so that Redis has work while the next
+	// calls are being built. Other clients wait for at most this many calls.
+	pipelines = 2
+	// A cluster answers TRYAGAIN while a shard's slot is moving.
+	migrationPause    = 50 * time.Millisecond
+	migrationPatience = 100
+)
+
+// Flush applies a batch's shards and moves the sources' positions, in each
+// shard atomically. After any error, ledger.ErrMoved included, some shards may
+// have the batch: drop it, and go on from what the ledgers say.
+func (s *Store) Flush(ctx context.Context, shards []change.Shard, moves []ledger.Move) error {
+	stored, err := s.retentionToApply(ctx)
+	if err != nil {
+		return err
+	}
+	return s.flush(ctx, shards, moves, stored)
+}
+
+func (s *Store) flush(ctx context.Context, shards []change.Shard, moves []ledger.Move, retention ledger.Retention) error {
+	f := flush{Store: s, retention: retention, moves: moves, token: rand.Text()[:16], now: time.Now()}
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(pipelines)
+	for first := 0; first < len(shards); first += pipelineShards {
+		var chains []*chain
+		for shard := first; shard < min(first+pipelineShards, len(shards)); shard++ {
+			chains = append(chains, &chain{shard: shard, changes: &shards[shard], buckets: shards[shard].Buckets})
+		}
+		group.Go(func() error { return f.run(ctx, chains) })
+	}
+	return group.Wait()
+}
+
+// Probe runs the flush script with nothing to write. It fails if Redis does not
+// let us run it, or is too full to take a write. It changes nothing.
+func (s *Store) Probe(ctx context.Context) error {
+	if err := s.flush(ctx, make([]change.Shard, s.Layout.Shards), nil, ledger.Retention{}); err != nil {
+		return err
+	}
+	// SET with XX leaves a missing key missing, but a full server refuses it.
+	_, err := ledger.EachShard(ctx, s.client, s.Layout, func(p redis.Pipeliner, shard int) *redis.Cmd {
+		return p.Do(ctx, "set", s.Ledger.AbsentKey(shard), "", "xx")
+	})
+	if redis.HasErrorPrefix(err, "OOM") {
+		return fmt.Errorf("the server is full and takes no writes; raise its maxmemory, or shorten a retention: %w", err)
+	}
+	return err
+}
+
+type flush struct {
+	*Store
+	retention ledger.Retention
+	moves     []ledger.Move
+	token     string
+	now       time.Time
+}
+
+// chain is one shard's calls.
+type chain struct {
+	shard   int
+	changes *change.Shard
+	buckets []*change.Bucket // not yet sent
+	calls   int
+	link    ledger.Link
+}
+
+func (f *flush) run(ctx context.Context, chains []*chain) error {
+	for len(chains) > 0 {
+		calls := make([]*ledger.Call, len(chains))
+		unfinished := chains[:0]
+		for i, c := range chains {
+			if calls[i] = f.next(c); c.link.Token != "" {
+				unfinished = append(unfinished, c)
+			}
+		}
+		if err := f.send(ctx, calls); err != nil {
+			return err
+		}
+		chains = unfinished
+	}
+	return nil
+}
+
+// next builds a chain's next call. Shapes go in the first, before the elements
+// that name them. What cannot be repeated goes in the last, with the position.
+func (f *flush) next(c *chain) *ledger.Call {
+	readings := lists.Writer{Layout: f.Layout, RetentionDays: f.retention.ReadingDays, KeptFrom: lists.KeptFrom(f.Layout, f.retention, f.now)}
+	usage := counters.Writer{Layout: f.Layout, Retention: f.retention}
+	var part lists.Part
+	part, c.buckets = readings.Cut(c.buckets)
+
+	shapes, once := c.changes.Shapes, c.changes
+	if c.calls > 0 {
+		shapes = nil
+	}
+	c.calls++
+	c.link = ledger.Link{After: c.link.Token}
+	if len(c.buckets) > 0 {
+		c.link.Token, once = f.token+strconv.Itoa(c.calls), &change.Shard{}
+	}
+	call := f.Ledger.Begin(c.shard, c.link, f.moves, once, part.Displaced)
+	f.Ledger.WatchKeys(call, f.token)
+	readings.Write(call, c.shard, part, shapes)
+	usage.Write(call, c.shard, once, f.token, f.now)
+	return call
+}
+
+// send runs calls in one pipeline. It sends a call again only when Redis has
+// said that it did not run it.
+func (f *flush) send(ctx context.Context, calls []*ledger.Call) error {
+	eval := script.EvalSha
+	for attempt := 0; len(calls) > 0; attempt++ {
+		p := f.client.Pipeline()
+		cmds := make([]*redis.Cmd, len(calls))
+		for i, c := range calls {
+			cmds[i] = eval(ctx, p, c.Keys, c.Args...)
+		}
+		_, pipeErr := p.Exec(ctx)
+		var again []*ledger.Call
+		for i, cmd := range cmds {
+			reply, err := cmd.StringSlice()
+			switch {
+			case err == nil:
+				if err := f.Ledger.Verdict(reply); err != nil {
+					return err
+				}
+				continue
+			case cmd.Err() == nil && pipeErr != nil:
+				return pipeErr // the pipeline was never sent
+			case attempt >= migrationPatience:
+				return err
+			case redis.HasErrorPrefix(err, "NOSCRIPT"):
+				eval = script.Eval // after a restart or a failover
+			case redis.HasErrorPrefix(err, "TRYAGAIN"):
+				time.Sleep(migrationPause)
+			default:
+				return err
+			}
+			again = append(again, calls[i])
+		}
+		calls = again
+	}
+	return nil
+}
