@@ -15,6 +15,9 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/tidwall/gjson"
+	"golang.org/x/sync/errgroup"
+
 	"github.com/tallymeter/tallymeter/internal/testenv/local"
 )
 
@@ -25,7 +28,7 @@ func (w *world) spawn(logName string, env []string, program string, args ...stri
 		return nil, err
 	}
 	defer func() { _ = file.Close() }() // the child has its own
-	cmd := exec.Command(filepath.Join(w.Bin, program), append(args, "--config", w.configFile())...)
+	cmd := exec.Command(filepath.Join(w.bin, program), append(args, "--config", w.configFile())...)
 	// Never nil: inherited variables could point the product at other servers.
 	cmd.Env = append([]string{}, env...)
 	cmd.Stdout, cmd.Stderr = file, file
@@ -102,16 +105,36 @@ func (c *consumer) get(ctx context.Context, path string) (string, error) {
 
 var rewindsLine = regexp.MustCompile(`(?m)^tallymeter_rewinds_total (\d+)$`)
 
-// countRewinds is called once in each process's life, at its end.
-func (w *world) countRewinds(ctx context.Context, c *consumer) error {
-	return c.await(ctx, func(ctx context.Context) error {
+// rewinds says how often the consumer has dropped its batch and read the ledgers again.
+func (c *consumer) rewinds(ctx context.Context) (n int64, err error) {
+	err = c.await(ctx, func(ctx context.Context) error {
 		metrics, err := c.get(ctx, "/metrics")
 		if match := rewindsLine.FindStringSubmatch(metrics); match != nil {
-			rewinds, _ := strconv.ParseInt(match[1], 10, 64)
-			w.effects.add("rewinds by consumers", rewinds)
+			n, _ = strconv.ParseInt(match[1], 10, 64)
 		}
 		return err
 	})
+	return n, err
+}
+
+// countRewinds is called once in each process's life, at its end.
+func (w *world) countRewinds(ctx context.Context, c *consumer) error {
+	n, err := c.rewinds(ctx)
+	w.report.effects.add("rewinds by consumers", n)
+	return err
+}
+
+func (c *consumer) caughtUp(ctx context.Context) error {
+	status, err := c.get(ctx, "/v1/status")
+	if err == nil && !gjson.Get(status, "caught_up").Bool() {
+		err = fmt.Errorf("not caught up: %s", status)
+	}
+	return err
+}
+
+// catchUp waits until the group has applied all that the topics hold.
+func (w *world) catchUp(ctx context.Context) error {
+	return w.consumers[0].await(ctx, w.consumers[0].caughtUp)
 }
 
 // job is a backfill job, and its latest run.
@@ -139,9 +162,9 @@ func (w *world) repeatBackfill(ctx context.Context, j *job) error {
 		case err != nil:
 			return err
 		case status == 0:
-			w.load.add("backfill runs completed", 1)
+			w.report.load.add("backfill runs completed", 1)
 		case status == 1:
-			w.effects.add("backfill runs failed", 1)
+			w.report.effects.add("backfill runs failed", 1)
 		case status != -1:
 			return fmt.Errorf("the %s backfill exited with status %d", j.name, status)
 		}
@@ -151,13 +174,19 @@ func (w *world) repeatBackfill(ctx context.Context, j *job) error {
 	}
 }
 
-// mustBackfill is for when nothing is broken.
-func (w *world) mustBackfill(ctx context.Context, j *job) error {
+// completeBackfills runs each job to its end. It is for when nothing is broken.
+func (w *world) completeBackfills(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Minute)
 	defer cancel()
-	status, err := w.backfill(ctx, j)
-	if err == nil && status != 0 {
-		err = fmt.Errorf("with all faults healed, the %s backfill exited with status %d", j.name, status)
+	var running errgroup.Group
+	for _, j := range w.jobs {
+		running.Go(func() error {
+			status, err := w.backfill(ctx, j)
+			if err == nil && status != 0 {
+				err = fmt.Errorf("with all faults healed, the %s backfill exited with status %d", j.name, status)
+			}
+			return err
+		})
 	}
-	return err
+	return running.Wait()
 }

@@ -13,17 +13,18 @@ import (
 	"github.com/tallymeter/tallymeter/internal/testenv/proxy"
 )
 
-// disturb breaks the links to one master and its replica, and to the broker,
+// disturb breaks the links to one master and its replica, and to one broker,
 // each for its own while.
 func (w *world) disturb(ctx context.Context, dice *rand.Rand, set func(p *proxy.Proxy, broken bool)) error {
 	w.network.Lock()
 	defer w.network.Unlock()
 	// The two swap roles, but stay a pair.
 	pair := dice.IntN(len(w.cluster.Masters))
+	broker := w.kafkaProxies[dice.IntN(brokers)]
 	var disturbed sync.WaitGroup
-	for _, p := range []*proxy.Proxy{w.proxies[w.cluster.Masters[pair]], w.proxies[w.cluster.Replicas[pair]], w.kafkaProxy} {
+	for _, p := range []*proxy.Proxy{w.proxies[w.cluster.Masters[pair]], w.proxies[w.cluster.Replicas[pair]], broker} {
 		before, during := between(dice, 0, time.Second), between(dice, time.Second/2, 4*time.Second)
-		if p == w.kafkaProxy {
+		if p == broker {
 			before += time.Second // or there would be nothing to flush
 		}
 		disturbed.Go(func() {
@@ -74,30 +75,31 @@ func (w *world) dropReplies(ctx context.Context, dice *rand.Rand) error {
 	nodes := []*proxy.Proxy{w.proxies[w.cluster.Masters[pair]], w.proxies[w.cluster.Replicas[pair]]}
 	var dropping sync.WaitGroup
 	dropping.Go(func() {
-		w.dropReply(ctx, "Kafka", isRequest(kmsg.Fetch), w.kafkaProxy)
-		w.dropReply(ctx, "Kafka", isRequest(kmsg.Produce), w.kafkaProxy)
+		w.dropReply(ctx, "Kafka", isRequest(kmsg.Fetch), w.kafkaProxies...)
+		w.dropReply(ctx, "Kafka", isRequest(kmsg.Produce), w.kafkaProxies...)
 	})
-	for _, source := range []string{usageTopic + "/", readingsTopic + "/", "backfill:usage"} {
+	for _, source := range []string{w.topics.usage + "/", w.topics.readings + "/", "backfill:usage"} {
 		w.dropReply(ctx, "flushes", isFlushOf(source), nodes...)
 	}
 	dropping.Wait()
 	return nil
 }
 
-// dropReply waits a while for one reply to be dropped, by the first proxy or the last.
+// dropReply waits a while for one of the proxies to drop a reply.
 func (w *world) dropReply(ctx context.Context, what string, match func([]byte) bool, proxies ...*proxy.Proxy) {
-	var dropped []<-chan struct{}
+	ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
+	defer cancel()
+	var waiting sync.WaitGroup
 	for _, p := range proxies {
-		dropped = append(dropped, p.DropReply(match))
-		defer p.DropReply(func([]byte) bool { return false })
+		waiting.Go(func() {
+			select {
+			case <-p.DropReply(match):
+				w.report.effects.add("replies dropped: "+what, 1)
+				cancel()
+			case <-ctx.Done():
+				p.DropReply(func([]byte) bool { return false })
+			}
+		})
 	}
-	select {
-	case <-dropped[0]:
-	case <-dropped[len(dropped)-1]:
-	case <-time.After(15 * time.Second):
-		return
-	case <-ctx.Done():
-		return
-	}
-	w.effects.add("replies dropped: "+what, 1)
+	waiting.Wait()
 }

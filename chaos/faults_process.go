@@ -29,6 +29,15 @@ func (w *world) stopConsumer(ctx context.Context, dice *rand.Rand) error {
 func (w *world) replaceConsumer(ctx context.Context, dice *rand.Rand, sig syscall.Signal, want int) error {
 	c := w.takeConsumer(dice)
 	defer c.Unlock()
+	if err := w.endConsumer(ctx, c, sig, want); err != nil {
+		return err
+	}
+	sleep(ctx, between(dice, 0, 2*sessionTimeout))
+	return w.startConsumer(ctx, c)
+}
+
+// endConsumer sends a signal, and checks the exit status.
+func (w *world) endConsumer(ctx context.Context, c *consumer, sig syscall.Signal, want int) error {
 	if err := w.countRewinds(ctx, c); err != nil {
 		return err
 	}
@@ -43,8 +52,7 @@ func (w *world) replaceConsumer(ctx context.Context, dice *rand.Rand, sig syscal
 	if status := c.process.Wait(); status != want {
 		return fmt.Errorf("%s exited with status %d", c.name, status)
 	}
-	sleep(ctx, between(dice, 0, 2*sessionTimeout))
-	return w.startConsumer(ctx, c)
+	return nil
 }
 
 // pauseConsumer outlasts the session, so the consumer wakes with a batch for
@@ -72,19 +80,7 @@ func (w *world) killBackfill(ctx context.Context, dice *rand.Rand) error {
 		}); err != nil {
 			return err
 		}
-		w.effects.add("backfill runs killed", 1)
+		w.report.effects.add("backfill runs killed", 1)
 	}
 	return nil
-}
-
-func (w *world) restartBroker(_ context.Context, dice *rand.Rand) error {
-	w.broker.Lock()
-	defer w.broker.Unlock()
-	if dice.IntN(2) == 0 {
-		w.kafka.Kill()
-		w.effects.add("broker crashes", 1)
-	} else {
-		w.kafka.Stop()
-	}
-	return w.kafka.Start()
 }

@@ -13,26 +13,30 @@ import (
 // someShard returns the hash tag of one of the app's shards.
 func someShard(dice *rand.Rand) string { return fmt.Sprintf("{%d}", dice.IntN(shards)) }
 
-// crashMaster leaves the cluster to notice, and to elect the replica.
 func (w *world) crashMaster(ctx context.Context, dice *rand.Rand) error {
-	return w.failOver(ctx, dice, func(p local.Pair) error {
-		p.Master.Kill()
-		if err := p.AwaitPromotion(); err != nil {
-			return err
-		}
-		return p.Master.Start()
-	})
+	return w.failOver(ctx, dice, crash)
 }
 
-// deposeMaster promotes the replica while the master still takes writes, as
-// when a network partition ends.
 func (w *world) deposeMaster(ctx context.Context, dice *rand.Rand) error {
-	return w.failOver(ctx, dice, func(p local.Pair) error {
-		if _, err := p.Replica.Do("CLUSTER", "FAILOVER", "TAKEOVER"); err != nil {
-			return err
-		}
-		return p.AwaitPromotion()
-	})
+	return w.failOver(ctx, dice, depose)
+}
+
+// crash kills a master, and leaves the cluster to notice and to elect the replica.
+func crash(p local.Pair) error {
+	p.Master.Kill()
+	if err := p.AwaitPromotion(); err != nil {
+		return err
+	}
+	return p.Master.Start()
+}
+
+// depose promotes the replica while the master still takes writes, as when a
+// network partition ends.
+func depose(p local.Pair) error {
+	if _, err := p.Replica.Do("CLUSTER", "FAILOVER", "TAKEOVER"); err != nil {
+		return err
+	}
+	return p.AwaitPromotion()
 }
 
 // failOver calls promote once a master has writes that its replica lacks.
@@ -65,7 +69,7 @@ func (w *world) failOver(ctx context.Context, dice *rand.Rand, promote func(loca
 	if err := errors.Join(promote(pair), pair.MendReplication()); err != nil {
 		return err
 	}
-	w.effects.add("Redis writes lost in failovers", written-replicated)
+	w.report.effects.add("Redis writes lost in failovers", written-replicated)
 	_, err = w.cluster.Pairs(shard)
 	return err
 }
@@ -86,7 +90,7 @@ func (w *world) moveSlots(ctx context.Context, dice *rand.Rand) error {
 		if err != nil {
 			return err
 		}
-		w.effects.add("keys moved between masters", int64(moved))
+		w.report.effects.add("keys moved between masters", int64(moved))
 	}
 	return nil
 }

@@ -11,19 +11,19 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-const lettersTopic = "dead-letters"
-
 // place is where a record lies in Kafka.
 type place struct {
 	topic             string
 	partition, offset int64
 }
 
+func placeOf(r *kgo.Record) place { return place{r.Topic, int64(r.Partition), r.Offset} }
+
 var gaveUp = regexp.MustCompile(`dead letters may be missing" topic=(\S+) partition=(\d+) from=(\d+) to=(\d+)`)
 
-// missingLetters returns a difference for each bad record that has no dead
+// checkLetters reports each bad record that has no dead
 // letter, unless a consumer has logged that it gave up on it.
-func (w *world) missingLetters(ctx context.Context) ([]string, error) {
+func (w *world) checkLetters(ctx context.Context) error {
 	number := func(text []byte) int64 {
 		n, _ := strconv.ParseInt(string(text), 10, 64)
 		return n
@@ -35,14 +35,14 @@ func (w *world) missingLetters(ctx context.Context) ([]string, error) {
 			headers[h.Key] = h.Value
 		}
 		copied[place{string(headers["tallymeter-source"]), number(headers["tallymeter-partition"]), number(headers["tallymeter-offset"])}] = true
-	}, lettersTopic)
+	}, w.topics.letters)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	for _, c := range w.consumers {
 		text, err := os.ReadFile(filepath.Join(w.dir, c.name+".log"))
 		if err != nil {
-			return nil, err
+			return err
 		}
 		for _, m := range gaveUp.FindAllSubmatch(text, -1) {
 			for offset := number(m[3]); offset <= number(m[4]); offset++ {
@@ -50,16 +50,15 @@ func (w *world) missingLetters(ctx context.Context) ([]string, error) {
 			}
 		}
 	}
-	var differences []string
 	for _, bad := range w.model.bad {
 		switch {
 		case copied[bad]:
-			w.compared.add("dead letters, in Kafka", 1)
+			w.report.compared.add("dead letters, in Kafka", 1)
 		case excused[bad]:
-			w.effects.add("dead letters given up, and logged", 1)
+			w.report.effects.add("dead letters given up, and logged", 1)
 		default:
-			differences = append(differences, fmt.Sprintf("no dead letter for %+v", bad))
+			w.report.violate(w.name, "a bad record with no dead letter", fmt.Sprintf("%+v", bad))
 		}
 	}
-	return differences, nil
+	return nil
 }

@@ -1,5 +1,5 @@
 // Command chaos breaks a running Tallymeter in every way it knows, and then
-// compares all its answers with a plain model. See docs/chaos.md.
+// checks that each answer equals a plain model's or carries a caveat. See docs/chaos.md.
 package main
 
 import (
@@ -10,32 +10,46 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
 
 	"github.com/alecthomas/kong"
-	"golang.org/x/sync/errgroup"
 )
 
 type options struct {
 	Seed     uint64        `default:"1" help:"Decides the faults and the data."`
-	Duration time.Duration `default:"1m" help:"How long faults go on."`
-	Every    time.Duration `default:"5s" help:"The mean time between faults."`
+	Duration time.Duration `default:"75s" help:"How long the storm of faults that must lose nothing goes on. 0 leaves it out."`
+	Every    time.Duration `default:"5s" help:"The mean time between the storm's faults."`
+	Rounds   int           `default:"1" help:"How often each trial is run after the storm. Two rounds cover both forms of each."`
+	Only     []string      `placeholder:"TRIAL" help:"Run only the trials with these names."`
 	Bin      string        `default:"bin" type:"existingdir" help:"The folder that holds consumer and backfill."`
 }
 
 // Validate is called by kong.
 func (o options) Validate() error {
-	if o.Every <= 0 || o.Duration < o.Every {
+	if o.Every <= 0 || o.Duration != 0 && o.Duration < o.Every {
 		return errors.New("--every must be above 0, and no more than --duration")
+	}
+	if o.Duration == 0 && o.Rounds < 1 {
+		return errors.New("there is nothing to run: --duration or --rounds must be above 0")
+	}
+	var names []string
+	for _, t := range trials {
+		names = append(names, t.name)
+	}
+	for _, name := range o.Only {
+		if !slices.Contains(names, name) {
+			return fmt.Errorf("--only: %q is not one of %s", name, strings.Join(names, ", "))
+		}
 	}
 	return nil
 }
 
 func main() {
 	var o options
-	kong.Parse(&o, kong.Name("chaos"), kong.Description("Checks that Tallymeter stays exact while things break."),
+	kong.Parse(&o, kong.Name("chaos"), kong.Description("Checks that Tallymeter stays exact while things break, or says that it may not be."),
 		kong.Exit(func(status int) { os.Exit(min(status, 2)) }))
 	log.SetFlags(log.Ltime)
 	dir, err := os.MkdirTemp("", "tallymeter-chaos-")
@@ -52,57 +66,57 @@ func main() {
 }
 
 func run(ctx context.Context, o options, dir string) error {
-	w := &world{options: o, dir: dir, model: newModel(), data: calendarOf(time.Now())}
-	defer w.close()
 	log.Print("starting the servers")
-	if err := w.start(ctx); err != nil {
+	s, r := &servers{}, &report{}
+	defer func() { s.closers.close() }()
+	if err := s.start(); err != nil {
 		return err
 	}
-	err := w.storm(ctx)
-	var differences []string
-	if err == nil {
-		log.Print("all faults are healed; catching up")
-		differences, err = w.settle(ctx)
+	// Each part has a new app, so that no caveat of one can excuse an answer of another.
+	onNewApp := func(app setup, part func(*world, context.Context) error) error {
+		w := &world{servers: s, setup: app, report: r, bin: o.Bin, dir: filepath.Join(dir, app.name)}
+		defer func() { w.closers.close() }()
+		log.Print("starting ", app.name)
+		err := w.start(ctx)
+		if err == nil {
+			err = part(w, ctx)
+		}
+		if err == nil {
+			err = w.eachConsumer(ctx, w.countRewinds)
+		}
+		if err != nil {
+			return fmt.Errorf("%s: %w", app.name, err)
+		}
+		return nil
 	}
-	fmt.Printf("seed %d, %s\n", o.Seed, o.Duration)
-	w.faults.print("faults")
-	w.effects.print("what they did")
-	w.load.print("load")
-	w.compared.print("compared through each consumer")
-	if err != nil {
-		return err
-	}
-	if w.faults.counts["drop replies"] > 0 && w.effects.counts["replies dropped: flushes"] == 0 {
-		return errors.New("no flush lost its reply, so that fault proved nothing")
-	}
-	const shown = 20
-	fmt.Printf("differences: %d\n", len(differences))
-	for _, difference := range differences[:min(len(differences), shown)] {
-		fmt.Println("  " + difference)
-	}
-	if len(differences) > 0 {
-		all := filepath.Join(dir, "differences.txt")
-		return errors.Join(fmt.Errorf("the answers differ from the model (%s)", w.auditKafka(ctx)),
-			os.WriteFile(all, []byte(strings.Join(differences, "\n")+"\n"), 0o600))
-	}
-	return nil
+	err := runParts(o, onNewApp)
+	fmt.Printf("seed %d, a storm of %s, rounds of trials: %d\n", o.Seed, o.Duration, o.Rounds)
+	return errors.Join(err, r.finish(filepath.Join(dir, "violations.txt")))
 }
 
-// storm keeps up the load until the last fault has healed.
-func (w *world) storm(ctx context.Context) error {
-	group, running := errgroup.WithContext(ctx)
-	loading, calm := context.WithCancel(running)
-	for _, load := range []func(context.Context) error{w.produce, w.transact, w.growTables, w.query} {
-		group.Go(func() error { return load(loading) })
+// runParts runs the storm, and then the trials.
+func runParts(o options, onNewApp func(setup, func(*world, context.Context) error) error) error {
+	if o.Duration > 0 {
+		app := setup{name: "storm", seed: o.Seed, firstRows: 2000, badShare: 3, maxWait: usualMaxWait}
+		if err := onNewApp(app, func(w *world, ctx context.Context) error {
+			return w.storm(ctx, schedule(o.Seed, o.Duration, o.Every))
+		}); err != nil {
+			return err
+		}
 	}
-	for _, job := range w.jobs {
-		group.Go(func() error { return w.repeatBackfill(loading, job) })
+	for round := range uint64(max(o.Rounds, 0)) {
+		for i, t := range trials {
+			if len(o.Only) > 0 && !slices.Contains(o.Only, t.name) {
+				continue
+			}
+			app := setup{name: fmt.Sprint(t.name, "-", round+1), seed: o.Seed<<32 + round<<8 + uint64(i), firstRows: 200, maxWait: t.maxWait}
+			form := t.forms[(o.Seed+round)%uint64(len(t.forms))]
+			if err := onNewApp(app, func(w *world, ctx context.Context) error { return w.try(ctx, form) }); err != nil {
+				return err
+			}
+		}
 	}
-	group.Go(func() error {
-		defer calm()
-		return w.inflict(running, schedule(w.Seed, w.Duration, w.Every))
-	})
-	return errors.Join(group.Wait(), ctx.Err())
+	return nil
 }
 
 // sleep reports whether ctx outlasted d.

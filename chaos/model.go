@@ -9,28 +9,40 @@ import (
 
 // The model shares no code with the product.
 
-// fact names one answer, such as a key's count on a day.
-type fact struct{ kind, subject string }
+// fact names one figure, such as a key's count on a day.
+type fact struct {
+	kind string
+	// group is a category or a site, and name a key, a meter or a reason.
+	group, name, day string
+}
 
 type facts map[fact]string
 
-func countFact(category, key, day string) fact {
-	return fact{"counts by key and day", category + " " + key + " " + day}
-}
-func totalFact(category, key string) fact   { return fact{"totals by key", category + " " + key} }
-func dayFact(category, day string) fact     { return fact{"day totals", category + " " + day} }
-func lastUseFact(category, key string) fact { return fact{"last uses", category + " " + key} }
-func gaugeFact(key string) fact             { return fact{"gauges", key} }
-func rejectedFact(reason string) fact       { return fact{"rejection counts", reason} }
-func readingFact(site, meter, day string) fact {
-	return fact{"readings", site + " " + meter + " " + day}
-}
+// The kinds of fact.
+const (
+	keyCounts  = "counts by key and day"
+	keyTotals  = "totals by key"
+	dayTotals  = "day totals"
+	lastUses   = "last uses"
+	gauges     = "gauges"
+	readings   = "readings"
+	rejections = "rejection counts"
+	losses     = "losses"
+)
+
+func countFact(category, key, day string) fact { return fact{keyCounts, category, key, day} }
+func totalFact(category, key string) fact      { return fact{keyTotals, category, key, ""} }
+func dayFact(category, day string) fact        { return fact{dayTotals, category, "", day} }
+func lastUseFact(category, key string) fact    { return fact{lastUses, category, key, ""} }
+func gaugeFact(key string) fact                { return fact{gauges, gaugeCategory, key, ""} }
+func rejectedFact(reason string) fact          { return fact{rejections, "", reason, ""} }
+func readingFact(site, meter, day string) fact { return fact{readings, site, meter, day} }
 
 // version is one candidate for a gauge or a reading's slot.
 type version struct {
 	streamed bool
 	time     time.Time
-	order    int64  // the offset or row ID
+	order    int64  // the row ID, or the result of orderOf
 	text     string // "" for an erase
 }
 
@@ -47,6 +59,8 @@ func (v version) beats(other version) bool {
 // model is what the product should answer. The order of calls does not matter.
 type model struct {
 	bad []place // the records that must be rejected
+	// truncations counts the times that Kafka has begun to use offsets again.
+	truncations int64
 
 	mu       sync.Mutex
 	sums     map[fact]int64
@@ -57,6 +71,9 @@ type model struct {
 func newModel() *model {
 	return &model{sums: map[fact]int64{}, lastUses: facts{}, winners: map[fact]version{}}
 }
+
+// orderOf ranks a partition's records in the order in which they were written.
+func (m *model) orderOf(offset int64) int64 { return m.truncations<<40 + offset }
 
 func (m *model) use(category, key string, at time.Time, count int64) {
 	m.mu.Lock()

@@ -22,37 +22,36 @@ const (
 	ackPatience = 5 * time.Minute
 )
 
-// send returns once Kafka has acknowledged n new events. They go as one batch
+// send returns once Kafka has acknowledged the events. They go as one batch
 // for each partition: a restarted broker may recognise only the last as resent.
-func send(ctx context.Context, client *kgo.Client, g *generator, n int) ([]event, error) {
+func send(ctx context.Context, client *kgo.Client, events []event) error {
 	ctx = context.WithoutCancel(ctx)
-	events, outcomes := make([]event, n), make(chan error, n)
-	for i := range events {
-		events[i] = g.event()
-		client.Produce(ctx, events[i].record, func(_ *kgo.Record, err error) { outcomes <- err })
+	outcomes := make(chan error, len(events))
+	for _, e := range events {
+		client.Produce(ctx, e.record, func(_ *kgo.Record, err error) { outcomes <- err })
 	}
 	flushing, cancel := context.WithTimeout(ctx, ackPatience)
 	defer cancel()
 	err := client.Flush(flushing)
-	for i := 0; i < n && err == nil; i++ {
+	for i := 0; i < len(events) && err == nil; i++ {
 		err = <-outcomes
 	}
 	if err != nil {
-		return nil, fmt.Errorf("producing: %w", err)
+		return fmt.Errorf("producing: %w", err)
 	}
-	return events, nil
+	return nil
 }
 
-func producerOn(addr string, options ...kgo.Opt) (*kgo.Client, error) {
-	return kgo.NewClient(append(options, kgo.SeedBrokers(addr), kgo.ManualFlushing(), kgo.StopProducerOnDataLossDetected(),
+func producerOn(addrs []string, options ...kgo.Opt) (*kgo.Client, error) {
+	return kgo.NewClient(append(options, kgo.SeedBrokers(addrs...), kgo.ManualFlushing(), kgo.StopProducerOnDataLossDetected(),
 		kgo.AlwaysRetryEOF(), kgo.UnknownTopicRetries(-1), kgo.MetadataMinAge(tick),
 		kgo.RetryBackoffFn(func(int) time.Duration { return 2 * tick }))...)
 }
 
-// produce goes through the proxy, and relies on idempotence when it must resend.
+// produce goes through the proxies, and relies on idempotence when it must resend.
 // After an outage it makes up for the time lost.
 func (w *world) produce(ctx context.Context) error {
-	client, err := producerOn(w.kafka.Addr)
+	client, err := producerOn(w.kafka.Addrs)
 	if err != nil {
 		return err
 	}
@@ -60,28 +59,46 @@ func (w *world) produce(ctx context.Context) error {
 	g, start := w.generator(producerStream), time.Now()
 	for sent := 0; sleep(ctx, tick); {
 		due := int(time.Since(start)/tick) * recordsPerTick
-		events, err := send(ctx, client, g, min(due-sent, largestBurst))
-		if err != nil {
+		events := g.events(min(due-sent, largestBurst))
+		if err := send(ctx, client, events); err != nil {
 			return err
 		}
-		w.acknowledge(events, "records acknowledged")
+		w.addToModel(events, "records acknowledged")
 		sent += len(events)
 	}
 	return nil
 }
 
-func (w *world) acknowledge(events []event, as string) {
+// sendDirectly avoids the proxies. Its producer is new, so it has no memory of
+// records that Kafka has lost.
+func (w *world) sendDirectly(ctx context.Context, events []event) error {
+	client, err := producerOn(w.directAddrs())
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	if err := send(ctx, client, events); err != nil {
+		return err
+	}
+	w.addToModel(events, "records acknowledged")
+	return nil
+}
+
+func (w *world) addToModel(events []event, as string) {
 	for _, e := range events {
 		e.apply(w.model)
 	}
-	w.load.add(as, int64(len(events)))
+	w.report.load.add(as, int64(len(events)))
 	w.acknowledged.Add(int64(len(events)))
 }
 
 // transact commits and aborts transactions among the plain records. It avoids
-// the proxy and the broker's restarts, so that no outcome is in doubt.
+// the proxies and the faults of brokers, so that no outcome is in doubt.
 func (w *world) transact(ctx context.Context) error {
-	client, err := producerOn(w.kafka.Direct, kgo.TransactionalID(transactionID), kgo.TransactionTimeout(ackPatience))
+	w.broker.Lock()
+	addrs := w.directAddrs()
+	w.broker.Unlock()
+	client, err := producerOn(addrs, kgo.TransactionalID(transactionID), kgo.TransactionTimeout(ackPatience))
 	if err != nil {
 		return err
 	}
@@ -101,8 +118,8 @@ func (w *world) transaction(ctx context.Context, client *kgo.Client, g *generato
 	if err := client.BeginTransaction(); err != nil {
 		return err
 	}
-	events, err := send(ctx, client, g, 1+g.IntN(recordsPerTick))
-	if err != nil {
+	events := g.events(1 + g.IntN(recordsPerTick))
+	if err := send(ctx, client, events); err != nil {
 		return err
 	}
 	sleep(ctx, between(g.Rand, 0, 3*tick)) // plain records land behind the open transaction
@@ -114,10 +131,10 @@ func (w *world) transaction(ctx context.Context, client *kgo.Client, g *generato
 		return err
 	}
 	if !commit {
-		w.load.add("records in aborted transactions", int64(len(events)))
+		w.report.load.add("records in aborted transactions", int64(len(events)))
 		return nil
 	}
-	w.acknowledge(events, "records in committed transactions")
+	w.addToModel(events, "records in committed transactions")
 	return nil
 }
 
@@ -132,31 +149,4 @@ func awaitMarkers(ctx context.Context, client *kgo.Client) error {
 		}
 		return err
 	})
-}
-
-// auditKafka helps to tell Kafka's own mistakes from the product's.
-func (w *world) auditKafka(ctx context.Context) string {
-	read := 0
-	if err := w.readAll(ctx, func(*kgo.Record) { read++ }, usageTopic, readingsTopic); err != nil {
-		return err.Error()
-	}
-	return fmt.Sprintf("Kafka acknowledged %d committed records, and another client reads %d", w.acknowledged.Load(), read)
-}
-
-// readAll visits the topics' committed records, until none has come for a while.
-func (w *world) readAll(ctx context.Context, visit func(*kgo.Record), topics ...string) error {
-	client, err := kgo.NewClient(kgo.SeedBrokers(w.kafka.Direct), kgo.ConsumeTopics(topics...),
-		kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.FetchMaxWait(tick))
-	if err != nil {
-		return err
-	}
-	defer client.Close()
-	for n := -1; n != 0; {
-		polling, cancel := context.WithTimeout(ctx, 5*time.Second)
-		fetches := client.PollFetches(polling)
-		cancel()
-		fetches.EachRecord(visit)
-		n = fetches.NumRecords()
-	}
-	return nil
 }

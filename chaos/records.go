@@ -49,13 +49,16 @@ type reading struct {
 type generator struct {
 	*rand.Rand
 	calendar
-	keys   *rand.Zipf
-	recent [64]reading
+	topics
+	// badShare is how many records in a hundred must be rejected.
+	badShare int
+	keys     *rand.Zipf
+	recent   [64]reading
 }
 
 func (w *world) generator(stream uint64) *generator {
-	dice := rand.New(rand.NewPCG(w.Seed, stream))
-	return &generator{Rand: dice, calendar: w.data, keys: rand.NewZipf(dice, 1.1, 1, 2000)}
+	dice := rand.New(rand.NewPCG(w.seed, stream))
+	return &generator{Rand: dice, calendar: w.data, topics: w.topics, badShare: w.badShare, keys: rand.NewZipf(dice, 1.1, 1, 2000)}
 }
 
 // timeOn has few values in a day, so that ties are common.
@@ -107,15 +110,23 @@ func (g *generator) event() event {
 		return g.usageEvent()
 	case n < 60:
 		return g.gaugeEvent()
-	case n < 63:
+	case n < 60+g.badShare:
 		return g.badEvent()
 	}
 	r := g.reading()
 	if g.IntN(10) == 0 {
 		r.Erase, r.Value, r.Attributes = true, "", nil
 	}
-	record := recordOf(readingsTopic, r.Site+"/"+r.Meter, r)
-	return event{record, func(m *model) { m.read(r, true, record.Offset) }}
+	record := recordOf(g.topics.readings, r.Site+"/"+r.Meter, r)
+	return event{record, func(m *model) { m.read(r, true, m.orderOf(record.Offset)) }}
+}
+
+func (g *generator) events(n int) []event {
+	events := make([]event, n)
+	for i := range events {
+		events[i] = g.event()
+	}
+	return events
 }
 
 // usageEvent has up to five keys, so most span shards. A count of 0 holds a key.
@@ -125,7 +136,7 @@ func (g *generator) usageEvent() event {
 		counts[g.key()] = g.Int64N(10)
 	}
 	value := map[string]any{"category": category, "time": at, "counts": counts}
-	return event{recordOf(usageTopic, g.decimal(), value), func(m *model) {
+	return event{recordOf(g.topics.usage, fmt.Sprint("service-", g.IntN(50)), value), func(m *model) {
 		for key, count := range counts {
 			m.use(category, key, at, count)
 		}
@@ -134,24 +145,23 @@ func (g *generator) usageEvent() event {
 
 func (g *generator) gaugeEvent() event {
 	key, value, at := g.key(), g.decimal(), g.timeOn(g.IntN(streamDays))
-	record := recordOf(usageTopic, key, map[string]any{"category": gaugeCategory, "time": at, "gauges": map[string]any{key: json.Number(value)}})
+	record := recordOf(g.topics.usage, key, map[string]any{"category": gaugeCategory, "time": at, "gauges": map[string]any{key: json.Number(value)}})
 	return event{record, func(m *model) {
-		m.offer(gaugeFact(key), version{time: at, order: record.Offset, text: pointText(value, at, "")})
+		m.offer(gaugeFact(key), version{time: at, order: m.orderOf(record.Offset), text: pointText(value, at, "")})
 	}}
 }
 
-var badRecords = []struct{ topic, reason, value string }{
-	{usageTopic, "empty", ""},
-	{usageTopic, "malformed", `{"key":`},
-	{usageTopic, "missing_field", `{"count":2}`},
-	{usageTopic, "bad_value", `{"counts":{"key.0":1,"key.1":-1}}`},
-	{usageTopic, "future", `{"key":"key.0","time":"2999-01-01"}`},
-	{readingsTopic, "bad_time", `{"site":"S0","time":"noon","value":1}`},
-	{readingsTopic, "expired", `{"site":"S0","time":"1980-01-01","value":1}`},
-}
-
 func (g *generator) badEvent() event {
+	badRecords := []struct{ topic, reason, value string }{
+		{g.topics.usage, "empty", ""},
+		{g.topics.usage, "malformed", `{"key":`},
+		{g.topics.usage, "missing_field", `{"count":2}`},
+		{g.topics.usage, "bad_value", `{"counts":{"key.0":1,"key.1":-1}}`},
+		{g.topics.usage, "future", `{"key":"key.0","time":"2999-01-01"}`},
+		{g.topics.readings, "bad_time", `{"site":"S0","time":"noon","value":1}`},
+		{g.topics.readings, "expired", `{"site":"S0","time":"1980-01-01","value":1}`},
+	}
 	bad := badRecords[g.IntN(len(badRecords))]
 	record := &kgo.Record{Topic: bad.topic, Key: []byte(g.decimal()), Value: []byte(bad.value)}
-	return event{record, func(m *model) { m.reject(bad.reason, place{bad.topic, int64(record.Partition), record.Offset}) }}
+	return event{record, func(m *model) { m.reject(bad.reason, placeOf(record)) }}
 }

@@ -17,9 +17,10 @@ const (
 	transactionStream
 	historyStream
 	growthStream
+	trialStream
 )
 
-// kind is a fault. It heals what it broke before it returns.
+// kind is a fault that must lose nothing. It heals what it broke before it returns.
 type kind struct {
 	name    string
 	inflict func(w *world, ctx context.Context, dice *rand.Rand) error
@@ -30,7 +31,9 @@ var kinds = []kind{
 	{"stop a consumer", (*world).stopConsumer},
 	{"pause a consumer", (*world).pauseConsumer},
 	{"kill a backfill", (*world).killBackfill},
-	{"restart the broker", (*world).restartBroker},
+	{"kill a leader", (*world).killLeader},
+	{"stop a leader", (*world).stopLeader},
+	{"reassign partitions", (*world).reassignPartitions},
 	{"cut connections", (*world).cutConnections},
 	{"delay connections", (*world).delayConnections},
 	{"drop replies", (*world).dropReplies},
@@ -73,17 +76,12 @@ func (w *world) inflict(ctx context.Context, faults []fault) error {
 		if !sleep(ctx, time.Until(start.Add(f.at))) {
 			break
 		}
-		// While the broker is down there is little to break, so faults that fall
-		// due then are kept for the burst that follows.
-		w.broker.Lock()
 		log.Printf("fault %d of %d: %s", i+1, len(faults), f.name)
-		w.broker.Unlock()
 		group.Go(func() error {
 			if err := f.inflict(w, ctx, rand.New(rand.NewPCG(f.seed, 0))); err != nil {
 				return fmt.Errorf("fault %d, %s: %w", i+1, f.name, err)
 			}
-			w.faults.add(f.name, 1)
-			w.faults.add("(in all)", 1)
+			w.report.faults.add(f.name, 1)
 			return nil
 		})
 	}

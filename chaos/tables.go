@@ -13,7 +13,7 @@ PRAGMA journal_mode = WAL;
 CREATE TABLE reading (id INTEGER PRIMARY KEY, at TEXT, site TEXT, meter TEXT, value TEXT, quality TEXT);
 CREATE TABLE use (id INTEGER PRIMARY KEY, at TEXT, category TEXT, name TEXT, uses INTEGER);`
 
-const firstRows, rowsPerSecond = 2000, 80
+const rowsPerSecond = 80
 
 func (w *world) createTables(path string) (err error) {
 	if w.db, err = sql.Open("sqlite", path+"?_pragma=synchronous(off)&_pragma=busy_timeout(60000)"); err != nil {
@@ -23,7 +23,7 @@ func (w *world) createTables(path string) (err error) {
 	if _, err := w.db.Exec(tables); err != nil {
 		return err
 	}
-	return w.insert(w.generator(historyStream), firstRows)
+	return w.insert(w.generator(historyStream), w.firstRows)
 }
 
 func (w *world) growTables(ctx context.Context) error {
@@ -62,6 +62,6 @@ func (w *world) insert(g *generator, n int) error {
 			w.model.use(category, key, at, count)
 		}
 	}
-	w.load.add("table rows", int64(2*n))
+	w.report.load.add("table rows", int64(2*n))
 	return tx.Commit()
 }

@@ -3,37 +3,34 @@ package main
 import (
 	"context"
 	"database/sql"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tallymeter/tallymeter/internal/testenv/local"
-	"github.com/tallymeter/tallymeter/internal/testenv/proxy"
 )
 
 const (
-	usageTopic, readingsTopic = "usage", "readings"
-	partitions                = 4
-	shards                    = 16
-	sessionTimeout            = 3 * time.Second
+	partitions     = 4
+	shards         = 16
+	sessionTimeout = 3 * time.Second
+	usualMaxWait   = 200 * time.Millisecond
 )
 
 // Small pages, batches and buckets make light traffic take the paths of heavy
 // traffic: many flushes in a run, and several calls in a flush.
-const configuration = `app: chaos
+const configuration = `app: %[8]s
 timezone: %[1]s
-kafka: {brokers: [%[2]s], session_timeout: %[3]s, dead_letter_topic: dead-letters}
+kafka: {brokers: [%[2]s], session_timeout: %[3]s, dead_letter_topic: %[11]s}
 redis: {mode: cluster, addrs: [%[4]s], shards: %[5]d}
-usage: {topics: [usage], retention_days: 60}
-readings: {topics: [readings], bucket_slots: 32}
+usage: {topics: [%[9]s], retention_days: 60}
+readings: {topics: [%[10]s], bucket_slots: 32}
+batch: {max_wait: %[12]s}
 backfill:
   memory: 64KiB
   jobs:
@@ -54,46 +51,54 @@ backfill:
       max_rows_per_second: 500
 `
 
-// world is the product, its servers, and what it should answer.
+// topics are an app's topics.
+type topics struct{ usage, readings, letters string }
+
+// setup is what differs between the apps of a run.
+type setup struct {
+	// name is the app's, and that of the folder with its logs.
+	name string
+	seed uint64
+	// firstRows is the size of each table at the start.
+	firstRows int
+	// badShare is how many records in a hundred must be rejected.
+	badShare int
+	// maxWait is the consumers' batch.max_wait.
+	maxWait time.Duration
+}
+
+// world is one app with its topics, tables and programs, and what it should answer.
 type world struct {
-	options
-	dir   string
+	*servers
+	setup
+	report   *report
+	bin, dir string
+
 	data  calendar
 	model *model
 	// acknowledged counts the records in the model.
 	acknowledged atomic.Int64
 
-	kafka      *local.Kafka
-	kafkaProxy *proxy.Proxy
-	cluster    *local.RedisCluster
-	proxies    map[*local.Redis]*proxy.Proxy
-	db         *sql.DB
-	consumers  [3]*consumer
-	jobs       [2]*job
-
-	// Faults overlap, unless they need the same one of these.
-	broker, topology, network sync.Mutex
-
-	faults, effects, load, compared tally
-	closers                         []func()
+	topics    topics
+	db        *sql.DB
+	consumers [3]*consumer
+	jobs      [2]*job
+	closers   closers
 }
 
 func (w *world) configFile() string { return filepath.Join(w.dir, "tallymeter.yaml") }
 
-func (w *world) close() {
-	for _, closer := range slices.Backward(w.closers) {
-		closer()
+// start begins a new app on an empty Redis.
+func (w *world) start(ctx context.Context) (err error) {
+	w.data, w.model = calendarOf(time.Now()), newModel()
+	w.topics = topics{w.name + "-usage", w.name + "-readings", w.name + "-letters"}
+	if err := os.Mkdir(w.dir, 0o700); err != nil {
+		return err
 	}
-}
-
-func (w *world) start(ctx context.Context) error {
-	var starting errgroup.Group
-	var kafkaClosers, redisClosers []func()
-	starting.Go(func() error { return w.startKafka(&kafkaClosers) })
-	starting.Go(func() error { return w.startRedis(&redisClosers) })
-	err := starting.Wait()
-	w.closers = append(kafkaClosers, redisClosers...)
-	if err != nil {
+	if err := w.emptyRedis(); err != nil {
+		return err
+	}
+	if err := w.createTopics(w.topics.usage, w.topics.readings, w.topics.letters); err != nil {
 		return err
 	}
 	database := filepath.Join(w.dir, "history.db")
@@ -104,8 +109,8 @@ func (w *world) start(ctx context.Context) error {
 	for _, p := range w.proxies {
 		addrs = append(addrs, p.Addr())
 	}
-	text := fmt.Sprintf(configuration, zoneName, w.kafka.Addr, sessionTimeout, strings.Join(addrs, ", "), shards,
-		database, w.data.day(streamDays-1).Format(time.RFC3339))
+	text := fmt.Sprintf(configuration, zoneName, strings.Join(w.kafka.Addrs, ", "), sessionTimeout, strings.Join(addrs, ", "), shards,
+		database, w.data.day(streamDays-1).Format(time.RFC3339), w.name, w.topics.usage, w.topics.readings, w.topics.letters, w.maxWait)
 	if err := os.WriteFile(w.configFile(), []byte(text), 0o600); err != nil {
 		return err
 	}
@@ -115,43 +120,21 @@ func (w *world) start(ctx context.Context) error {
 		if c.addr, err = local.FreeAddr(); err != nil {
 			return err
 		}
-		if err := w.startConsumer(ctx, c); err != nil {
-			return err
-		}
 		w.consumers[i] = c
-		w.closers = append(w.closers, func() { c.process.Kill() })
+		w.closers = append(w.closers, func() {
+			if c.process != nil {
+				c.process.Kill()
+			}
+		})
 	}
-	return nil
+	return w.eachConsumer(ctx, w.startConsumer)
 }
 
-func (w *world) startKafka(closers *[]func()) error {
-	addr, err := local.FreeAddr()
-	if err != nil {
-		return err
+// eachConsumer does something for all consumers at once.
+func (w *world) eachConsumer(ctx context.Context, do func(context.Context, *consumer) error) error {
+	var group errgroup.Group
+	for _, c := range w.consumers {
+		group.Go(func() error { return do(ctx, c) })
 	}
-	if w.kafkaProxy, err = proxy.Start(addr); err != nil {
-		return err
-	}
-	*closers = append(*closers, w.kafkaProxy.Close)
-	if w.kafka, err = local.StartKafka(local.KafkaConfig{Addr: addr, Advertised: w.kafkaProxy.Addr()}); err != nil {
-		return err
-	}
-	*closers = append(*closers, w.kafka.Close)
-	topics := local.Topics(w.kafka.Direct)
-	return errors.Join(topics.Create(usageTopic, partitions), topics.Create(readingsTopic, partitions), topics.Create(lettersTopic, 1))
-}
-
-func (w *world) startRedis(closers *[]func()) (err error) {
-	if w.cluster, err = local.StartRedisCluster(3, 1); err != nil {
-		return err
-	}
-	*closers = append(*closers, w.cluster.Close)
-	w.proxies = map[*local.Redis]*proxy.Proxy{}
-	for _, node := range slices.Concat(w.cluster.Masters, w.cluster.Replicas) {
-		if w.proxies[node], err = proxy.Start(node.Addr); err != nil {
-			return err
-		}
-		*closers = append(*closers, w.proxies[node].Close)
-	}
-	return w.cluster.Announce(func(node *local.Redis) string { return w.proxies[node].Addr() })
+	return group.Wait()
 }

@@ -50,6 +50,7 @@ type Kafka struct {
 	dir      string
 	jvmFlags []string
 	member   bool // of a KafkaCluster
+	front    Front
 	paused   atomic.Bool
 }
 

@@ -1,6 +1,7 @@
 package local
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -36,9 +37,18 @@ type KafkaCluster struct {
 // groups can form. The properties are added to each node's, and win over them.
 // The offsets of groups are kept on up to three brokers.
 func StartKafkaCluster(brokers int, properties map[string]string) (*KafkaCluster, error) {
+	return StartKafkaClusterAt(make([]Front, brokers), properties)
+}
+
+// Front is a broker's listener for clients, which are told to connect to another
+// address, such as a proxy's. With the zero value they share the brokers' own listener.
+type Front struct{ Addr, Advertised string }
+
+// StartKafkaClusterAt is StartKafkaCluster with one broker for each Front.
+func StartKafkaClusterAt(fronts []Front, properties map[string]string) (*KafkaCluster, error) {
 	c := &KafkaCluster{controller: &Kafka{ID: controllerID}}
-	for id := range int32(brokers) {
-		c.Brokers = append(c.Brokers, &Kafka{ID: id, member: true})
+	for id, front := range fronts {
+		c.Brokers = append(c.Brokers, &Kafka{ID: int32(id), member: true, front: front})
 	}
 	if err := c.start(properties); err != nil {
 		c.Close()
@@ -52,10 +62,10 @@ func (c *KafkaCluster) nodes() []*Kafka { return append([]*Kafka{c.controller}, 
 func (c *KafkaCluster) start(extra map[string]string) (err error) {
 	clusterID := randomKafkaID()
 	for _, node := range c.nodes() {
-		if err := fillAddrs(&node.Addr); err != nil {
+		if err := fillAddrs(&node.Direct); err != nil {
 			return err
 		}
-		node.Direct, node.jvmFlags = node.Addr, smallJVM
+		node.Addr, node.jvmFlags = cmp.Or(node.front.Advertised, node.Direct), smallJVM
 		if node.dir, err = os.MkdirTemp("", "tallymeter-kafka-"); err != nil {
 			return err
 		}
@@ -82,7 +92,7 @@ func (c *KafkaCluster) start(extra map[string]string) (err error) {
 	if err := errors.Join(append(failures, err)...); err != nil {
 		return err
 	}
-	return Await(context.Background(), func(ctx context.Context) error { return KafkaReady(ctx, c.Addrs[0]) })
+	return Await(context.Background(), func(ctx context.Context) error { return KafkaReady(ctx, c.Brokers[0].Direct) })
 }
 
 func (c *KafkaCluster) properties(node *Kafka) map[string]string {
@@ -91,8 +101,8 @@ func (c *KafkaCluster) properties(node *Kafka) map[string]string {
 	maps.Copy(properties, map[string]string{
 		"process.roles":                            "broker",
 		"node.id":                                  fmt.Sprint(node.ID),
-		"listeners":                                "DIRECT://" + node.Addr,
-		"listener.security.protocol.map":           "DIRECT:PLAINTEXT,CONTROLLER:PLAINTEXT",
+		"listeners":                                "DIRECT://" + node.Direct,
+		"listener.security.protocol.map":           "CLIENT:PLAINTEXT,DIRECT:PLAINTEXT,CONTROLLER:PLAINTEXT",
 		"controller.quorum.voters":                 fmt.Sprintf("%d@%s", controllerID, c.controller.Addr),
 		"offsets.topic.replication.factor":         copies,
 		"transaction.state.log.replication.factor": copies,
@@ -105,6 +115,10 @@ func (c *KafkaCluster) properties(node *Kafka) map[string]string {
 		"num.io.threads":               "2",
 		"background.threads":           "2",
 	})
+	if node.front != (Front{}) {
+		properties["advertised.listeners"] = properties["listeners"] + ",CLIENT://" + node.front.Advertised
+		properties["listeners"] += ",CLIENT://" + node.front.Addr
+	}
 	if node == c.controller {
 		properties["process.roles"], properties["listeners"] = "controller", "CONTROLLER://"+node.Addr
 	}
@@ -130,7 +144,7 @@ func (k *Kafka) listening(ctx context.Context) error {
 
 // joined succeeds once the broker lists itself as a live member of its cluster.
 func (k *Kafka) joined(ctx context.Context) error {
-	client, err := kgo.NewClient(kgo.SeedBrokers(k.Addr), kgo.RequestRetries(0))
+	client, err := kgo.NewClient(kgo.SeedBrokers(k.Direct), kgo.RequestRetries(0))
 	if err != nil {
 		return err
 	}
@@ -148,7 +162,7 @@ func (c *KafkaCluster) Topics() Topics {
 	var addrs []string
 	for _, broker := range c.Brokers {
 		if broker.running() {
-			addrs = append(addrs, broker.Addr)
+			addrs = append(addrs, broker.Direct)
 		}
 	}
 	return Topics(strings.Join(addrs, ","))

@@ -2,7 +2,9 @@ package local
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -93,45 +95,67 @@ func (r *Redis) pairs(ctx context.Context, key string, byID map[string]*Redis) (
 	return append(first, others...), err
 }
 
-// MoveSlot moves the slot of key from one master to another, as resharding
-// does, and returns how many keys it held. The keys go in about steps parts,
-// and after each it calls between, while the slot is split over both masters.
+// SlotMove is a slot on its way from one master to another, as in resharding.
+type SlotMove struct {
+	from, to       *Redis
+	slot, targetID string
+}
+
+// BeginSlotMove opens the move of the slot of key. It can also open a move again
+// that a failover has interrupted, between the masters that are left.
+func BeginSlotMove(key string, from, to *Redis) (*SlotMove, error) {
+	slot, slotErr := from.Do("CLUSTER", "KEYSLOT", key)
+	sourceID, sourceErr := from.Do("CLUSTER", "MYID")
+	targetID, targetErr := to.Do("CLUSTER", "MYID")
+	if err := errors.Join(slotErr, sourceErr, targetErr); err != nil {
+		return nil, err
+	}
+	if _, err := to.Do("CLUSTER", "SETSLOT", slot, "IMPORTING", sourceID); err != nil {
+		return nil, err
+	}
+	_, err := from.Do("CLUSTER", "SETSLOT", slot, "MIGRATING", targetID)
+	return &SlotMove{from: from, to: to, slot: slot, targetID: targetID}, err
+}
+
+// Keys returns the slot's keys that have not moved yet.
+func (m *SlotMove) Keys() ([]string, error) {
+	source := m.from.client()
+	defer func() { _ = source.Close() }()
+	return source.Do(context.Background(), "CLUSTER", "GETKEYSINSLOT", m.slot, math.MaxInt32).StringSlice()
+}
+
+// Migrate moves some keys. Like redis-cli's repair of a cluster, it replaces any that the target has.
+func (m *SlotMove) Migrate(keys []string) error {
+	command := []any{"MIGRATE", "127.0.0.1", Port(m.to.Addr), "", 0, 30_000, "REPLACE", "KEYS"}
+	for _, key := range keys {
+		command = append(command, key)
+	}
+	_, err := m.from.Do(command...)
+	return err
+}
+
+// MoveSlot moves the slot of key from one master to another, and returns how
+// many keys it held. The keys go in about steps parts, and after each it calls
+// between, while the slot is split over both masters.
 func MoveSlot(key string, from, to *Redis, steps int, between func()) (moved int, err error) {
-	ctx := context.Background()
-	source, target := from.client(), to.client()
-	defer func() { _, _ = source.Close(), target.Close() }()
-	slot, err := source.ClusterKeySlot(ctx, key).Result()
+	m, err := BeginSlotMove(key, from, to)
 	if err != nil {
 		return 0, err
 	}
-	sourceID, targetID := source.ClusterMyID(ctx).Val(), target.ClusterMyID(ctx).Val()
-	if _, err := to.Do("CLUSTER", "SETSLOT", slot, "IMPORTING", sourceID); err != nil {
-		return 0, err
-	}
-	if _, err := from.Do("CLUSTER", "SETSLOT", slot, "MIGRATING", targetID); err != nil {
-		return 0, err
-	}
-	part := int(source.ClusterCountKeysInSlot(ctx, int(slot)).Val())/steps + 1
-	for {
-		keys, err := source.ClusterGetKeysInSlot(ctx, int(slot), part).Result()
-		if err != nil {
-			return moved, err
-		}
-		if len(keys) == 0 {
-			break
-		}
-		migrate := []any{"MIGRATE", "127.0.0.1", Port(to.Addr), "", 0, 30_000, "KEYS"}
-		for _, key := range keys {
-			migrate = append(migrate, key)
-		}
-		if _, err := from.Do(migrate...); err != nil {
+	keys, err := m.Keys()
+	for part := len(keys)/steps + 1; err == nil && len(keys) > 0; keys, err = m.Keys() {
+		keys = keys[:min(part, len(keys))]
+		if err := m.Migrate(keys); err != nil {
 			return moved, err
 		}
 		moved += len(keys)
 		between()
 	}
+	if err != nil {
+		return moved, err
+	}
 	for _, node := range []*Redis{to, from} {
-		if _, err := node.Do("CLUSTER", "SETSLOT", slot, "NODE", targetID); err != nil {
+		if _, err := node.Do("CLUSTER", "SETSLOT", m.slot, "NODE", m.targetID); err != nil {
 			return moved, err
 		}
 	}

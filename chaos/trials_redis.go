@@ -1,0 +1,172 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/tallymeter/tallymeter/internal/testenv/local"
+)
+
+// replayMaxWait keeps replayed records in a consumer's memory for long enough to ask about them.
+const replayMaxWait = 2 * time.Second
+
+// watchReplay takes Redis back in time. From the moment when a consumer has seen
+// that, no answer may be wrong without a caveat, and in the end none may have one.
+func (t *trialRun) watchReplay(ctx context.Context, promote func(local.Pair) error) error {
+	// On a busy machine, a replay can be over before a question gets through.
+	for range 5 {
+		wrong, err := t.replayOnce(ctx, promote)
+		if err != nil {
+			return err
+		}
+		if _, err := t.judge(ctx); err != nil || wrong > 0 {
+			return err
+		}
+	}
+	return errors.New("no answer was wrong during a replay, so the fault proved nothing")
+}
+
+// replayOnce returns how many answers were wrong during the replay.
+func (t *trialRun) replayOnce(ctx context.Context, promote func(local.Pair) error) (wrong int, err error) {
+	shard := someShard(t.dice)
+	pairs, err := t.cluster.Pairs(shard)
+	if err != nil {
+		return 0, err
+	}
+	if err := pairs[0].CutReplication(); err != nil {
+		return 0, err
+	}
+	// Only one partition goes back, so that one consumer has all there is to see.
+	partition, partitioner := t.dice.IntN(partitions), kgo.StickyKeyPartitioner(nil).ForTopic(t.topic)
+	events := slices.DeleteFunc(t.generator.events(4*recordsPerStep), func(e event) bool {
+		return e.record.Topic != t.topic || partitioner.Partition(e.record, partitions) != partition
+	})
+	if err := errors.Join(t.sendDirectly(ctx, events), t.catchUp(ctx)); err != nil {
+		return 0, err
+	}
+	before, err := t.allRewinds(ctx)
+	if err != nil {
+		return 0, err
+	}
+	if err := errors.Join(promote(pairs[0]), pairs[0].MendReplication()); err != nil {
+		return 0, err
+	}
+	if err := local.Await(ctx, func(ctx context.Context) error {
+		now, err := t.allRewinds(ctx)
+		if err == nil && now == before {
+			err = errors.New("no consumer has seen that Redis went back")
+		}
+		return err
+	}); err != nil {
+		return 0, err
+	}
+	if wrong, err = t.askUntilCaughtUp(ctx); err != nil {
+		return wrong, err
+	}
+	_, err = t.cluster.Pairs(shard)
+	return wrong, err
+}
+
+func (t *trialRun) allRewinds(ctx context.Context) (sum int64, err error) {
+	for _, c := range t.consumers {
+		n, err := c.rewinds(ctx)
+		if err != nil {
+			return 0, err
+		}
+		sum += n
+	}
+	return sum, nil
+}
+
+// askUntilCaughtUp puts the questions about the trial's topic to each consumer in turn.
+func (t *trialRun) askUntilCaughtUp(ctx context.Context) (wrong int, err error) {
+	model := t.model.facts()
+	questions := slices.DeleteFunc(t.questions(), func(q question) bool { return q.topic != t.topic })
+	ctx, cancel := context.WithTimeout(ctx, 3*time.Minute)
+	defer cancel()
+	for i := 0; ctx.Err() == nil; i++ {
+		c, q := t.consumers[i%len(t.consumers)], questions[t.dice.IntN(len(questions))]
+		// A refusal is no wrong answer.
+		if a, err := c.ask(ctx, q, model); err == nil && a.isWrong() {
+			t.note(c, q, a)
+			wrong++
+		} else if c.caughtUp(ctx) == nil {
+			return wrong, nil
+		}
+		sleep(ctx, tick/5)
+	}
+	return wrong, fmt.Errorf("waiting for the replay to end: %w", ctx.Err())
+}
+
+// failInSlotMove moves half of a shard's keys, crashes one of the two masters,
+// and then finishes the move as an operator would.
+//
+// A target's replica has not got the keys. A source's replica has dropped them
+// and knows nothing of the move, so it takes new writes to them, which replace
+// the moved keys in the end.
+func (t *trialRun) failInSlotMove(ctx context.Context, targetFails bool) error {
+	if err := underLoad(ctx, func(ctx context.Context) error {
+		shard := someShard(t.dice)
+		pairs, err := t.cluster.Pairs(shard)
+		if err != nil {
+			return err
+		}
+		source, target := pairs[0], pairs[1+t.dice.IntN(len(pairs)-1)]
+		from, to, failing := source.Replica, target.Master, source
+		if targetFails {
+			from, to, failing = source.Master, target.Replica, target
+			if err := target.CutReplication(); err != nil {
+				return err
+			}
+		}
+		if err := t.moveHalf(shard, source, target); err != nil {
+			return err
+		}
+		if err := errors.Join(crash(failing), failing.MendReplication()); err != nil {
+			return err
+		}
+		if _, err := t.cluster.Pairs(shard); err != nil {
+			return err
+		}
+		sleep(ctx, between(t.dice, 0, 3*time.Second)) // until the operator comes
+		if _, err := local.MoveSlot(shard, from, to, 1, func() {}); err != nil {
+			return err
+		}
+		_, err = t.cluster.Pairs(shard)
+		return err
+	}, t.produce, t.query); err != nil {
+		return err
+	}
+	if _, err := t.judge(ctx, t.topics.usage, t.topics.readings); err != nil {
+		return err
+	}
+	// A job that runs again must not end a caveat while answers stay wrong.
+	if err := t.completeBackfills(ctx); err != nil {
+		return err
+	}
+	_, err := t.judge(ctx, t.topics.usage, t.topics.readings)
+	return err
+}
+
+func (t *trialRun) moveHalf(shard string, source, target local.Pair) error {
+	move, err := local.BeginSlotMove(shard, source.Master, target.Master)
+	if err != nil {
+		return err
+	}
+	keys, err := move.Keys()
+	if err != nil {
+		return err
+	}
+	slices.Sort(keys)
+	t.dice.Shuffle(len(keys), func(i, j int) { keys[i], keys[j] = keys[j], keys[i] })
+	if err := move.Migrate(keys[:len(keys)/2]); err != nil {
+		return err
+	}
+	t.report.effects.add("keys that had moved when a master failed", int64(len(keys)/2))
+	return source.AwaitCopy()
+}
