@@ -8,7 +8,7 @@ export CGO_ENABLED = $(if $(findstring -race,$(ARGS)),1,0)
 # Go's test cache sees neither the servers nor the commands that tests build.
 TEST = go test -count=1 -timeout=15m $(ARGS) $(PKGS)
 
-.PHONY: build demo test test-real test-docker lint generate bench chaos
+.PHONY: build demo test test-real test-docker lint generate bench chaos chaos-without-caveats
 
 build:
 	go build -ldflags '-X github.com/tallymeter/tallymeter/internal/app.Version=$(VERSION)' -o bin/ ./cmd/consumer ./cmd/backfill ./cmd/demo
@@ -36,3 +36,8 @@ bench: build
 
 chaos: build
 	go run ./chaos $(ARGS)
+
+# This one must fail.
+chaos-without-caveats:
+	chaos/build-without-caveats bin/without-caveats
+	go run ./chaos --bin bin/without-caveats $(ARGS)

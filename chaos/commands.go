@@ -103,23 +103,29 @@ func (c *consumer) get(ctx context.Context, path string) (string, error) {
 	return string(body), err
 }
 
-var rewindsLine = regexp.MustCompile(`(?m)^tallymeter_rewinds_total (\d+)$`)
+const (
+	// rewindsMetric counts the times that a consumer has dropped its batch and read the ledgers again.
+	rewindsMetric = "tallymeter_rewinds_total"
+	appliedMetric = "tallymeter_records_total"
+)
 
-// rewinds says how often the consumer has dropped its batch and read the ledgers again.
-func (c *consumer) rewinds(ctx context.Context) (n int64, err error) {
-	err = c.await(ctx, func(ctx context.Context) error {
-		metrics, err := c.get(ctx, "/metrics")
-		if match := rewindsLine.FindStringSubmatch(metrics); match != nil {
-			n, _ = strconv.ParseInt(match[1], 10, 64)
-		}
+// counter returns a metric's sum over all its labels.
+func (c *consumer) counter(ctx context.Context, name string) (sum int64, err error) {
+	var metrics string
+	err = c.await(ctx, func(ctx context.Context) (err error) {
+		metrics, err = c.get(ctx, "/metrics")
 		return err
 	})
-	return n, err
+	for _, match := range regexp.MustCompile(`(?m)^`+name+`(?:\{.*\})? (\S+)$`).FindAllStringSubmatch(metrics, -1) {
+		n, _ := strconv.ParseFloat(match[1], 64)
+		sum += int64(n)
+	}
+	return sum, err
 }
 
 // countRewinds is called once in each process's life, at its end.
 func (w *world) countRewinds(ctx context.Context, c *consumer) error {
-	n, err := c.rewinds(ctx)
+	n, err := c.counter(ctx, rewindsMetric)
 	w.report.effects.add("rewinds by consumers", n)
 	return err
 }

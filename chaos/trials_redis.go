@@ -46,41 +46,53 @@ func (t *trialRun) replayOnce(ctx context.Context, promote func(local.Pair) erro
 	events := slices.DeleteFunc(t.generator.events(4*recordsPerStep), func(e event) bool {
 		return e.record.Topic != t.topic || partitioner.Partition(e.record, partitions) != partition
 	})
-	if err := errors.Join(t.sendDirectly(ctx, events), t.catchUp(ctx)); err != nil {
+	owner, err := t.sendToOneConsumer(ctx, events)
+	if err != nil {
 		return 0, err
 	}
-	before, err := t.allRewinds(ctx)
+	before, err := owner.counter(ctx, rewindsMetric)
 	if err != nil {
 		return 0, err
 	}
 	if err := errors.Join(promote(pairs[0]), pairs[0].MendReplication()); err != nil {
 		return 0, err
 	}
-	if err := local.Await(ctx, func(ctx context.Context) error {
-		now, err := t.allRewinds(ctx)
-		if err == nil && now == before {
-			err = errors.New("no consumer has seen that Redis went back")
+	// The owner never sees it if a rebalance takes the partition first. Then the caller tries again.
+	watching, cancel := context.WithTimeout(ctx, 20*time.Second)
+	defer cancel()
+	for sleep(watching, tick/2) {
+		if now, err := owner.counter(watching, rewindsMetric); err == nil && now > before {
+			if wrong, err = t.askUntilCaughtUp(ctx); err != nil {
+				return wrong, err
+			}
+			break
 		}
-		return err
-	}); err != nil {
-		return 0, err
-	}
-	if wrong, err = t.askUntilCaughtUp(ctx); err != nil {
-		return wrong, err
 	}
 	_, err = t.cluster.Pairs(shard)
 	return wrong, err
 }
 
-func (t *trialRun) allRewinds(ctx context.Context) (sum int64, err error) {
+// sendToOneConsumer sends the events of one partition, and returns the consumer that applied them.
+func (t *trialRun) sendToOneConsumer(ctx context.Context, events []event) (owner *consumer, err error) {
+	before := map[*consumer]int64{}
 	for _, c := range t.consumers {
-		n, err := c.rewinds(ctx)
-		if err != nil {
-			return 0, err
+		if before[c], err = c.counter(ctx, appliedMetric); err != nil {
+			return nil, err
 		}
-		sum += n
 	}
-	return sum, nil
+	if err := errors.Join(t.sendDirectly(ctx, events), t.catchUp(ctx)); err != nil {
+		return nil, err
+	}
+	err = local.Await(ctx, func(ctx context.Context) error {
+		for _, c := range t.consumers {
+			if now, err := c.counter(ctx, appliedMetric); err != nil || now > before[c] {
+				owner = c
+				return err
+			}
+		}
+		return errors.New("no consumer has counted the records that it applied")
+	})
+	return owner, err
 }
 
 // askUntilCaughtUp puts the questions about the trial's topic to each consumer in turn.
