@@ -105,15 +105,15 @@ func (l *lane) open(ctx context.Context) (*session, error) {
 	if err != nil {
 		return nil, err
 	}
+	replays, err := l.noticeRollback(ctx, stored)
+	if err != nil {
+		return nil, err
+	}
+	// A rewind is counted only once the answers are flagged.
 	if l.doubted != nil {
 		l.metrics.rewinds.Inc()
 		l.doubted.settle(func(c *cursor) []string { return stored[slices.Index(l.ids, c.ID)] })
 		l.doubted = nil
-	}
-
-	replays, err := l.noticeRollback(ctx, stored)
-	if err != nil {
-		return nil, err
 	}
 
 	topics, err := l.Client.Metadata(ctx, l.topics)
