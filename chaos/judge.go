@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/tidwall/gjson"
 )
@@ -57,30 +58,32 @@ func compare(got, want facts) []string {
 // judge asks each consumer everything, as soon as it says that it has caught up.
 // A wrong answer must carry a caveat. Only the answers that rest on one of the
 // harmed topics may carry one. It returns how many answers were wrong.
-func (w *world) judge(ctx context.Context, harmed ...string) (wrong int, err error) {
+func (w *world) judge(ctx context.Context, harmed ...string) (int64, error) {
 	model, questions := w.model.facts(), w.questions()
 	if len(harmed) == 0 {
 		questions = append(questions, statusQuestion)
 	}
-	for _, c := range w.consumers {
+	var wrong atomic.Int64
+	err := w.eachConsumer(ctx, func(ctx context.Context, c *consumer) error {
 		if err := c.await(ctx, c.caughtUp); err != nil {
-			return wrong, err
+			return err
 		}
 		for _, q := range questions {
 			a, err := w.lastingAnswer(ctx, c, q, model)
 			if err != nil {
-				return wrong, err
+				return err
 			}
 			w.note(c, q, a)
 			if a.isFlagged() && !slices.Contains(harmed, q.topic) {
 				w.report.violate(w.name, "a caveat, though nothing was lost", c.name+" "+q.path+": "+a.messages)
 			}
 			if a.isWrong() {
-				wrong++
+				wrong.Add(1)
 			}
 		}
-	}
-	return wrong, nil
+		return nil
+	})
+	return wrong.Load(), err
 }
 
 // lastingAnswer asks again while the reply is a 503 or has the caveat lagging.

@@ -6,6 +6,7 @@ import (
 	"log"
 	"os"
 	"strings"
+	"sync"
 )
 
 // report is what a run prints at its end.
@@ -15,10 +16,13 @@ type report struct {
 	// violations has a line for each broken promise, and broken counts them by app and kind.
 	violations []string
 	broken     tally
+	mu         sync.Mutex // guards violations
 }
 
 // violate notes a broken promise. The run goes on, and fails at its end.
 func (r *report) violate(app, what, detail string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	kind := app + ": " + what
 	if r.broken.add(kind, 1); r.broken.counts[kind] == 1 {
 		log.Printf("%s: %.1000s", kind, detail)
