@@ -55,12 +55,26 @@ func compare(got, want facts) []string {
 	return differences
 }
 
+// harm is what a fault has done. The zero value is no harm.
+type harm struct {
+	// topics are those whose answers may carry a caveat.
+	topics []string
+	// codes are the caveats that can excuse a wrong answer. One about something else cannot.
+	codes []string
+}
+
+func lossOf(topics ...string) harm { return harm{topics, []string{"records_lost"}} }
+
+// lossOfRows is a loss that also took rows which the backfill jobs have not loaded again.
+func (w *world) lossOfRows() harm {
+	return harm{[]string{w.topics.usage, w.topics.readings}, []string{"records_lost", "backfill_incomplete", "short_history"}}
+}
+
 // judge asks each consumer everything, as soon as it says that it has caught up.
-// A wrong answer must carry a caveat. Only the answers that rest on one of the
-// harmed topics may carry one. It returns how many answers were wrong.
-func (w *world) judge(ctx context.Context, harmed ...string) (int64, error) {
+// It returns how many answers were wrong.
+func (w *world) judge(ctx context.Context, h harm) (int64, error) {
 	model, questions := w.model.facts(), w.questions()
-	if len(harmed) == 0 {
+	if len(h.topics) == 0 {
 		questions = append(questions, statusQuestion)
 	}
 	var wrong atomic.Int64
@@ -73,8 +87,8 @@ func (w *world) judge(ctx context.Context, harmed ...string) (int64, error) {
 			if err != nil {
 				return err
 			}
-			w.note(c, q, a)
-			if a.isFlagged() && !slices.Contains(harmed, q.topic) {
+			w.note(c, q, a, h.codes...)
+			if a.isFlagged() && !slices.Contains(h.topics, q.topic) {
 				w.report.violate(w.name, "a caveat, though nothing was lost", c.name+" "+q.path+": "+a.messages)
 			}
 			if a.isWrong() {
@@ -101,8 +115,8 @@ func (w *world) lastingAnswer(ctx context.Context, c *consumer, q question, mode
 	return a, err
 }
 
-// note counts an answer, and reports it if it is wrong and does not say so.
-func (w *world) note(c *consumer, q question, a answer) {
+// note counts an answer, and reports it if it is wrong and has none of the codes that excuse it.
+func (w *world) note(c *consumer, q question, a answer, excuses ...string) {
 	w.report.compared.add("facts", int64(a.facts))
 	verdict := "right"
 	if a.isWrong() {
@@ -110,9 +124,10 @@ func (w *world) note(c *consumer, q question, a answer) {
 	}
 	if a.isFlagged() {
 		verdict += ", flagged " + strings.Join(a.codes, " and ")
-	} else if a.isWrong() {
+	}
+	if a.isWrong() && !slices.ContainsFunc(a.codes, func(code string) bool { return slices.Contains(excuses, code) }) {
 		const shown = 5
-		w.report.violate(w.name, "a wrong answer with no caveat", fmt.Sprintf("%s %s: %d differences, such as %s",
+		w.report.violate(w.name, "a wrong answer with no caveat that explains it", fmt.Sprintf("%s %s: %d differences, such as %s",
 			c.name, q.path, len(a.differences), strings.Join(a.differences[:min(len(a.differences), shown)], "; ")))
 	}
 	w.report.answers.add(w.name+": "+verdict, 1)

@@ -32,7 +32,7 @@ func (w *world) storm(ctx context.Context, faults []fault) error {
 	if err := w.acknowledge(ctx, func(code string) bool { return code == "records_rejected" }); err != nil {
 		return err
 	}
-	if _, err := w.judge(ctx); err != nil {
+	if _, err := w.judge(ctx, harm{}); err != nil {
 		return err
 	}
 	if len(w.report.violations) > 0 {

@@ -96,7 +96,7 @@ func (t *trialRun) judgeLoss(ctx context.Context) error {
 	if _, err := t.sendStep(ctx); err != nil {
 		return err
 	}
-	wrong, err := t.judge(ctx, t.topic)
+	wrong, err := t.judge(ctx, lossOf(t.topic))
 	if err == nil && wrong == 0 {
 		err = errors.New("every answer is right, so the fault lost nothing and proved nothing")
 	}

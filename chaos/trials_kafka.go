@@ -34,7 +34,7 @@ func (t *trialRun) dropApplied(ctx context.Context, clean cleaner) error {
 	if err := clean(ctx, t.first, t.catchUp); err != nil {
 		return err
 	}
-	if _, err := t.judge(ctx); err != nil {
+	if _, err := t.judge(ctx, harm{}); err != nil {
 		return err
 	}
 	if err := t.emptyRedis(); err != nil {
@@ -44,7 +44,7 @@ func (t *trialRun) dropApplied(ctx context.Context, clean cleaner) error {
 	if _, err := t.sendStep(ctx); err != nil {
 		return err
 	}
-	if _, err := t.judge(ctx, t.topics.usage, t.topics.readings); err != nil {
+	if _, err := t.judge(ctx, t.lossOfRows()); err != nil {
 		return err
 	}
 	if err := t.completeBackfills(ctx); err != nil {

@@ -24,7 +24,7 @@ func (t *trialRun) watchReplay(ctx context.Context, promote func(local.Pair) err
 		if err != nil {
 			return err
 		}
-		if _, err := t.judge(ctx); err != nil || wrong > 0 {
+		if _, err := t.judge(ctx, harm{}); err != nil || wrong > 0 {
 			return err
 		}
 	}
@@ -105,7 +105,7 @@ func (t *trialRun) askUntilCaughtUp(ctx context.Context) (wrong int, err error) 
 		c, q := t.consumers[i%len(t.consumers)], questions[t.dice.IntN(len(questions))]
 		// A refusal is no wrong answer.
 		if a, err := c.ask(ctx, q, model); err == nil && a.isWrong() {
-			t.note(c, q, a)
+			t.note(c, q, a, "lagging")
 			wrong++
 		} else if c.caughtUp(ctx) == nil {
 			return wrong, nil
@@ -154,14 +154,14 @@ func (t *trialRun) failInSlotMove(ctx context.Context, targetFails bool) error {
 	}, t.produce, t.query); err != nil {
 		return err
 	}
-	if _, err := t.judge(ctx, t.topics.usage, t.topics.readings); err != nil {
+	if _, err := t.judge(ctx, t.lossOfRows()); err != nil {
 		return err
 	}
 	// A job that runs again must not end a caveat while answers stay wrong.
 	if err := t.completeBackfills(ctx); err != nil {
 		return err
 	}
-	_, err := t.judge(ctx, t.topics.usage, t.topics.readings)
+	_, err := t.judge(ctx, lossOf(t.topics.usage, t.topics.readings))
 	return err
 }
 
