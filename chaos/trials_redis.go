@@ -136,11 +136,17 @@ func (t *trialRun) failInSlotMove(ctx context.Context, targetFails bool) error {
 				return err
 			}
 		}
-		if err := t.moveHalf(shard, source, target); err != nil {
+		move, err := t.moveHalf(shard, source, target)
+		if err != nil {
 			return err
 		}
 		if err := errors.Join(crash(failing), failing.MendReplication()); err != nil {
 			return err
+		}
+		if !targetFails {
+			if err := move.CloseAtTarget(); err != nil {
+				return err
+			}
 		}
 		if _, err := t.cluster.Pairs(shard); err != nil {
 			return err
@@ -165,20 +171,20 @@ func (t *trialRun) failInSlotMove(ctx context.Context, targetFails bool) error {
 	return err
 }
 
-func (t *trialRun) moveHalf(shard string, source, target local.Pair) error {
+func (t *trialRun) moveHalf(shard string, source, target local.Pair) (*local.SlotMove, error) {
 	move, err := local.BeginSlotMove(shard, source.Master, target.Master)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	keys, err := move.Keys()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	slices.Sort(keys)
 	t.dice.Shuffle(len(keys), func(i, j int) { keys[i], keys[j] = keys[j], keys[i] })
 	if err := move.Migrate(keys[:len(keys)/2]); err != nil {
-		return err
+		return nil, err
 	}
 	t.report.effects.add("keys that had moved when a master failed", int64(len(keys)/2))
-	return source.AwaitCopy()
+	return move, source.AwaitCopy()
 }

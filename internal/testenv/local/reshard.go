@@ -134,6 +134,13 @@ func (m *SlotMove) Migrate(keys []string) error {
 	return err
 }
 
+// CloseAtTarget ends the import, and leaves the keys where they are. After the
+// source has failed over, the target takes the cluster for down until this is done.
+func (m *SlotMove) CloseAtTarget() error {
+	_, err := m.to.Do("CLUSTER", "SETSLOT", m.slot, "STABLE")
+	return err
+}
+
 // MoveSlot moves the slot of key from one master to another, and returns how
 // many keys it held. The keys go in about steps parts, and after each it calls
 // between, while the slot is split over both masters.
