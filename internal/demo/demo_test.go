@@ -94,6 +94,8 @@ func TestDemo(t *testing.T) {
 			{"v1/usage/config/report", "[unused,new,unknown,unlisted,caveats.#.code]", `[8,2,3,1,["silent_group"]]`},
 			{"v1/usage", "categories", `["API","SYSTEM_INFO","config","page"]`},
 			{"v1/rejects", "rejects.#", "2"},
+			{"v1/usage/API/totals", "caveats.#.code", `["records_rejected"]`},
+			{"v1/readings?days=30&step=all&agg=delta", "caveats", "[]"},
 			{"v1/backfills", "jobs.0.runs.0.[state,rejected]", `["complete",0]`},
 			{"v1/readings/gaps?meter=E-1041", "series.0.gaps.#.slots", "[72]"},
 			{month + "E-2210", "series.0.points.0.resets", "1"},

@@ -41,9 +41,9 @@ func (f *feed) history(ctx context.Context, now time.Time) error {
 	for day := midnight(now).AddDate(0, 0, -usageDays); day.Before(now); day = day.AddDate(0, 0, 1) {
 		f.addUsage(day, min(24*time.Hour, now.Sub(day)))
 	}
-	// Mistakes that producers make, too few to cast doubt on the report.
-	f.add(usageTopic, "search", object{"key": "search.page_size", "count": -1})
-	f.add(usageTopic, "notify", object{"name": "notify.quiet_hours"})
+	// Mistakes that producers make, so that the answers about the category API show a caveat.
+	f.add(usageTopic, "search", object{"category": "API", "key": "/v2/search", "count": -1})
+	f.add(usageTopic, "notify", object{"category": "API", "name": "/v2/notify"})
 	f.addGauges(now)
 	for _, m := range f.meters {
 		for t := range m.hours(m.stream, now) {
