@@ -20,12 +20,18 @@ const maxFileSize = setting.MiB
 // Load returns the defaults, overridden by the file at path, if path is not empty, and
 // then by environ, which has the form of os.Environ. The result is validated. Every error
 // is a *setting.Error.
-func Load(path string, environ []string) (Config, error) {
+func Load(path string, environ []string) (Config, error) { return LoadWith(path, nil, environ) }
+
+// LoadWith is Load with further values, by dotted key, which override the file's.
+func LoadWith(path string, values map[string]string, environ []string) (Config, error) {
 	s := settings{}
 	if path != "" {
 		if err := s.readFile(path); err != nil {
 			return Config{}, err
 		}
+	}
+	if err := s.addDotted(values, "Settings"); err != nil {
+		return Config{}, err
 	}
 	env := newEnvironment(environ)
 	if err := s.readEnvironment(env); err != nil {
@@ -112,13 +118,16 @@ func (s settings) readProperties(path string, data []byte) error {
 	if err != nil {
 		return setting.Errorf(path, `%w (write a backslash as \\)`, err)
 	}
-	for _, name := range file.Keys() {
+	return s.addDotted(file.Map(), path)
+}
+
+func (s settings) addDotted(values map[string]string, origin string) error {
+	for _, name := range sortedKeys(values) {
 		k, entry, known := findDotted(name)
 		if !known {
-			return unknownKey(name, path)
+			return unknownKey(name, origin)
 		}
-		text, _ := file.Get(name)
-		if err := s.add(k, entry, value{text: text, origin: path}); err != nil {
+		if err := s.add(k, entry, value{text: values[name], origin: origin}); err != nil {
 			return err
 		}
 	}
