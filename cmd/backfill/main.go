@@ -6,7 +6,6 @@ import (
 	"log/slog"
 	"math/big"
 	"os"
-	"time"
 
 	"golang.org/x/term"
 
@@ -17,60 +16,67 @@ import (
 	"github.com/tallymeter/tallymeter/internal/setting"
 )
 
-var flags struct {
-	Config string   `placeholder:"F" help:"YAML or .properties file. Without it, the defaults and the environment apply."`
-	Job    []string `placeholder:"J" help:"A job of backfill.jobs; repeat it for several. Default: every enabled job."`
-	JSON   bool     `name:"json" help:"Print one line of JSON for each job."`
-
-	Run struct {
-		StartID string        `name:"start-id" placeholder:"ID" help:"Load a readings job from this ID on, and leave its cursor alone."`
-		EndID   string        `name:"end-id" placeholder:"ID" help:"Load a readings job up to this ID, and leave its cursor alone."`
-		MaxRows int64         `placeholder:"N" help:"Stop each job after N new rows. Default: its max_rows."`
-		MaxTime time.Duration `placeholder:"30m" help:"Stop each job after this long. Default: its max_time."`
-		Clear   bool          `help:"Remove every reading that any backfill wrote, then load all readings jobs afresh."`
-		Force   bool          `help:"Load usage although the stream has counted uses from before the job's 'before', although its file has moved or looks like a copy, or although the job was forgotten. With --clear, also remove the readings of jobs that are no longer configured."`
-	} `cmd:"" default:"withargs" help:"Load the rows that are new. This is the default command; 'backfill run --help' lists --start-id, --end-id, --max-rows, --max-time, --clear and --force."`
-	Verify struct {
-		Sample int64 `placeholder:"N" help:"Check N random rows of each job. Default: all."`
-		Repair bool  `help:"Write the rows that are missing or different. What the stream wrote stays."`
-	} `cmd:"" help:"Compare Redis with the rows of readings jobs, and exit 1 if any is missing or different."`
-	Schedule struct{} `cmd:"" help:"Stay up, run jobs on their cron, and serve /metrics on backfill.listen."`
-	Status   struct{} `cmd:"" help:"Show each job's cursor and recent runs."`
-	Forget   struct{} `cmd:"" help:"Drop the cursor, claims and caveats of each --job, and keep what it loaded. The job need not be configured."`
-}
-
 func main() {
-	command := app.Parse(&flags, "backfill", "Loads history from SQL tables into Redis, beside the live stream. "+
-		"Exits 0 when done or stopped, 1 after a failure or with differences, and 2 for wrong flags or configuration.").Command()
+	var (
+		jobs    []string
+		asJSON  bool
+		loading backfill.RunOptions
+		checks  backfill.VerifyOptions
+	)
+	program := app.NewCommand("backfill", "Loads history from SQL tables into Redis, beside the live stream.\n"+
+		"Exits 0 when done or stopped, 1 after a failure or with differences, and 2 for wrong flags or configuration.")
+	configFile := program.String("config", "", "A YAML or .properties `FILE`. Without it, the defaults and the environment apply.")
+	program.StringSliceVar(&jobs, "job", nil, "A `JOB` of backfill.jobs; repeat it for several. Default: every enabled job.")
+	program.Switch(&asJSON, "json", "Print one line of JSON for each job.")
+
+	run := program.Subcommand("run", "Load the rows that are new. This is the default command.\n"+
+		"Its flags are --start-id, --end-id, --max-rows, --max-time, --clear and --force.")
+	startID := run.String("start-id", "", "Load a readings job from this `ID` on, and leave its cursor alone.")
+	endID := run.String("end-id", "", "Load a readings job up to this `ID`, and leave its cursor alone.")
+	run.Int64Var(&loading.MaxRows, "max-rows", 0, "Stop each job after `N` new rows. Default: its max_rows.")
+	run.DurationVar(&loading.MaxTime, "max-time", 0, "Stop each job after this `TIME`, such as 30m. Default: its max_time.")
+	run.Switch(&loading.Clear, "clear", "Remove every reading that any backfill wrote, then load all readings jobs afresh.")
+	run.Switch(&loading.Force, "force", "Load usage although the stream has counted uses from before the job's 'before', "+
+		"although its file has moved or looks like a copy, or although the job was forgotten. "+
+		"With --clear, also remove the readings of jobs that are no longer configured.")
+
+	verify := program.Subcommand("verify", "Compare Redis with the rows of readings jobs, and exit 1 if any is missing or different.")
+	verify.Int64Var(&checks.Sample, "sample", 0, "Check `N` random rows of each job. Default: all.")
+	verify.Switch(&checks.Repair, "repair", "Write the rows that are missing or different. What the stream wrote stays.")
+
+	program.Subcommand("schedule", "Stay up, run jobs on their cron, and serve /metrics on backfill.listen.")
+	program.Subcommand("status", "Show each job's cursor and recent runs.")
+	program.Subcommand("forget", "Drop the cursor, claims and caveats of each --job, and keep what it loaded. The job need not be configured.")
+
+	command := program.ParseArgs()
+	loading.Jobs, checks.Jobs = jobs, jobs
 	app.Main(func(ctx context.Context, log *slog.Logger) error {
-		cfg, err := config.Load(flags.Config, os.Environ())
+		cfg, err := config.Load(*configFile, os.Environ())
 		if err != nil {
 			return err
 		}
-		b := app.Backfill{Config: cfg, Logger: log, Out: os.Stdout, JSON: flags.JSON}
+		b := app.Backfill{Config: cfg, Logger: log, Out: os.Stdout, JSON: asJSON}
 		if term.IsTerminal(int(os.Stderr.Fd())) {
 			b.UseTerminal(os.Stderr)
 		}
 		b.LimitMemory()
 		switch command {
 		case "verify":
-			return b.Verify(ctx, backfill.VerifyOptions{Jobs: flags.Job, Sample: flags.Verify.Sample, Repair: flags.Verify.Repair})
+			return b.Verify(ctx, checks)
 		case "schedule":
-			return b.Schedule(ctx, flags.Job)
+			return b.Schedule(ctx, jobs)
 		case "forget":
-			return b.Forget(ctx, flags.Job)
+			return b.Forget(ctx, jobs)
 		case "status":
-			return b.Status(ctx, flags.Job)
+			return b.Status(ctx, jobs)
 		}
-		f := flags.Run
-		options := backfill.RunOptions{Jobs: flags.Job, MaxRows: f.MaxRows, MaxTime: f.MaxTime, Clear: f.Clear, Force: f.Force}
-		if options.StartID, err = parseID("--start-id", f.StartID); err != nil {
+		if loading.StartID, err = parseID("--start-id", *startID); err != nil {
 			return err
 		}
-		if options.EndID, err = parseID("--end-id", f.EndID); err != nil {
+		if loading.EndID, err = parseID("--end-id", *endID); err != nil {
 			return err
 		}
-		return b.Run(ctx, options)
+		return b.Run(ctx, loading)
 	})
 }
 

@@ -12,33 +12,32 @@ import (
 )
 
 func main() {
-	var flags struct {
-		Config  string `placeholder:"FILE" help:"A YAML or .properties file. TALLYMETER_* variables override its keys."`
-		APIOnly bool   `name:"api-only" help:"Serve the API and the page without joining the consumer group."`
-		Check   bool   `help:"Try the configuration and each server, say what is wrong, and exit."`
-
-		Caveats     bool     `help:"List every open caveat with its ID, and exit."`
-		Acknowledge []string `placeholder:"ID" help:"End the caveats with these IDs or codes, once they are put right or accepted, and exit."`
-
-		ContinueFrom string `placeholder:"committed|start|end" help:"Say where stopped partitions go on after a move to another Kafka cluster or a restore, and exit."`
-	}
-	app.Parse(&flags, "consumer", "Applies usage events and meter readings from Kafka to Redis, exactly once, and serves the answers.")
+	var apiOnly, check, listCaveats bool
+	program := app.NewCommand("consumer", "Applies usage events and meter readings from Kafka to Redis, exactly once, and serves the answers.")
+	configFile := program.String("config", "", "A YAML or .properties `FILE`. TALLYMETER_* variables override its keys.")
+	program.Switch(&apiOnly, "api-only", "Serve the API and the page without joining the consumer group.")
+	program.Switch(&check, "check", "Try the configuration and each server, say what is wrong, and exit.")
+	program.Switch(&listCaveats, "caveats", "List every open caveat with its ID, and exit.")
+	acknowledge := program.StringSlice("acknowledge", nil, "End the caveats with these `IDS` or codes, once they are put right or accepted, and exit.")
+	continueFrom := program.String("continue-from", "", "Say where stopped partitions go on after a move to another Kafka cluster or a restore, "+
+		"and exit. The `PLACE` is committed, start or end.")
+	program.ParseArgs()
 	app.Main(func(ctx context.Context, log *slog.Logger) error {
-		cfg, err := config.Load(flags.Config, os.Environ())
+		cfg, err := config.Load(*configFile, os.Environ())
 		if err != nil {
 			return err
 		}
-		c := app.Consumer{Config: cfg, Logger: log, APIOnly: flags.APIOnly}
-		if len(flags.Acknowledge) > 0 {
-			return c.Acknowledge(ctx, os.Stdout, flags.Acknowledge)
+		c := app.Consumer{Config: cfg, Logger: log, APIOnly: apiOnly}
+		if len(*acknowledge) > 0 {
+			return c.Acknowledge(ctx, os.Stdout, *acknowledge)
 		}
-		if flags.ContinueFrom != "" {
-			return c.ContinueFrom(ctx, os.Stdout, flags.ContinueFrom)
+		if *continueFrom != "" {
+			return c.ContinueFrom(ctx, os.Stdout, *continueFrom)
 		}
-		if flags.Caveats {
+		if listCaveats {
 			return c.ListCaveats(ctx, os.Stdout)
 		}
-		if flags.Check {
+		if check {
 			return c.Check(ctx, os.Stdout)
 		}
 		return c.Run(ctx)

@@ -127,7 +127,7 @@ func (b Backfill) Schedule(ctx context.Context, jobs []string) error {
 	registry, routes := newRegistry(), http.NewServeMux()
 	routes.Handle("GET /metrics", metricsHandler(registry))
 	routes.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
-	b.Logger.Info("serving", "url", "http://"+listener.Addr().String()+"/metrics", "app", b.Config.App, "version", Version)
+	b.Logger.Info("serving", "url", "http://"+listener.Addr().String()+"/metrics", "app", b.Config.App, "version", buildVersion())
 
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return serve(ctx, listener, routes) })

@@ -9,39 +9,29 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"runtime/debug"
+	"strings"
 	"syscall"
 
-	"github.com/alecthomas/kong"
-
-	"github.com/tallymeter/tallymeter/internal/layout"
 	"github.com/tallymeter/tallymeter/internal/setting"
 )
 
-// Version is set by the build.
-var Version = "devel"
+// Version is set by make build and by the Dockerfile.
+var Version string
+
+// buildVersion is Version, or else the module's version, which go install records.
+func buildVersion() string {
+	if info, ok := debug.ReadBuildInfo(); ok && Version == "" {
+		return strings.Trim(info.Main.Version, "()")
+	}
+	return Version
+}
 
 // Exit statuses.
 const (
 	exitFailed = 1
 	exitWrong  = 2 // flags or configuration
 )
-
-// Parse fills flags, a struct with kong's tags, from the command line. It adds
-// --help and --version, and exits after them or after a wrong flag.
-func Parse(flags any, name, description string) *kong.Context {
-	var common struct {
-		Version kong.VersionFlag `help:"Print the version and exit."`
-	}
-	parser := kong.Must(flags, kong.Name(name), kong.Description(description), kong.Embed(&common),
-		kong.WithHyphenPrefixedParameters(true), // a row ID may be negative
-		kong.Vars{"version": fmt.Sprintf("tallymeter %s %s (storage format %d)", name, Version, layout.Format)})
-	parsed, err := parser.Parse(os.Args[1:])
-	if err != nil {
-		fmt.Fprintf(os.Stderr, "%s: %v\nRun %s --help for the flags.\n", name, err, name)
-		os.Exit(exitWrong)
-	}
-	return parsed
-}
 
 // Main calls run with a context that ends at SIGTERM or an interrupt, and exits
 // with the status for its error. A second signal ends the process at once.

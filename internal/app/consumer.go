@@ -59,7 +59,7 @@ func (c Consumer) Run(ctx context.Context) error {
 		return err
 	}
 
-	log.Info("serving", "url", "http://"+listener.Addr().String(), "app", cfg.App, "version", Version)
+	log.Info("serving", "url", "http://"+listener.Addr().String(), "app", cfg.App, "version", buildVersion())
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return serve(ctx, listener, handler) })
 	group.Go(func() error { parts.catalogs.Run(ctx); return nil })
