@@ -1,4 +1,4 @@
-# One machine's whole stack. docs/operations.md says how to start it.
+# One machine's whole stack. docs/deployment.md says how to start it.
 name: tallymeter
 
 services:
