@@ -11,17 +11,13 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/tallymeter/tallymeter/internal/calendar"
-	"github.com/tallymeter/tallymeter/internal/caveat"
-	"github.com/tallymeter/tallymeter/internal/progress"
-	"github.com/tallymeter/tallymeter/internal/report"
-	"github.com/tallymeter/tallymeter/internal/store"
+	"github.com/tallymeter/tallymeter/internal/config"
+	"github.com/tallymeter/tallymeter/internal/query"
 	"github.com/tallymeter/tallymeter/schema"
 )
 
-// Progress says how far the group has come. It fails if Kafka or Redis cannot be asked.
-type Progress interface {
-	Status(ctx context.Context, topics []string) (progress.Status, error)
-}
+// kafkaTimeout is the longest that a query waits for Kafka.
+const kafkaTimeout = 3 * time.Second
 
 // Publisher returns once Kafka has all the records. It is idempotent, and
 // partitions by the murmur2 hash of the key.
@@ -31,29 +27,23 @@ type Publisher interface {
 
 // Options are what the routes need. Config, Store and Progress are required.
 type Options struct {
-	Config Config
-	Store  *store.Store
-	// A POST goes to the first topic of its kind.
-	UsageTopics, ReadingTopics []string
-	// Jobs gives the data that each configured and enabled backfill job can write.
-	Jobs     map[string]caveat.Scope
-	Progress Progress
-	Catalogs *report.Catalogs
+	// New sets KafkaTimeout itself. A POST goes to the first topic of its kind.
+	query.Options
+	Config config.HTTP
 	// Rules are the consumer's.
 	Rules     schema.Rules
 	Publisher Publisher
 	// Metrics gets /metrics, and Page gets / and all under /ui/. Neither needs the token.
 	Metrics, Page http.Handler
 	Logger        *slog.Logger
-	Now           func() time.Time
 }
 
 type server struct {
 	Options
 	calendar *calendar.Calendar
 	mux      *http.ServeMux
-	queries  gate
-	caveats  *caveat.Source
+	gate     gate
+	queries  *query.Service
 }
 
 // New returns the handler of every route. It does no I/O.
@@ -70,8 +60,11 @@ func New(o Options) (http.Handler, error) {
 	if o.Now == nil {
 		o.Now = time.Now
 	}
-	s := &server{Options: o, calendar: o.Store.Layout.Calendar, mux: http.NewServeMux(), queries: make(gate, o.Config.MaxQueries)}
-	s.caveats = s.newCaveatSource()
+	o.KafkaTimeout = min(kafkaTimeout, o.Config.QueryTimeout/2)
+	s := &server{
+		Options: o, queries: query.New(o.Options), calendar: o.Store.Layout.Calendar,
+		mux: http.NewServeMux(), gate: make(gate, o.Config.MaxQueries),
+	}
 	s.readingRoutes()
 	s.statusRoutes()
 	s.route("GET /openapi.yaml", getOpenAPI)
@@ -89,8 +82,6 @@ func New(o Options) (http.Handler, error) {
 	s.mux.HandleFunc(anyPath, s.noRoute)
 	return s.guard(s.mux), nil
 }
-
-func (s *server) today() calendar.Day { return s.calendar.DayOf(s.Now().UnixMilli()) }
 
 // timeText spells Unix milliseconds as replies do.
 func (s *server) timeText(ms int64) string { return s.calendar.Time(ms).Format(time.RFC3339Nano) }

@@ -2,7 +2,6 @@ package api
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/tallymeter/tallymeter/internal/calendar"
 	"github.com/tallymeter/tallymeter/internal/caveat"
@@ -27,18 +26,11 @@ func (s *server) getDaily(c *call) error {
 	if err := c.done(); err != nil {
 		return err
 	}
-	daily := counters.Daily{From: q.From}
-	err := s.readCounts(c, q, func() (_ calendar.Day, err error) {
-		if q.All() && !byKey {
-			daily.Counts, err = s.Store.Usage.DayTotals(c.ctx, q.Category, q.From, q.To)
-		} else {
-			daily, err = s.Store.Usage.Daily(c.ctx, q)
-		}
-		return daily.From, err
-	})
+	daily, caveats, err := s.queries.Daily(c.ctx, q, byKey)
 	if err != nil {
 		return err
 	}
+	c.setCaveats(caveats)
 	var days []calendar.Day
 	for day := daily.From; day <= q.To; day++ {
 		days = append(days, day)
@@ -98,10 +90,6 @@ func (s *server) dayWithKeys(ctx context.Context, q counters.Query, day calendar
 	if daily.Counts[day].IsZero() {
 		return dayRow{Date: day.String(), Keys: []counters.KeyCount{}}, nil
 	}
-	q.From, q.To = day, day
-	totals, err := s.Store.Usage.Totals(ctx, q, part.top())
-	if err == nil && totals.From != day {
-		err = fmt.Errorf("the counts of %s expired while they were read", day)
-	}
+	totals, err := s.queries.KeysOfDay(ctx, q, day, part.top())
 	return dayRow{day.String(), totals.Total, cutPage(totals.Keys, part)}, err
 }

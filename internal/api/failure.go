@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+
+	"github.com/tallymeter/tallymeter/buckets"
 )
 
 // failure is an error with its own reply. Any other error from a handler means
@@ -50,6 +52,8 @@ func (s *server) fail(c *call, err error) {
 	f, known := errors.AsType[*failure](err)
 	switch {
 	case known:
+	case errors.Is(err, buckets.ErrBadQuery):
+		f = &failure{http.StatusBadRequest, "bad_parameter", err.Error()}
 	case errors.Is(context.Cause(c.ctx), errTimeout):
 		f = errTimeout
 	default:

@@ -38,7 +38,7 @@ func (p *params) date(name string) calendar.Day {
 // dateRange reads days, from and to as dates, both included. Without to, the
 // range ends today, and without from, it has 30 days.
 func (s *server) dateRange(p *params) (from, to calendar.Day) {
-	to = s.today()
+	to = s.queries.Today()
 	if days := p.lastDays(); days > 0 {
 		return to - days + 1, to
 	}
@@ -59,7 +59,7 @@ func (s *server) dateRange(p *params) (from, to calendar.Day) {
 // milliseconds with to excluded. An open end is math.MinInt64 or math.MaxInt64.
 func (s *server) timeRange(p *params) (from, to int64) {
 	if days := p.lastDays(); days > 0 {
-		tomorrow := s.today() + 1
+		tomorrow := s.queries.Today() + 1
 		return s.calendar.DayStart(tomorrow - days), s.calendar.DayStart(tomorrow)
 	}
 	from, to = math.MinInt64, math.MaxInt64

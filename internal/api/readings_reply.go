@@ -2,12 +2,11 @@ package api
 
 import (
 	"encoding/json"
-	"iter"
 	"net/http"
 	"slices"
 	"strconv"
 
-	"github.com/tallymeter/tallymeter/buckets"
+	"github.com/tallymeter/tallymeter/internal/query"
 )
 
 const narrowItems = "shorten the range, lower limit, aggregate with a larger step"
@@ -18,11 +17,9 @@ type itemFormat[T any] struct {
 	json      func(T) any
 	columns   []string // after those of the series
 	cells     func(T) []any
-	// margin says that items also rest on the readings next to the range.
-	margin bool
 }
 
-func (f itemFormat[T]) sendCSV(c *call, results iter.Seq2[buckets.Result[T], error]) error {
+func (f itemFormat[T]) sendCSV(c *call, results query.Results[T]) error {
 	t := c.csv(f.file, slices.Concat([]string{"site", "meter", "address"}, f.columns)...)
 	var row []any
 	for result, err := range results {
@@ -45,7 +42,7 @@ func (f itemFormat[T]) sendCSV(c *call, results iter.Seq2[buckets.Result[T], err
 
 // sendJSON builds the whole reply before it sends any, so that a failure is an
 // error reply. It keeps only the text, which is far smaller than the items.
-func (f itemFormat[T]) sendJSON(c *call, results iter.Seq2[buckets.Result[T], error], page *seriesPage) error {
+func (f itemFormat[T]) sendJSON(c *call, results query.Results[T], page *query.Page) error {
 	body, items := jsonText{text: []byte(`{"series":[`)}, 0
 	for result, err := range results {
 		if err != nil {
@@ -63,14 +60,14 @@ func (f itemFormat[T]) sendJSON(c *call, results iter.Seq2[buckets.Result[T], er
 			}
 		}
 		body.text = append(body.text, "]}"...)
-		if max(items, page.count) > maxRows {
+		if max(items, page.Count) > maxRows {
 			return tooManyRows(narrowItems)
 		}
 		if len(body.text) > maxReplyBytes {
 			return tooManyBytes(narrowItems)
 		}
 	}
-	body.value(`],"next":`, page.next)
+	body.value(`],"next":`, nextToken(page))
 	body.value(`,"caveats":`, c.caveats)
 	if body.err != nil {
 		return &failure{http.StatusInternalServerError, "internal", "encoding the reply: " + body.err.Error()}

@@ -3,10 +3,10 @@ package api
 import (
 	"encoding/base64"
 	"encoding/json"
-	"math"
 
 	"github.com/tallymeter/tallymeter/buckets"
 	"github.com/tallymeter/tallymeter/internal/caveat"
+	"github.com/tallymeter/tallymeter/internal/query"
 )
 
 // defaultSeries is the size of a page.
@@ -35,81 +35,50 @@ func (p *params) seriesFilter() buckets.Filter {
 	return filter
 }
 
-func seriesQuestion(f buckets.Filter, from, to int64) caveat.Question {
-	return caveat.Question{
-		Sites:     caveat.Names{OneOf: f.Sites, Prefix: f.SitePrefix},
-		Meters:    caveat.Names{OneOf: f.Meters},
-		Addresses: caveat.Names{OneOf: f.Addresses, Prefix: f.AddressPrefix},
-		From:      from, To: to,
+// nextToken returns the parameter after of the next page, or "" if no series follows.
+func nextToken(page *query.Page) string {
+	if page.Next == nil {
+		return ""
 	}
+	text, _ := json.Marshal([]string{page.Next.Site, page.Next.Meter, page.Next.Address}) // strings cannot fail
+	return base64.RawURLEncoding.EncodeToString(text)
 }
 
-// seriesPage counts series off against a limit, where 0 is none.
-type seriesPage struct {
-	limit, count int
-	last         buckets.Series
-	// next is the value for after, or "" if no series follows.
-	next string
-}
-
-func (p *seriesPage) admits(s buckets.Series) bool {
-	if p.limit > 0 && p.count == p.limit {
-		text, _ := json.Marshal([]string{p.last.Site, p.last.Meter, p.last.Address}) // strings cannot fail
-		p.next = base64.RawURLEncoding.EncodeToString(text)
-		return false
-	}
-	p.count, p.last = p.count+1, s
-	return true
-}
-
-func (r *readingsAPI) series(c *call) error {
-	filter, page, asCSV := c.seriesFilter(), &seriesPage{limit: c.limit(defaultSeries)}, c.wantsAnswerAsCSV()
+func (s *server) getSeries(c *call) error {
+	filter, page, asCSV := c.seriesFilter(), &query.Page{Limit: c.limit(defaultSeries)}, c.wantsAnswerAsCSV()
 	if err := c.done(); err != nil {
 		return err
 	}
-	causes, err := r.causes(c.ctx, caveat.Readings, seriesQuestion(filter, math.MinInt64, math.MaxInt64))
+	found, caveats, err := s.queries.Series(c.ctx, filter, page)
 	if err != nil {
 		return err
 	}
-	c.setCaveats(causes.Caveats())
-	f, err := r.finder(c.ctx)
-	if err != nil {
-		return err
-	}
-	each := func(take func(buckets.Series) error) error {
-		if f == nil {
-			return nil
-		}
-		for s, err := range f.Series(c.ctx, filter) {
-			if err != nil || !page.admits(s) {
-				return asFailure(err)
-			}
-			if err := take(s); err != nil {
-				return err
-			}
-		}
-		return nil
-	}
+	c.setCaveats(caveats)
 	if asCSV {
 		t := c.csv("series", "site", "meter", "address")
-		if err := each(func(s buckets.Series) error { return t.row(s.Site, s.Meter, s.Address) }); err != nil {
-			return err
+		for series, err := range found {
+			if err == nil {
+				err = t.row(series.Site, series.Meter, series.Address)
+			}
+			if err != nil {
+				return err
+			}
 		}
 		return t.close()
 	}
 	list := []seriesJSON{}
-	err = each(func(s buckets.Series) error {
-		if list = append(list, seriesJSON(s)); len(list) > maxRows {
+	for series, err := range found {
+		if err != nil {
+			return err
+		}
+		list = append(list, seriesJSON(series))
+		if len(list) > maxRows {
 			return tooManyRows("page with limit and after")
 		}
-		return nil
-	})
-	if err != nil {
-		return err
 	}
 	return c.json(struct {
 		Series  []seriesJSON    `json:"series"`
 		Next    string          `json:"next"`
 		Caveats []caveat.Caveat `json:"caveats"`
-	}{list, page.next, c.caveats})
+	}{list, nextToken(page), c.caveats})
 }

@@ -15,8 +15,10 @@ import (
 
 	"github.com/tallymeter/tallymeter/aggregator"
 	"github.com/tallymeter/tallymeter/internal/change"
+	"github.com/tallymeter/tallymeter/internal/config"
 	"github.com/tallymeter/tallymeter/internal/layout"
 	"github.com/tallymeter/tallymeter/internal/progress"
+	"github.com/tallymeter/tallymeter/internal/query"
 	"github.com/tallymeter/tallymeter/internal/store"
 	"github.com/tallymeter/tallymeter/internal/testenv"
 	"github.com/tallymeter/tallymeter/schema"
@@ -49,7 +51,7 @@ func newMeterRig(t testing.TB, shards int) *meterRig {
 	r.check(err)
 	r.client = r.redis.Client()
 	r.store = store.New(r.client, l, store.Retention{})
-	r.handler, err = New(Options{Config: DefaultConfig(), Store: r.store, Progress: r, ReadingTopics: []string{"readings"}})
+	r.handler, err = New(Options{Config: config.Default().HTTP, Options: query.Options{Store: r.store, Progress: r, ReadingTopics: []string{"readings"}}})
 	r.check(err)
 	return r
 }
@@ -252,13 +254,13 @@ func TestABillFailsIfACaveatArisesWhileItIsRead(t *testing.T) {
 	r.write(someMeters)
 	var now time.Time
 	var err error
-	r.handler, err = New(Options{Config: DefaultConfig(), Store: r.store, Progress: r, ReadingTopics: []string{"readings"}, Now: func() time.Time {
+	r.handler, err = New(Options{Config: config.Default().HTTP, Options: query.Options{Store: r.store, Progress: r, ReadingTopics: []string{"readings"}, Now: func() time.Time {
 		if !now.IsZero() {
 			r.kafkaErr = errors.New("no broker")
 		}
 		now = now.Add(time.Second)
 		return now
-	}})
+	}}})
 	r.check(err)
 	for _, query := range []string{"&format=csv", "&limit=1", "&combine=sum"} {
 		now, r.kafkaErr = time.Time{}, nil

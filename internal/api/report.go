@@ -1,11 +1,8 @@
 package api
 
 import (
-	"context"
-	"math"
 	"slices"
 
-	"github.com/tallymeter/tallymeter/internal/calendar"
 	"github.com/tallymeter/tallymeter/internal/caveat"
 	"github.com/tallymeter/tallymeter/internal/counters"
 	"github.com/tallymeter/tallymeter/internal/report"
@@ -51,11 +48,10 @@ func (s *server) getReport(c *call) error {
 	if err := c.done(); err != nil {
 		return err
 	}
-	evidence, countsFrom, err := s.gatherEvidence(c.ctx, category, days)
+	r, err := s.queries.Report(c.ctx, category, days)
 	if err != nil {
 		return err
 	}
-	r := report.Judge(evidence)
 	first, matched := view.Apply(r.Rows, part.top())
 	rows := cutPage(first, part)
 	c.setCaveats(r.Caveats)
@@ -72,7 +68,7 @@ func (s *server) getReport(c *call) error {
 		return tooManyRows("give limit, state or prefix")
 	}
 	reply := reportReply{
-		From: evidence.From.String(), CountsFrom: countsFrom.String(), Total: len(r.Rows) - r.States[report.Unlisted],
+		From: r.From.String(), CountsFrom: r.CountsFrom.String(), Total: len(r.Rows) - r.States[report.Unlisted],
 		Active: r.States[report.Active], Unused: r.States[report.Unused], New: r.States[report.New],
 		Unknown: r.States[report.Unknown], Unlisted: r.States[report.Unlisted],
 		Matched: matched, Caveats: r.Caveats, Keys: make([]reportRow, len(rows)),
@@ -84,40 +80,4 @@ func (s *server) getReport(c *call) error {
 		}
 	}
 	return c.json(reply)
-}
-
-// gatherEvidence reads last uses after all that vouches for them, so that they
-// are at least as new.
-func (s *server) gatherEvidence(ctx context.Context, category string, days int) (e report.Evidence, countsFrom calendar.Day, err error) {
-	e = report.Evidence{Calendar: s.calendar, Today: s.today()}
-	e.From = e.Today - calendar.Day(days) + 1
-	window := caveat.Question{Category: category, From: s.calendar.DayStart(e.From), To: math.MaxInt64, LastUses: true}
-	if e.Catalog, err = s.Catalogs.Get(ctx, category); err != nil {
-		return e, 0, err
-	}
-	if e.Causes, err = s.causes(ctx, caveat.Usage, window); err != nil {
-		return e, 0, err
-	}
-	if e.Tallies, err = s.Store.Ledger.Tallies(ctx); err != nil {
-		return e, 0, err
-	}
-	if e.Days, err = s.Store.Usage.DayTotals(ctx, category, math.MinInt32, math.MaxInt32); err != nil {
-		return e, 0, err
-	}
-	q := counters.Query{Category: category, From: e.From, To: e.Today, Today: e.Today}
-	for day := range e.Days {
-		q.To = max(q.To, day)
-	}
-	totals, err := s.Store.Usage.Totals(ctx, q, 0)
-	if err != nil {
-		return e, 0, err
-	}
-	e.Counts = totals.Keys
-	if e.LastUses, err = s.Store.Usage.LastUses(ctx, category); err != nil {
-		return e, 0, err
-	}
-	// Redis may have gone back in time during the read, which shows as lag or loss.
-	later, err := s.causes(ctx, caveat.Usage, window)
-	e.Causes = append(e.Causes, later.Without(e.Causes)...)
-	return e, totals.From, err
 }

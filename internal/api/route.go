@@ -53,7 +53,7 @@ func (s *server) route(pattern string, h handler) {
 }
 
 // heavy registers a handler that counts against http.max_queries.
-func (s *server) heavy(pattern string, h handler) { s.route(pattern, s.queries.around(h)) }
+func (s *server) heavy(pattern string, h handler) { s.route(pattern, s.gate.around(h)) }
 
 // gate bounds how many handlers run at once.
 type gate chan struct{}

@@ -19,8 +19,10 @@ import (
 	"github.com/tallymeter/tallymeter/internal/api"
 	"github.com/tallymeter/tallymeter/internal/calendar"
 	"github.com/tallymeter/tallymeter/internal/change"
+	"github.com/tallymeter/tallymeter/internal/config"
 	"github.com/tallymeter/tallymeter/internal/layout"
 	"github.com/tallymeter/tallymeter/internal/progress"
+	"github.com/tallymeter/tallymeter/internal/query"
 	"github.com/tallymeter/tallymeter/internal/report"
 	"github.com/tallymeter/tallymeter/internal/setting"
 	"github.com/tallymeter/tallymeter/internal/store"
@@ -52,10 +54,13 @@ func newSite(t testing.TB) *site {
 	s.today = l.Calendar.DayOf(now.UnixMilli())
 	s.status = func(context.Context) (progress.Status, error) { return progress.Status{}, nil }
 	s.Options = api.Options{
-		Config: api.DefaultConfig(), Store: store.New(s.client, l, store.Retention{UsageDays: 30}),
-		UsageTopics: []string{"uses"}, ReadingTopics: []string{"meters"}, Progress: s, Publisher: s,
+		Options: query.Options{
+			Store: store.New(s.client, l, store.Retention{UsageDays: 30}), Now: func() time.Time { return now },
+			UsageTopics: []string{"uses"}, ReadingTopics: []string{"meters"}, Progress: s,
+		},
+		Config: config.Default().HTTP, Publisher: s,
 		Rules:  schema.Rules{Zone: l.Calendar.Zone(), MaxFuture: 48 * time.Hour},
-		Logger: slog.New(slog.DiscardHandler), Now: func() time.Time { return now },
+		Logger: slog.New(slog.DiscardHandler),
 	}
 	s.handler = sync.OnceValue(func() http.Handler {
 		h, err := api.New(s.Options)

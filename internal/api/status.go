@@ -4,10 +4,8 @@ import (
 	"context"
 	"encoding/json"
 	"net/http"
-	"slices"
 	"time"
 
-	"github.com/tallymeter/tallymeter/internal/change"
 	"github.com/tallymeter/tallymeter/schema"
 )
 
@@ -66,32 +64,22 @@ func (s *server) getStatus(c *call) error {
 	if err := c.done(); err != nil {
 		return err
 	}
-	// Progress comes first, so that caught_up vouches for the counts beside it.
-	status, err := s.progressOn(c.ctx, slices.Concat(s.UsageTopics, s.ReadingTopics))
+	status, err := s.queries.Status(c.ctx)
 	if err != nil {
 		return err
 	}
-	tallies, err := s.Store.Ledger.Tallies(c.ctx)
-	if err != nil {
-		return err
-	}
-	losses, err := s.Store.Ledger.Losses(c.ctx)
-	if err != nil {
-		return err
-	}
-	lag, _ := status.Lag()
+	lag, _ := status.Progress.Lag()
 	reply := statusReply{
-		CaughtUp: lag == 0 && len(status.Stopped) == 0, Lag: lag, Partitions: []partitionRow{}, MissingTopics: append([]string{}, status.Missing...),
-		Lost: []lossRow{}, Rejected: tallies.Rejected, Displaced: tallies.Displaced,
+		CaughtUp: lag == 0 && len(status.Progress.Stopped) == 0, Lag: lag,
+		Partitions: []partitionRow{}, MissingTopics: append([]string{}, status.Progress.Missing...),
+		Lost: []lossRow{}, Rejected: status.Tallies.Rejected, Displaced: status.Tallies.Displaced,
 	}
-	for _, p := range status.Partitions {
+	for _, p := range status.Progress.Partitions {
 		waited := float64(p.Waited.Milliseconds()) / 1000
 		reply.Partitions = append(reply.Partitions, partitionRow{p.Topic, p.Partition, p.Applied, p.End, p.Lag, waited})
 	}
-	for _, l := range losses {
-		if l.Reason != change.BeforeStart {
-			reply.Lost = append(reply.Lost, lossRow{l.Topic, l.Partition, l.From, l.To, l.Records(), s.timeText(l.Until)})
-		}
+	for _, l := range status.Losses {
+		reply.Lost = append(reply.Lost, lossRow{l.Topic, l.Partition, l.From, l.To, l.Records(), s.timeText(l.Until)})
 	}
 	if asCSV {
 		return sendCSV(c.csv("status", "topic", "partition", "applied", "end", "lag"), reply.Partitions,

@@ -2,11 +2,8 @@ package api
 
 import (
 	"encoding/json"
-	"math"
-	"slices"
 	"strconv"
 
-	"github.com/tallymeter/tallymeter/internal/calendar"
 	"github.com/tallymeter/tallymeter/internal/caveat"
 	"github.com/tallymeter/tallymeter/internal/counters"
 	"github.com/tallymeter/tallymeter/schema"
@@ -36,7 +33,7 @@ func (p *params) keyFilter() counters.Filter {
 }
 
 func (s *server) usageQuery(c *call) counters.Query {
-	q := counters.Query{Category: c.category(), Today: s.today(), Filter: c.keyFilter()}
+	q := counters.Query{Category: c.category(), Today: s.queries.Today(), Filter: c.keyFilter()}
 	q.From, q.To = s.dateRange(c.params)
 	return q
 }
@@ -54,16 +51,11 @@ func (s *server) getCategories(c *call) error {
 	if err := c.done(); err != nil {
 		return err
 	}
-	causes, err := s.causes(c.ctx, caveat.Usage, caveat.Question{From: math.MinInt64, To: math.MaxInt64})
+	categories, caveats, err := s.queries.Categories(c.ctx)
 	if err != nil {
 		return err
 	}
-	categories, err := s.Store.Usage.Categories(c.ctx)
-	if err != nil {
-		return err
-	}
-	// A fault in a category that is listed leaves the list right.
-	c.setCaveats(slices.DeleteFunc(causes, func(cause caveat.Cause) bool { return slices.Contains(categories, cause.Scope.Category) }).Caveats())
+	c.setCaveats(caveats)
 	categories = cutPage(categories, part)
 	if asCSV {
 		return sendCSV(c.csv("categories", "category"), categories, func(name string) []any { return []any{name} })
@@ -85,14 +77,11 @@ func (s *server) getTotals(c *call) error {
 	if err := c.done(); err != nil {
 		return err
 	}
-	var totals counters.Totals
-	err := s.readCounts(c, q, func() (_ calendar.Day, err error) {
-		totals, err = s.Store.Usage.Totals(c.ctx, q, part.top())
-		return totals.From, err
-	})
+	totals, caveats, err := s.queries.Totals(c.ctx, q, part.top())
 	if err != nil {
 		return err
 	}
+	c.setCaveats(caveats)
 	keys := cutPage(totals.Keys, part)
 	if asCSV {
 		return sendCSV(c.csv(q.Category+"-totals-"+totals.From.String()+"-to-"+q.To.String(), "key", "count"), keys,
@@ -115,16 +104,11 @@ func (s *server) getGauges(c *call) error {
 	if err := c.done(); err != nil {
 		return err
 	}
-	question := caveat.Question{Category: category, Keys: keyNames(filter), From: math.MinInt64, To: math.MaxInt64}
-	causes, err := s.causes(c.ctx, caveat.Usage, question)
+	gauges, caveats, err := s.queries.Gauges(c.ctx, category, filter)
 	if err != nil {
 		return err
 	}
-	gauges, err := s.Store.Usage.Gauges(c.ctx, category, filter)
-	if err != nil {
-		return err
-	}
-	c.setCaveats(causesOfGauges(causes, filter, gauges).Caveats())
+	c.setCaveats(caveats)
 	rows := []gaugeRow{}
 	for _, g := range cutPage(gauges, part) {
 		rows = append(rows, gaugeRow{g.Key, json.Number(strconv.FormatFloat(g.Value, 'f', -1, 64)), s.timeText(g.Time)})
@@ -139,19 +123,4 @@ func (s *server) getGauges(c *call) error {
 		Gauges  []gaugeRow      `json:"gauges"`
 		Caveats []caveat.Caveat `json:"caveats"`
 	}{rows, c.caveats})
-}
-
-// causesOfGauges drops the causes that only touch gauges which have had a later value.
-func causesOfGauges(causes caveat.Causes, filter counters.Filter, gauges []counters.Gauge) caveat.Causes {
-	times := map[string]int64{}
-	for _, g := range gauges {
-		times[g.Key] = g.Time
-	}
-	return slices.DeleteFunc(causes, func(c caveat.Cause) bool {
-		keys := filter.Keys
-		if c.Scope.Key != "" {
-			keys = []string{c.Scope.Key}
-		}
-		return c.Scope.Until != 0 && len(keys) > 0 && !slices.ContainsFunc(keys, func(key string) bool { return times[key] <= c.Scope.Until })
-	})
 }

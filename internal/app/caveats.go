@@ -7,11 +7,11 @@ import (
 	"io"
 	"log/slog"
 	"math"
-	"time"
 
 	"github.com/tallymeter/tallymeter/internal/caveat"
 	"github.com/tallymeter/tallymeter/internal/config"
 	"github.com/tallymeter/tallymeter/internal/joblog"
+	"github.com/tallymeter/tallymeter/internal/query"
 	"github.com/tallymeter/tallymeter/schema"
 )
 
@@ -29,6 +29,13 @@ func enabledJobs(cfg config.Config) map[string]caveat.Scope {
 	return jobs
 }
 
+func (p *parts) queryOptions(cfg config.Config) query.Options {
+	return query.Options{
+		Store: p.store, UsageTopics: cfg.Usage.Topics, ReadingTopics: cfg.Readings.Topics,
+		Jobs: enabledJobs(cfg), Progress: p.monitor, Catalogs: p.catalogs,
+	}
+}
+
 // withCaveats calls use with the source of caveats that a running instance would have.
 func (c Consumer) withCaveats(ctx context.Context, use func(*caveat.Source) error) error {
 	cfg := c.Config
@@ -40,14 +47,7 @@ func (c Consumer) withCaveats(ctx context.Context, use func(*caveat.Source) erro
 	if err := p.store.Ledger.CheckSettings(ctx); err != nil {
 		return err
 	}
-	return use(&caveat.Source{
-		Store: p.store, Now: time.Now, Jobs: enabledJobs(cfg),
-		Topics: map[caveat.Kind][]string{caveat.Usage: cfg.Usage.Topics, caveat.Readings: cfg.Readings.Topics},
-		Backlog: func(ctx context.Context, topics []string) (caveat.Backlog, error) {
-			status, err := p.monitor.Status(ctx, topics)
-			return status.Backlog(), err
-		},
-	})
+	return use(query.New(p.queryOptions(cfg)).Caveats)
 }
 
 // ListCaveats writes a line for each open cause.

@@ -139,8 +139,7 @@ func (p *parts) close() {
 
 func (p *parts) handler(cfg config.Config, log *slog.Logger) (http.Handler, error) {
 	return api.New(api.Options{
-		Config: cfg.HTTP, Store: p.store, UsageTopics: cfg.Usage.Topics, ReadingTopics: cfg.Readings.Topics,
-		Jobs: enabledJobs(cfg), Progress: p.monitor, Catalogs: p.catalogs, Rules: cfg.Rules(), Publisher: p.publisher,
+		Options: p.queryOptions(cfg), Config: cfg.HTTP, Rules: cfg.Rules(), Publisher: p.publisher,
 		Metrics: metricsHandler(p.registry), Page: page.Handler(), Logger: log,
 	})
 }

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/tallymeter/tallymeter/backfill"
-	"github.com/tallymeter/tallymeter/internal/api"
 	"github.com/tallymeter/tallymeter/internal/calendar"
 	"github.com/tallymeter/tallymeter/internal/kafka"
 	"github.com/tallymeter/tallymeter/internal/redisconn"
@@ -29,7 +28,7 @@ type Config struct {
 	MaxFuture time.Duration    `key:"max_future"`
 	Kafka     kafka.Config     `key:"kafka"`
 	Redis     redisconn.Config `key:"redis"`
-	HTTP      api.Config       `key:"http"`
+	HTTP      HTTP             `key:"http"`
 	Batch     Batch            `key:"batch"`
 	Usage     Usage            `key:"usage"`
 	Readings  Readings         `key:"readings"`
@@ -89,7 +88,7 @@ func Default() Config {
 		MaxFuture: 24 * time.Hour,
 		Kafka:     kafka.DefaultConfig(),
 		Redis:     redisconn.DefaultConfig(),
-		HTTP:      api.DefaultConfig(),
+		HTTP:      HTTP{Listen: "127.0.0.1:8080", QueryTimeout: 30 * time.Second, MaxQueries: 4},
 		Batch:     Batch{MaxWait: 200 * time.Millisecond, Memory: 256 * setting.MiB},
 		Usage:     Usage{Topics: []string{"config-usage"}, RetentionDays: 30},
 		Readings:  Readings{Topics: []string{"meter-readings"}, BucketSlots: 128},

@@ -33,7 +33,9 @@ type Evidence struct {
 	From, Today calendar.Day
 	Catalog     *Catalog // nil if there is none
 	LastUses    map[string]calendar.Day
-	Counts      []counters.KeyCount
+	// Counts begin on CountsFrom, which is after From if earlier counts have expired.
+	Counts     []counters.KeyCount
+	CountsFrom calendar.Day
 	// Days has every day on which the category was used or held.
 	Days    map[calendar.Day]counters.Count
 	Tallies ledger.Tallies
@@ -55,15 +57,16 @@ type Row struct {
 
 // Report is the verdicts on a category.
 type Report struct {
-	Rows    []Row // in no order
-	States  map[State]int
-	Caveats []caveat.Caveat // never nil
+	From, CountsFrom calendar.Day // as in Evidence
+	Rows             []Row        // in no order
+	States           map[State]int
+	Caveats          []caveat.Caveat // never nil
 }
 
 // Judge gives each key its state. It does no I/O.
 func Judge(e Evidence) Report {
 	rows := e.rows()
-	r := Report{Rows: rows, States: map[State]int{}}
+	r := Report{From: e.From, CountsFrom: e.CountsFrom, Rows: rows, States: map[State]int{}}
 	causes := slices.Concat(e.Causes, e.history(), e.catalogFit(rows))
 	doubtAll, doubted := e.doubted(causes)
 	silent := silentGroups(rows)

@@ -1,4 +1,4 @@
-package api
+package config
 
 import (
 	"net"
@@ -8,8 +8,8 @@ import (
 	"github.com/tallymeter/tallymeter/internal/setting"
 )
 
-// Config is the http section of the configuration.
-type Config struct {
+// HTTP is how the API, the page and the metrics are served.
+type HTTP struct {
 	// Listen is the address of the API, the page and the metrics. Default: 127.0.0.1:8080.
 	Listen string `key:"listen"`
 	// Token is the bearer token for /v1. Default: none, which is allowed on loopback only.
@@ -22,13 +22,8 @@ type Config struct {
 	MaxQueries int `key:"max_queries"`
 }
 
-// DefaultConfig returns the defaults.
-func DefaultConfig() Config {
-	return Config{Listen: "127.0.0.1:8080", QueryTimeout: 30 * time.Second, MaxQueries: 4}
-}
-
 // Validate returns a *setting.Error for the first wrong key.
-func (c Config) Validate() error {
+func (c HTTP) Validate() error {
 	if err := setting.CheckListen("http.listen", c.Listen); err != nil {
 		return err
 	}

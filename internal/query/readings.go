@@ -1,0 +1,176 @@
+package query
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"math"
+	"time"
+
+	"github.com/tallymeter/tallymeter/buckets"
+	"github.com/tallymeter/tallymeter/internal/caveat"
+	"github.com/tallymeter/tallymeter/internal/lists"
+)
+
+// Page limits an answer to its first series. The answer fills in Count and Next as it is read.
+type Page struct {
+	// Limit is the most series to give, or 0 for all.
+	Limit int
+	// Count is how many series have been given.
+	Count int
+	// Next is the Filter.After of the next page, or nil if no series follows.
+	Next *buckets.Series
+
+	last buckets.Series
+}
+
+func (p *Page) admits(s buckets.Series) bool {
+	if p.Limit > 0 && p.Count == p.Limit {
+		p.Next = &p.last
+		return false
+	}
+	p.Count, p.last = p.Count+1, s
+	return true
+}
+
+// Series yields a page of the series that match.
+func (s *Service) Series(ctx context.Context, filter buckets.Filter, page *Page) (iter.Seq2[buckets.Series, error], []caveat.Caveat, error) {
+	w, err := s.watch(ctx, caveat.Readings, seriesQuestion(filter, math.MinInt64, math.MaxInt64))
+	if err != nil {
+		return nil, nil, err
+	}
+	finder, err := s.openFinder(ctx)
+	return func(yield func(buckets.Series, error) bool) {
+		if finder == nil {
+			return
+		}
+		for series, err := range finder.Series(ctx, filter) {
+			if err == nil && !page.admits(series) || !yield(series, err) {
+				return
+			}
+		}
+	}, w.causes.Caveats(), err
+}
+
+// Selection chooses readings.
+type Selection struct {
+	Filter buckets.Filter
+	// From is included and To is not, in Unix milliseconds. An open end is
+	// math.MinInt64 or math.MaxInt64.
+	From, To int64
+	// Field is as in buckets.Query.
+	Field string
+}
+
+// Results yields series, each with its points, periods or gaps.
+type Results[T any] = iter.Seq2[buckets.Result[T], error]
+
+// Method is one way to read series: Points, Latest, Gaps or an Aggregate.
+type Method[T any] struct {
+	read func(*buckets.Finder, context.Context, buckets.Query) Results[T]
+	// usesAdjoiningSlots says that the results also rest on the readings next to the range.
+	usesAdjoiningSlots bool
+}
+
+// The methods that take no parameters.
+var (
+	Points = Method[buckets.Point]{read: (*buckets.Finder).Readings}
+	Latest = Method[buckets.Point]{read: (*buckets.Finder).Latest}
+	Gaps   = Method[buckets.Gap]{read: (*buckets.Finder).Gaps}
+)
+
+// Aggregate returns the method that reduces readings to one value for each period.
+func Aggregate(a buckets.Aggregation) Method[buckets.Period] {
+	return Method[buckets.Period]{
+		read: func(f *buckets.Finder, ctx context.Context, q buckets.Query) Results[buckets.Period] {
+			return f.Aggregate(ctx, q, a)
+		},
+		usesAdjoiningSlots: a.Agg == "delta",
+	}
+}
+
+// Readings yields a page of series, each with what the method makes of its readings.
+//
+// The caller may send the first results before the last are read, and it is then
+// too late to add a caveat. So if data may have gone missing during a long read,
+// the results end with an error.
+func Readings[T any](ctx context.Context, s *Service, method Method[T], selection Selection, page *Page) (Results[T], []caveat.Caveat, error) {
+	question := seriesQuestion(selection.Filter, selection.From, selection.To)
+	if method.usesAdjoiningSlots {
+		question = question.WithAdjoiningSlots(s.store.Layout)
+	}
+	w, err := s.watch(ctx, caveat.Readings, question)
+	if err != nil {
+		return nil, nil, err
+	}
+	finder, err := s.openFinder(ctx)
+	return func(yield func(buckets.Result[T], error) bool) {
+		if finder == nil {
+			return
+		}
+		q := buckets.Query{Filter: selection.Filter, From: rangeEnd(selection.From), To: rangeEnd(selection.To), Field: selection.Field}
+		for result, err := range method.read(finder, ctx, q) {
+			if err == nil && !page.admits(result.Series) {
+				break
+			}
+			if !yield(result, err) {
+				return
+			}
+		}
+		if err := w.checkNoNewLoss(ctx); err != nil {
+			yield(buckets.Result[T]{}, err)
+		}
+	}, w.causes.Caveats(), err
+}
+
+func (w *watch) checkNoNewLoss(ctx context.Context) error {
+	later, err := w.newCausesIfLong(ctx)
+	for _, c := range later {
+		if c.Code == caveat.Lagging || c.Code == caveat.RecordsLost {
+			return errors.New("data may have gone missing during the query, so ask again: " + c.Message)
+		}
+	}
+	return err
+}
+
+// openFinder returns nil for as long as nothing has been stored.
+func (s *Service) openFinder(ctx context.Context) (*buckets.Finder, error) {
+	if f := s.finder.Load(); f != nil {
+		return f, nil
+	}
+	stored, err := s.store.Reload(ctx)
+	if err == nil {
+		s.finder.Store(buckets.OnStore(stored))
+		return s.finder.Load(), nil
+	}
+	if !errors.Is(err, buckets.ErrNoApp) {
+		return nil, fmt.Errorf("opening app %q: %w", s.store.Layout.App, err)
+	}
+	// A cluster can lose the settings alone, and an empty answer would then be false.
+	var lost error
+	err = s.store.Readings.Find(ctx, lists.Filter{}, lists.BySite, "", func(string) bool {
+		lost = errors.New("there are readings in Redis, but not the app's settings: start a consumer to store them again")
+		return false
+	})
+	return nil, errors.Join(err, lost)
+}
+
+func seriesQuestion(f buckets.Filter, from, to int64) caveat.Question {
+	return caveat.Question{
+		Sites:     caveat.Names{OneOf: f.Sites, Prefix: f.SitePrefix},
+		Meters:    caveat.Names{OneOf: f.Meters},
+		Addresses: caveat.Names{OneOf: f.Addresses, Prefix: f.AddressPrefix},
+		From:      from, To: to,
+	}
+}
+
+// rangeEnd turns an end of a Selection into an end of a buckets.Query.
+func rangeEnd(ms int64) time.Time {
+	if ms == math.MinInt64 || ms == math.MaxInt64 {
+		return time.Time{}
+	}
+	// A Finder rounds the nanosecond up again. Without it, the first instant of
+	// year 1 would be the zero time, which stands for an open end.
+	return time.UnixMilli(ms).Add(-time.Nanosecond)
+}

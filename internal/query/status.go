@@ -1,0 +1,44 @@
+package query
+
+import (
+	"context"
+	"slices"
+
+	"github.com/tallymeter/tallymeter/internal/change"
+	"github.com/tallymeter/tallymeter/internal/ledger"
+	"github.com/tallymeter/tallymeter/internal/progress"
+)
+
+// Status is how far the stream has been applied, and what has gone wrong with it.
+type Status struct {
+	Progress progress.Status
+	Tallies  ledger.Tallies
+	// Losses leaves out the records that were gone before the app first started.
+	Losses []change.Loss
+}
+
+// Status returns the state of all the app's topics.
+func (s *Service) Status(ctx context.Context) (status Status, err error) {
+	// Progress is read first, so that "caught up" vouches for the counts beside it.
+	if status.Progress, err = s.progressOn(ctx, slices.Concat(s.options.UsageTopics, s.options.ReadingTopics)); err != nil {
+		return status, err
+	}
+	if status.Tallies, err = s.store.Ledger.Tallies(ctx); err != nil {
+		return status, err
+	}
+	losses, err := s.store.Ledger.Losses(ctx)
+	status.Losses = slices.DeleteFunc(losses, func(l change.Loss) bool { return l.Reason == change.BeforeStart })
+	return status, err
+}
+
+func (s *Service) progressOn(ctx context.Context, topics []string) (progress.Status, error) {
+	if len(topics) == 0 {
+		return progress.Status{}, nil
+	}
+	if s.options.KafkaTimeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, s.options.KafkaTimeout)
+		defer cancel()
+	}
+	return s.options.Progress.Status(ctx, topics)
+}
