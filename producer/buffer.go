@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	entryBytes = 128 // charged for each entry, on top of its names
+	entryBytes = 128 // the memory counted for each entry, on top of its category and key
 	never      = math.MinInt64
 )
 
@@ -27,24 +27,26 @@ var (
 	errBadGauge = errors.New("a gauge must be finite")
 )
 
-type name struct{ category, key string }
+type usageKey struct{ category, key string }
 
-// newName applies the consumer's rules here, because it rejects a record whole.
-func newName(category, key string) (name, error) {
-	n := name{cmp.Or(category, schema.DefaultCategory), key}
+// newUsageKey checks a category and key by the consumer's rules. The consumer rejects a whole
+// record for one bad key, which would lose the other keys that are sent with it.
+func newUsageKey(category, key string) (usageKey, error) {
+	n := usageKey{cmp.Or(category, schema.DefaultCategory), key}
 	if key == "" || len(key) > schema.MaxKeyBytes || !utf8.ValidString(key) {
 		return n, errBadKey
 	}
 	return n, schema.CheckCategory(n.category)
 }
 
-func (n name) cost() int { return len(n.category) + len(n.key) + entryBytes }
+func (n usageKey) bytes() int { return len(n.category) + len(n.key) + entryBytes }
 
-// clone lets go of any larger string that the names were cut from.
-func (n name) clone() name { return name{strings.Clone(n.category), strings.Clone(n.key)} }
+// clone copies both strings, so that the buffer does not keep alive a larger string that they
+// are part of.
+func (n usageKey) clone() usageKey { return usageKey{strings.Clone(n.category), strings.Clone(n.key)} }
 
-type cell struct {
-	name
+type keyMinute struct {
+	usageKey
 	minute int64
 }
 
@@ -58,29 +60,30 @@ type buffer struct {
 	limit int
 	now   func() time.Time
 
-	mu       sync.Mutex
-	closed   bool
-	size     int
-	sums     map[cell]*uint64     // pointers, as assigning to a map would swap its key for the caller's string
-	spilled  []*schema.UsageEvent // sums that could grow no more
-	gauges   map[name]gauge
-	held     map[name]int
-	heldSize int
-	heldHour int64 // when the holds were last reported
-	dropped  uint64
-	cause    error // of the last drop
+	mu        sync.Mutex
+	closed    bool
+	size      int
+	sums      map[keyMinute]*uint64 // pointers, as assigning to a map would swap its key for the caller's string
+	fullSums  []*schema.UsageEvent  // sums that have reached schema.MaxCount
+	gauges    map[usageKey]gauge
+	held      map[usageKey]int
+	heldSize  int
+	heldHour  int64 // the hour in which the held keys were last reported
+	dropped   uint64
+	lastCause error // of the last drop
 }
 
 func newBuffer(limit int, now func() time.Time) *buffer {
 	return &buffer{
 		limit: limit, now: now, heldHour: never,
-		sums: map[cell]*uint64{}, gauges: map[name]gauge{}, held: map[name]int{},
+		sums: map[keyMinute]*uint64{}, gauges: map[usageKey]gauge{}, held: map[usageKey]int{},
 	}
 }
 
-// update runs a change under the lock, and counts it as dropped if it fails.
-func (b *buffer) update(category, key string, weight uint64, change func(name) error) {
-	n, err := newName(category, key)
+// update runs a change under the lock. If the key is invalid or the change fails, it adds
+// dropCount to the number of dropped uses.
+func (b *buffer) update(category, key string, dropCount uint64, change func(usageKey) error) {
+	n, err := newUsageKey(category, key)
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.closed {
@@ -89,7 +92,7 @@ func (b *buffer) update(category, key string, weight uint64, change func(name) e
 		err = change(n)
 	}
 	if err != nil {
-		b.dropped, b.cause = b.dropped+weight, err
+		b.dropped, b.lastCause = b.dropped+dropCount, err
 	}
 }
 
@@ -98,11 +101,11 @@ func (b *buffer) count(category, key string, uses int64) {
 		b.drop(1, errBadCount)
 		return
 	}
-	b.update(category, key, max(uint64(uses), 1), func(n name) error { return b.add(n, uint64(uses)) })
+	b.update(category, key, max(uint64(uses), 1), func(n usageKey) error { return b.add(n, uint64(uses)) })
 }
 
 func (b *buffer) gauge(category, key string, value float64) {
-	b.update(category, key, 1, func(n name) error {
+	b.update(category, key, 1, func(n usageKey) error {
 		if math.IsNaN(value) || math.IsInf(value, 0) {
 			return errBadGauge
 		}
@@ -115,7 +118,7 @@ func (b *buffer) gauge(category, key string, value float64) {
 }
 
 func (b *buffer) hold(category, key string) {
-	b.update(category, key, 1, func(n name) error {
+	b.update(category, key, 1, func(n usageKey) error {
 		if b.held[n] == 0 && !b.reserve(&b.heldSize, n) {
 			return errFull
 		}
@@ -128,7 +131,7 @@ func (b *buffer) hold(category, key string) {
 }
 
 func (b *buffer) release(category, key string) {
-	n := name{cmp.Or(category, schema.DefaultCategory), key}
+	n := usageKey{cmp.Or(category, schema.DefaultCategory), key}
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	switch {
@@ -137,15 +140,15 @@ func (b *buffer) release(category, key string) {
 		b.held[n]--
 	default:
 		delete(b.held, n)
-		b.heldSize -= n.cost()
+		b.heldSize -= n.bytes()
 		if err := b.add(n, 0); err != nil { // a day may have begun since the last report
-			b.dropped, b.cause = b.dropped+1, err
+			b.dropped, b.lastCause = b.dropped+1, err
 		}
 	}
 }
 
-func (b *buffer) add(n name, uses uint64) error {
-	c := cell{n, b.now().Unix() / 60}
+func (b *buffer) add(n usageKey, uses uint64) error {
+	c := keyMinute{n, b.now().Unix() / 60}
 	sum := b.sums[c]
 	if sum != nil && *sum+uses <= schema.MaxCount {
 		*sum += uses
@@ -154,32 +157,33 @@ func (b *buffer) add(n name, uses uint64) error {
 	if !b.reserve(&b.size, n) {
 		return errFull
 	}
-	c.name = n.clone()
+	c.usageKey = n.clone()
 	if sum != nil {
-		b.spilled = append(b.spilled, countEvents(map[cell]*uint64{c: sum})...)
+		b.fullSums = append(b.fullSums, countEvents(map[keyMinute]*uint64{c: sum})...)
 	}
 	b.sums[c] = new(uses)
 	return nil
 }
 
-func (b *buffer) reserve(size *int, n name) bool {
-	if *size+n.cost() > b.limit {
+// reserve adds the size of one entry to *size, and reports false if there is no room for it.
+func (b *buffer) reserve(size *int, n usageKey) bool {
+	if *size+n.bytes() > b.limit {
 		return false
 	}
-	*size += n.cost()
+	*size += n.bytes()
 	return true
 }
 
-func (b *buffer) drop(weight uint64, cause error) {
+func (b *buffer) drop(dropCount uint64, lastCause error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.dropped, b.cause = b.dropped+weight, cause
+	b.dropped, b.lastCause = b.dropped+dropCount, lastCause
 }
 
 func (b *buffer) drops() (total uint64, lastCause error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.dropped, b.cause
+	return b.dropped, b.lastCause
 }
 
 // renewHolds makes the next take report every held key. Repeating a count of 0 is harmless.
@@ -195,12 +199,14 @@ func (b *buffer) close() {
 	b.closed, b.heldHour = true, never
 }
 
+// take empties the buffer and returns its content as events. Once an hour, it adds a count of
+// 0 for each held key.
 func (b *buffer) take() []*schema.UsageEvent {
 	b.mu.Lock()
-	sums, events, gauges := b.sums, b.spilled, b.gauges
-	b.sums, b.spilled, b.gauges, b.size = map[cell]*uint64{}, nil, map[name]gauge{}, 0
+	sums, events, gauges := b.sums, b.fullSums, b.gauges
+	b.sums, b.fullSums, b.gauges, b.size = map[keyMinute]*uint64{}, nil, map[usageKey]gauge{}, 0
 	minute := b.now().Unix() / 60
-	var due []name
+	var due []usageKey
 	if b.heldHour != minute/60 {
 		b.heldHour, due = minute/60, slices.Collect(maps.Keys(b.held))
 	}
@@ -210,7 +216,7 @@ func (b *buffer) take() []*schema.UsageEvent {
 	b.mu.Unlock()
 
 	for _, n := range due {
-		if c := (cell{n, minute}); sums[c] == nil {
+		if c := (keyMinute{n, minute}); sums[c] == nil {
 			sums[c] = new(uint64)
 		}
 	}

@@ -106,7 +106,7 @@ func TestAFullBufferDropsNewKeysButNoHold(t *testing.T) {
 	wantSums(t, b, map[string]uint64{"a": 10, "b": 5, "h": 0}, 5)
 }
 
-func TestO4AKeyHeldFor60DaysIsReportedOnEach(t *testing.T) {
+func TestAKeyHeldFor60DaysIsReportedOnEach(t *testing.T) {
 	now := began
 	b := newBuffer(1<<20, func() time.Time { return now })
 	b.hold("config", "k")

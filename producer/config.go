@@ -20,14 +20,16 @@ type Config struct {
 	UsageTopic string
 	// ReadingsTopic is "meter-readings" by default.
 	ReadingsTopic string
-	// Interval is how often uses are sent, and so what a crash can lose. The default is 5s.
+	// Interval is how often uses are sent. A crash loses the uses since the last send. The
+	// default is 5s.
 	Interval time.Duration
 	// Timeout is the longest that Reading, Flush and Close wait for Kafka. The default is 10s.
 	Timeout time.Duration
-	// BufferBytes is the room for unsent sums, each of which takes its names and
-	// 128 bytes. The default is 16 MiB.
+	// BufferBytes limits the memory of the sums that have not been sent yet. Each sum takes
+	// the length of its category and key, plus 128 bytes. The default is 16 MiB.
 	BufferBytes int
-	// Logger is told of drops, at most once in each Interval. The default is slog's.
+	// Logger gets a warning when uses are dropped, at most once in each Interval. The default
+	// is [slog.Default].
 	Logger *slog.Logger
 	// Kafka holds further options for the client, such as kgo.DialTLSConfig and
 	// kgo.SASL. They cannot change partitioning or turn idempotence off.

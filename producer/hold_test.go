@@ -8,7 +8,7 @@ import (
 	"github.com/tallymeter/tallymeter/schema"
 )
 
-func TestO4AKeyReadOnceAndHeldFor60DaysIsActive(t *testing.T) {
+func TestAKeyReadOnceAndHeldFor60DaysIsActive(t *testing.T) {
 	end := time.Now()
 	now := end.Add(-60 * 24 * time.Hour)
 	b := newBuffer(1<<20, func() time.Time { return now })

@@ -63,8 +63,9 @@ func (p *Producer) Hold(category, key string) { p.buffer.hold(category, key) }
 // Release ends one Hold of key. Without one, it does nothing.
 func (p *Producer) Release(category, key string) { p.buffer.release(category, key) }
 
-// Dropped returns how many uses were invalid, found no room, or were never
-// confirmed. A gauge, a report of a hold and a count out of range each add 1.
+// Dropped returns how many uses were invalid, did not fit in the buffer, or were never
+// confirmed by Kafka. A dropped gauge, a dropped report of a held key and a count that is out
+// of range each add 1.
 func (p *Producer) Dropped() uint64 {
 	total, _ := p.buffer.drops()
 	return total
@@ -82,18 +83,19 @@ func (p *Producer) Flush(ctx context.Context) error {
 	case <-p.stopped:
 		return nil
 	case <-ctx.Done():
-		return unconfirmed(ctx, p.config.UsageTopic)
+		return unconfirmedError(ctx, p.config.UsageTopic)
 	}
 }
 
-// Close flushes, and counts what Kafka has not confirmed as dropped.
+// Close flushes and then stops the producer. Uses that Kafka has not confirmed by then are
+// added to [Producer.Dropped].
 func (p *Producer) Close() error { return p.close() }
 
 func (p *Producer) shutDown() error {
 	p.buffer.close()
 	err := p.Flush(context.Background())
 	close(p.stop)
-	p.client.Close() // fails whatever is unanswered, which ends the round
+	p.client.Close() // This fails every unconfirmed record, so sendRound returns.
 	<-p.stopped
 	return err
 }
@@ -114,7 +116,7 @@ func (p *Producer) run() {
 		case <-p.stop:
 			running = false
 			for _, event := range p.buffer.take() {
-				p.buffer.drop(weight(event), kgo.ErrClientClosed)
+				p.buffer.drop(dropCountOf(event), kgo.ErrClientClosed)
 			}
 		}
 		if total, cause := p.buffer.drops(); total > logged {
@@ -128,8 +130,8 @@ func (p *Producer) sendRound() error {
 	events := p.buffer.take()
 	answers := make(chan error, len(events))
 	for _, event := range events {
-		lost := weight(event)
-		settle := func(_ *kgo.Record, err error) {
+		lost := dropCountOf(event)
+		onResult := func(_ *kgo.Record, err error) {
 			if err != nil {
 				p.buffer.drop(lost, err)
 				p.buffer.renewHolds()
@@ -137,9 +139,9 @@ func (p *Producer) sendRound() error {
 			answers <- err
 		}
 		if value, err := schema.Marshal(event); err != nil {
-			settle(nil, err)
+			onResult(nil, err)
 		} else {
-			p.client.TryProduce(context.Background(), &kgo.Record{Topic: p.config.UsageTopic, Value: value}, settle)
+			p.client.TryProduce(context.Background(), &kgo.Record{Topic: p.config.UsageTopic, Value: value}, onResult)
 		}
 	}
 	var failure error
@@ -159,11 +161,11 @@ func await(ctx context.Context, topic string, answer <-chan error) error {
 		}
 		return nil
 	case <-ctx.Done():
-		return unconfirmed(ctx, topic)
+		return unconfirmedError(ctx, topic)
 	}
 }
 
-func unconfirmed(ctx context.Context, topic string) error {
+func unconfirmedError(ctx context.Context, topic string) error {
 	if errors.Is(ctx.Err(), context.Canceled) {
 		return fmt.Errorf("producer: waiting for %q: %w", topic, ctx.Err())
 	}

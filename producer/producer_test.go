@@ -22,16 +22,16 @@ import (
 
 var good = producer.Reading{Site: "S1", Time: time.Date(2026, 3, 8, 0, 0, 0, 0, time.UTC), Value: "0"}
 
-// rig is a producer that reaches a topic of one partition through a proxy.
-type rig struct {
+// fixture is a producer that reaches a topic of one partition through a proxy.
+type fixture struct {
 	*producer.Producer
 	proxy *proxy.Proxy
 	kafka *testenv.KafkaServer
 	topic string
 }
 
-func newRig(t *testing.T, interval time.Duration) *rig {
-	r := &rig{kafka: testenv.Kafka(t)}
+func newFixture(t *testing.T, interval time.Duration) *fixture {
+	r := &fixture{kafka: testenv.Kafka(t)}
 	r.topic = r.kafka.CreateTopic(t, 1)
 	var err error
 	if r.proxy, err = proxy.Start(r.kafka.Brokers[0]); err != nil {
@@ -53,7 +53,7 @@ func newRig(t *testing.T, interval time.Duration) *rig {
 }
 
 // total sums the uses that the topic holds now, up to a marker that it appends.
-func (r *rig) total(t *testing.T) (total uint64) {
+func (r *fixture) total(t *testing.T) (total uint64) {
 	marker := &kgo.Record{Topic: r.topic}
 	r.kafka.Produce(t, marker)
 	client := r.kafka.Client(t, kgo.ConsumeTopics(r.topic))
@@ -79,7 +79,7 @@ func (r *rig) total(t *testing.T) (total uint64) {
 }
 
 func TestALostAcknowledgementCountsOnce(t *testing.T) {
-	r := newRig(t, time.Hour)
+	r := newFixture(t, time.Hour)
 	for range 3 {
 		lost := r.proxy.DropReply(func(request []byte) bool { return bytes.Contains(request, []byte("the-key")) })
 		r.Count("config", "the-key", 7)
@@ -98,7 +98,7 @@ func TestALostAcknowledgementCountsOnce(t *testing.T) {
 }
 
 func TestUsesOutlastAnOutage(t *testing.T) {
-	r := newRig(t, time.Hour)
+	r := newFixture(t, time.Hour)
 	r.proxy.Refuse(true)
 	for range 3 {
 		r.Count("config", "a", 2)
@@ -118,7 +118,7 @@ func TestUsesOutlastAnOutage(t *testing.T) {
 }
 
 func TestGoroutinesCountWhileTheBackgroundSends(t *testing.T) {
-	r := newRig(t, time.Millisecond)
+	r := newFixture(t, time.Millisecond)
 	var group sync.WaitGroup
 	for range 4 {
 		group.Go(func() {
@@ -157,7 +157,7 @@ func TestCountingSurvivesKafkaBeingDownAndClose(t *testing.T) {
 }
 
 func TestABadReadingStopsTheWholeCall(t *testing.T) {
-	r := newRig(t, time.Hour)
+	r := newFixture(t, time.Hour)
 	for cause, bad := range map[string]producer.Reading{
 		"bad_value: value":    {Site: "s", Time: good.Time, Value: "1,5"},
 		"missing_field: time": {Site: "s", Value: "1"},

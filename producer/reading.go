@@ -49,7 +49,8 @@ func (p *Producer) Reading(ctx context.Context, readings ...Reading) error {
 	defer cancel()
 	answers := make(chan error, len(records))
 	for _, record := range records {
-		// Not ctx: cancelling a record also fails other callers' records in its partition.
+		// ctx is not passed on, because cancelling a record also fails other callers' records
+		// in its partition.
 		p.client.TryProduce(context.Background(), record, func(_ *kgo.Record, err error) { answers <- err })
 	}
 	for range records {
@@ -72,7 +73,8 @@ func (r Reading) encode(decoder *schema.Decoder) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Judged as if it arrived at its own time: how old or early it may be is the consumer's setting.
+	// The reading is checked as if it arrived at its own time. Only the consumer knows how
+	// old, or how far ahead, a reading may be.
 	_, err = decoder.Reading(value, 0, r.Time.UnixMilli())
 	return value, err
 }

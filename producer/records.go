@@ -16,20 +16,21 @@ const (
 	countBytes = 16
 )
 
-// countEvents cuts sums into events that stay within the consumer's limits.
-func countEvents(sums map[cell]*uint64) []*schema.UsageEvent {
-	type page struct {
+// countEvents groups sums into events by category and minute, and splits any event that would
+// pass the consumer's limits.
+func countEvents(sums map[keyMinute]*uint64) []*schema.UsageEvent {
+	type openEvent struct {
 		event *schema.UsageEvent
 		size  int
 	}
 	var events []*schema.UsageEvent
-	open := map[cell]*page{}
+	open := map[keyMinute]*openEvent{}
 	for c, n := range sums {
-		group := cell{name: name{category: c.category}, minute: c.minute}
+		group := keyMinute{usageKey: usageKey{category: c.category}, minute: c.minute}
 		size := len(c.key) + countBytes
 		p := open[group]
 		if p == nil || len(p.event.Counts) == schema.MaxKeys || p.size+size > recordBytes {
-			p = &page{event: &schema.UsageEvent{
+			p = &openEvent{event: &schema.UsageEvent{
 				Category: c.category,
 				Time:     timestamppb.New(time.Unix(c.minute*60, 0)),
 				Counts:   map[string]uint64{},
@@ -44,7 +45,7 @@ func countEvents(sums map[cell]*uint64) []*schema.UsageEvent {
 }
 
 // gaugeEvent holds one gauge, because an event has one time and the latest wins.
-func gaugeEvent(n name, g gauge) *schema.UsageEvent {
+func gaugeEvent(n usageKey, g gauge) *schema.UsageEvent {
 	return &schema.UsageEvent{
 		Category: n.category,
 		Time:     timestamppb.New(g.time),
@@ -52,8 +53,8 @@ func gaugeEvent(n name, g gauge) *schema.UsageEvent {
 	}
 }
 
-// weight is what losing an event adds to the dropped count.
-func weight(event *schema.UsageEvent) uint64 {
+// dropCountOf returns what losing an event adds to the number of dropped uses.
+func dropCountOf(event *schema.UsageEvent) uint64 {
 	total := uint64(len(event.Gauges))
 	for _, n := range event.Counts {
 		total += max(n, 1)

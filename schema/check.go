@@ -199,5 +199,6 @@ func tooMany(field string, limit int) error {
 	return reject(ReasonTooLarge, "%s: more than %d in one record", field, limit)
 }
 
-// repeated refuses to pick one of two values, as JSON libraries differ on which counts.
+// repeated rejects a field that is given twice. JSON libraries differ on which of the two
+// values counts, so neither is chosen.
 func repeated(field string) error { return reject(ReasonBadValue, "%s: given twice", field) }

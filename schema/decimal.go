@@ -29,7 +29,7 @@ func NewDecimal(coef int64, exp int) Decimal {
 	return Decimal{coef: coef, exp: exp}
 }
 
-// newWide takes ownership of coef.
+// newWide returns coef × 10^exp. The caller must not use coef afterwards.
 func newWide(coef *big.Int, exp int) Decimal {
 	ten := big.NewInt(10)
 	for !coef.IsInt64() {
@@ -130,7 +130,8 @@ func scale(coef int64, places int) (int64, bool) {
 	return coef, true
 }
 
-// wideAt returns a new coefficient for exp, which is at most d.exp.
+// wideAt returns the coefficient that d has when it is written with the exponent exp, which
+// must be at most d.exp. The caller may change the result.
 func (d Decimal) wideAt(exp int) *big.Int {
 	coef := d.wide
 	if coef == nil {

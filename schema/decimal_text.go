@@ -66,7 +66,8 @@ func parseDecimal[T text](input T) (Decimal, error) {
 	return Decimal{coef: int64(coef), exp: exp}, nil
 }
 
-// parseExponent reads "e-5", or nothing. It saturates far beyond the length of any record.
+// parseExponent reads an exponent such as "e-5". An empty text gives 0. A huge exponent is
+// capped, so that it cannot overflow but is still out of range.
 func parseExponent[T text](s T) (int, bool) {
 	if len(s) == 0 {
 		return 0, true
@@ -102,7 +103,8 @@ func parseWide[T text](mantissa T, negative bool, digits, exp int) Decimal {
 	return newWide(coef, exp)
 }
 
-// checkDigits applies the limits of a value to a coefficient of so many digits.
+// checkDigits applies the limits of a value to a coefficient with the given number of digits.
+// isOne says that the coefficient is 1, the only one allowed at the largest magnitude.
 func checkDigits(digits, exp int, isOne bool) error {
 	if digits > maxDigits {
 		return reject(ReasonBadValue, "%d significant digits, and the limit is %d", digits, maxDigits)
@@ -114,7 +116,7 @@ func checkDigits(digits, exp int, isOne bool) error {
 	return nil
 }
 
-// checkLimits is for values that did not come from ParseDecimal.
+// checkLimits applies the limits of ParseDecimal to a value that was made in another way.
 func (d Decimal) checkLimits() error {
 	if d.wide == nil && d.exp >= -maxDigits && d.exp <= maxDigits-19 {
 		return nil

@@ -12,53 +12,55 @@ import (
 
 // Rules are the settings by which records are read and judged.
 type Rules struct {
-	// Zone is that of times which carry no offset. Nil means UTC.
+	// Zone is the time zone of times that carry no UTC offset. Nil means UTC.
 	Zone *time.Location
 	// Earliest is the time before which a record is expired.
 	Earliest time.Time
 	// MaxFuture is how far a record's time may be ahead of its arrival.
 	MaxFuture time.Duration
-	// ReadingRetentionDays, unless 0, makes a reading expired when its date
-	// is more than so many days before that of its arrival.
+	// ReadingRetentionDays rejects a reading as expired if its date is more than this many
+	// days before the date of its arrival. 0 means no limit.
 	ReadingRetentionDays int
 	// CalendarSlots says that a slot is a local day or month. A reading may then
 	// have a local time that the zone repeats or skips, since its date is certain.
 	CalendarSlots bool
-	// UsageFields and ReadingFields say where JSON holds a field: by the field's
-	// name, a dotted path, or several whose values are joined with ":". A record that
-	// follows the documented format, as those of the clients do, is read without them.
+	// UsageFields and ReadingFields are for JSON that has other field names. Each maps a
+	// field's name to the dotted path that holds it, or to several paths whose values are
+	// joined with ":". A record that follows the documented format, as those of the clients
+	// do, is read without the mapping.
 	UsageFields, ReadingFields map[string][]string
 	// OnUnknownField, if set, is called once for each of the first 100 field
 	// names that a Decoder ignores.
 	OnUnknownField func(name string)
 }
 
-// Decoder decodes and checks records. It is for one goroutine. A result points
-// into the input and into the Decoder, and is valid until the next call; only
-// its strings and decimals may be kept. Every error about a record is a [*Rejection].
+// Decoder decodes and checks records. It is not safe for concurrent use. A result points into
+// the input and into the Decoder, and is valid until the next call; only its strings and
+// decimals may be kept. Every error about a record is a [*Rejection].
 type Decoder struct {
 	rules           Rules
 	calendar        *calendar.Calendar
 	earliest        int64
-	usageLayout     layout
-	readingLayout   layout
+	usageMapping    fieldMapping
+	readingMapping  fieldMapping
 	unknown         map[string]bool
 	defaultCategory []byte
 	usage           Usage
 	reading         Reading
 }
 
-// NewDecoder returns a Decoder, or an error that names the bad entry of the rules' fields.
+// NewDecoder returns a Decoder. It fails if an entry of UsageFields or ReadingFields is
+// invalid, and the error names that entry.
 func NewDecoder(rules Rules) (*Decoder, error) {
 	rules.Zone = cmp.Or(rules.Zone, time.UTC)
-	usage, usageErr := newLayout("usage", usageNames, rules.UsageFields)
-	reading, readingErr := newLayout("readings", readingNames, rules.ReadingFields)
+	usage, usageErr := newFieldMapping("usage", usageNames, rules.UsageFields)
+	reading, readingErr := newFieldMapping("readings", readingNames, rules.ReadingFields)
 	if err := errors.Join(usageErr, readingErr); err != nil {
 		return nil, err
 	}
 	return &Decoder{
 		rules: rules, calendar: calendar.New(rules.Zone), earliest: rules.Earliest.UnixMilli(),
-		usageLayout: usage, readingLayout: reading,
+		usageMapping: usage, readingMapping: reading,
 		unknown: map[string]bool{}, defaultCategory: []byte(DefaultCategory),
 	}, nil
 }
@@ -71,7 +73,7 @@ func (d *Decoder) Usage(value []byte, stamp, now int64) (*Usage, error) {
 	if err != nil {
 		return nil, err
 	}
-	now = arrival(stamp, now)
+	now = arrivalTime(stamp, now)
 	if isJSON {
 		err = d.usageFromJSON(body, stamp)
 	} else if d.usageFromWire(body, stamp) && d.CheckUsage(&d.usage, now) == nil {
@@ -93,14 +95,15 @@ func (d *Decoder) Reading(value []byte, stamp, now int64) (*Reading, error) {
 	return d.KeyedReading(nil, value, stamp, now)
 }
 
-// KeyedReading is [Decoder.Reading] for a record whose Kafka key is known. The key
-// tells a client's reading from one that needs ReadingFields, where both have the same names.
+// KeyedReading is [Decoder.Reading] for a record whose Kafka key is known. If a record could
+// be read both with and without ReadingFields, the key shows whether one of Tallymeter's
+// clients wrote it, in which case the mapping is not applied.
 func (d *Decoder) KeyedReading(key, value []byte, stamp, now int64) (*Reading, error) {
 	body, isJSON, err := unwrap(value)
 	if err != nil {
 		return nil, err
 	}
-	now = arrival(stamp, now)
+	now = arrivalTime(stamp, now)
 	if isJSON {
 		err = d.readingFromJSON(key, body)
 	} else if d.readingFromWire(body) && d.CheckReading(&d.reading, now) == nil {
@@ -117,8 +120,9 @@ func (d *Decoder) KeyedReading(key, value []byte, stamp, now int64) (*Reading, e
 	return &d.reading, nil
 }
 
-// arrival prefers the record's stamp to the clock, so that a replay reaches the same verdict.
-func arrival(stamp, now int64) int64 {
+// arrivalTime returns the time against which a record's own time is checked. It prefers the
+// Kafka timestamp to the clock, so that a replay accepts and rejects the same records.
+func arrivalTime(stamp, now int64) int64 {
 	if stamp > 0 {
 		return min(stamp, now)
 	}
@@ -136,13 +140,14 @@ func (d *Decoder) newReading() *Reading {
 	return &d.reading
 }
 
-// noteUnknown is bounded, since a producer may put its data in its field names.
-func (d *Decoder) noteUnknown(name string) {
-	const mostNames, mostBytes = 100, 80
-	if d.rules.OnUnknownField == nil || len(d.unknown) == mostNames {
+// reportUnknownField calls OnUnknownField for a name that it has not seen yet. It remembers a
+// limited number of names, since a producer may put its data in its field names.
+func (d *Decoder) reportUnknownField(name string) {
+	const maxNames, maxBytes = 100, 80
+	if d.rules.OnUnknownField == nil || len(d.unknown) == maxNames {
 		return
 	}
-	if name = name[:min(len(name), mostBytes)]; !d.unknown[name] {
+	if name = name[:min(len(name), maxBytes)]; !d.unknown[name] {
 		name = strings.Clone(name)
 		d.unknown[name] = true
 		d.rules.OnUnknownField(strings.ToValidUTF8(name, "\uFFFD"))

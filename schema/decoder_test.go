@@ -124,12 +124,12 @@ func TestJSONAsPeopleWriteIt(t *testing.T) {
 	}
 }
 
-func TestS16LargeGauge(t *testing.T) {
+func TestALargeGaugeKeepsItsValue(t *testing.T) {
 	wantUsage(t, decoder(t, Rules{}), `{"category":"SYSTEM_INFO","gauges":{"MAX_MEM":3817865216}}`,
 		"SYSTEM_INFO 2026-03-08T02:00:00Z MAX_MEM=3817865216.00")
 }
 
-func TestT7ValuesAreExact(t *testing.T) {
+func TestValuesAreExact(t *testing.T) {
 	d := decoder(t, Rules{})
 	record := func(value string) string { return `{"site":"s","time":"2026-03-08","value":` + value + `}` }
 	const long = "12345678901234567890.123456"
@@ -142,7 +142,7 @@ func TestT7ValuesAreExact(t *testing.T) {
 	}
 }
 
-func TestT9TimesAreJudgedByArrival(t *testing.T) {
+func TestTimesAreJudgedByArrival(t *testing.T) {
 	d := decoder(t, Rules{ReadingRetentionDays: 10})
 	for _, test := range []struct {
 		time, stamp, clock int64

@@ -11,10 +11,12 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 )
 
-// Schema Registry's frame is a zero, which starts neither format, and a schema ID.
+// frameBytes is the length of the prefix that Schema Registry's serializers add: a zero byte,
+// with which neither JSON nor protobuf can start, and a schema ID.
 const frameBytes = 5
 
-// unwrap strips a record to its body, which is a valid JSON object or else presumed protobuf.
+// unwrap removes any Schema Registry prefix from a record and returns its body. The body is
+// either a valid JSON object, or presumed to be protobuf.
 func unwrap(value []byte) (body []byte, isJSON bool, err error) {
 	if len(value) > MaxRecordBytes {
 		return nil, false, reject(ReasonTooLarge, "the record has %d bytes, and the limit is %d", len(value), MaxRecordBytes)
@@ -29,7 +31,8 @@ func unwrap(value []byte) (body []byte, isJSON bool, err error) {
 	}
 	if start[0] == '{' {
 		err := checkJSON(start)
-		// The tag of field 1 is a line feed, and a length of 123 is a brace.
+		// Protobuf can look like JSON: the tag of field 1 is a line feed, and a length of 123
+		// is "{". Such a record is taken for protobuf if it parses only as that.
 		if err == nil || framed || value[0] != '\n' || Unmarshal(value, &emptypb.Empty{}) != nil {
 			return start, true, err
 		}
@@ -42,6 +45,7 @@ func unwrap(value []byte) (body []byte, isJSON bool, err error) {
 
 func emptyRecord() error { return reject(ReasonEmpty, "the record has no content") }
 
+// jsonStart returns value without its byte order mark and leading white space.
 func jsonStart(value []byte) []byte {
 	if len(value) > 0 && value[0] == 0xEF {
 		value = bytes.TrimPrefix(value, []byte("\uFEFF"))
@@ -111,7 +115,7 @@ func tooDeep(body []byte) bool {
 	return depth > maxDepth
 }
 
-// unreadable explains a body that is in neither format.
+// unreadable returns the rejection for a body that is neither JSON nor protobuf.
 func unreadable(body []byte, cause string) error {
 	switch {
 	case bytes.HasPrefix(jsonStart(body), []byte("[")):

@@ -12,7 +12,7 @@ import (
 
 func (d *Decoder) usageFromJSON(body []byte, stamp int64) error {
 	object := gjson.Parse(stringOf(body))
-	found, err := d.locate(&d.usageLayout, object, func() bool { return isClientUsage(object) })
+	found, err := d.findFields(&d.usageMapping, object, func() bool { return isClientUsage(object) })
 	if err != nil {
 		return err
 	}
@@ -25,21 +25,21 @@ func (d *Decoder) usageFromJSON(body []byte, stamp int64) error {
 		}
 		switch i {
 		case usageCategory:
-			u.Category, err = identifier(*value)
+			u.Category, err = identifierFromJSON(*value)
 		case usageKey:
-			use.Key, err = identifier(*value)
+			use.Key, err = identifierFromJSON(*value)
 		case usageCount:
-			use.Count, err = count(*value)
+			use.Count, err = countFromJSON(*value)
 		case usageTime:
 			u.Time, err = d.timeFromJSON(*value, true) // a use is counted by its date
 		case usageCounts:
-			u.Uses, err = entries(u.Uses, *value, MaxKeys, func(key string, value gjson.Result) (Use, error) {
-				n, err := count(value)
+			u.Uses, err = appendEntries(u.Uses, *value, MaxKeys, func(key string, value gjson.Result) (Use, error) {
+				n, err := countFromJSON(value)
 				return Use{bytesOf(key), n}, err
 			})
 		case usageGauges:
-			u.Gauges, err = entries(u.Gauges, *value, MaxKeys, func(key string, value gjson.Result) (Gauge, error) {
-				f, err := float(value)
+			u.Gauges, err = appendEntries(u.Gauges, *value, MaxKeys, func(key string, value gjson.Result) (Gauge, error) {
+				f, err := floatFromJSON(value)
 				return Gauge{bytesOf(key), f}, err
 			})
 		}
@@ -66,7 +66,7 @@ func (d *Decoder) usageFromJSON(body []byte, stamp int64) error {
 
 func (d *Decoder) readingFromJSON(kafkaKey, body []byte) error {
 	object := gjson.Parse(stringOf(body))
-	found, err := d.locate(&d.readingLayout, object, func() bool { return isClientReading(object, kafkaKey) })
+	found, err := d.findFields(&d.readingMapping, object, func() bool { return isClientReading(object, kafkaKey) })
 	if err != nil {
 		return err
 	}
@@ -78,11 +78,11 @@ func (d *Decoder) readingFromJSON(kafkaKey, body []byte) error {
 		}
 		switch i {
 		case readingSite:
-			r.Site, err = identifier(*value)
+			r.Site, err = identifierFromJSON(*value)
 		case readingMeter:
-			r.Meter, err = identifier(*value)
+			r.Meter, err = identifierFromJSON(*value)
 		case readingAddress:
-			r.Address, err = identifier(*value)
+			r.Address, err = identifierFromJSON(*value)
 		case readingTime:
 			r.Time, err = d.timeFromJSON(*value, d.rules.CalendarSlots)
 		case readingValue:
@@ -92,9 +92,9 @@ func (d *Decoder) readingFromJSON(kafkaKey, body []byte) error {
 				err = reject(ReasonBadValue, "%s is neither true nor false", quote(literal(*value)))
 			}
 		case readingValues:
-			r.Values, err = entries(r.Values, *value, MaxValues, field)
+			r.Values, err = appendEntries(r.Values, *value, MaxValues, fieldFromJSON)
 		case readingAttributes:
-			r.Attributes, err = entries(r.Attributes, *value, MaxAttributes, attribute)
+			r.Attributes, err = appendEntries(r.Attributes, *value, MaxAttributes, attributeFromJSON)
 		}
 		if err != nil {
 			return inField(readingNames[i], err)
@@ -110,8 +110,8 @@ func (d *Decoder) timeFromJSON(value gjson.Result, dateSuffices bool) (int64, er
 	return parseTime(literal(value), d.rules.Zone, dateSuffices)
 }
 
-// entries appends the members of an object that are not null.
-func entries[T any](list []T, object gjson.Result, limit int, read func(string, gjson.Result) (T, error)) (_ []T, err error) {
+// appendEntries reads each member of a JSON object that is not null, and appends it to list.
+func appendEntries[T any](list []T, object gjson.Result, limit int, read func(string, gjson.Result) (T, error)) (_ []T, err error) {
 	if !object.IsObject() {
 		return list, reject(ReasonBadValue, "%s is not a JSON object", quote(object.Raw))
 	}
@@ -166,7 +166,8 @@ func scalar(value gjson.Result) (string, error) {
 	return literal(value), nil
 }
 
-// hasLoneSurrogate takes valid JSON.
+// hasLoneSurrogate reports whether raw, which must be valid JSON, escapes half of a UTF-16
+// surrogate pair.
 func hasLoneSurrogate(raw string) bool {
 	unit := func(s string) rune {
 		if !strings.HasPrefix(s, `\u`) {
@@ -189,7 +190,7 @@ func hasLoneSurrogate(raw string) bool {
 	return false
 }
 
-func identifier(value gjson.Result) ([]byte, error) {
+func identifierFromJSON(value gjson.Result) ([]byte, error) {
 	if value.IsBool() {
 		return nil, reject(ReasonBadValue, "%s is neither text nor a number", value.Raw)
 	}
@@ -197,7 +198,7 @@ func identifier(value gjson.Result) ([]byte, error) {
 	return bytesOf(s), err
 }
 
-func count(value gjson.Result) (uint64, error) {
+func countFromJSON(value gjson.Result) (uint64, error) {
 	number, err := ParseDecimal(literal(value))
 	coef, exp, small := number.Parts()
 	if n, fits := scale(coef, exp); err == nil && small && fits && exp >= 0 && n >= 0 && n <= MaxCount {
@@ -206,22 +207,23 @@ func count(value gjson.Result) (uint64, error) {
 	return 0, reject(ReasonBadValue, "%s is not a whole number from 0 to 10^12", quote(literal(value)))
 }
 
-func float(value gjson.Result) (float64, error) {
+func floatFromJSON(value gjson.Result) (float64, error) {
 	s := trimSpace(literal(value))
 	f, err := strconv.ParseFloat(s, 64)
-	if err != nil || strings.ContainsAny(s, "xX_") { // Go's own spellings
+	if err != nil || strings.ContainsAny(s, "xX_") { // ParseFloat also accepts hexadecimal and "_"
 		return 0, reject(ReasonBadValue, "%s is not a finite number", quote(s))
 	}
 	return f, nil
 }
 
-// field and attribute copy their strings, since callers expect a string to stay as it is.
-func field(name string, value gjson.Result) (Field, error) {
+// fieldFromJSON and attributeFromJSON copy their strings, because callers may keep them after
+// the input has been reused.
+func fieldFromJSON(name string, value gjson.Result) (Field, error) {
 	number, err := ParseDecimal(literal(value))
 	return Field{strings.Clone(name), number}, err
 }
 
-func attribute(name string, value gjson.Result) (Attribute, error) {
+func attributeFromJSON(name string, value gjson.Result) (Attribute, error) {
 	s, err := scalar(value)
 	return Attribute{strings.Clone(name), strings.Clone(s)}, err
 }

@@ -11,7 +11,8 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 )
 
-// Maps are read in key order, so that a record with several faults is always rejected for the same one.
+// The functions here decode with the protobuf library. They read maps in key order, so that a
+// record with several faults is always rejected for the same one.
 
 func (d *Decoder) usageFromProtobuf(body []byte, stamp int64) (err error) {
 	var event UsageEvent
@@ -79,22 +80,23 @@ func (d *Decoder) readingFromProtobuf(body []byte) (err error) {
 	return err
 }
 
-// setValue takes an empty text for no value, as protobuf cannot tell the two apart.
+// setValue treats an empty text as no value, because protobuf cannot tell the two apart.
 func (r *Reading) setValue(text string) (err error) {
-	if r.HasValue = text != ""; r.HasValue {
+	r.HasValue = text != ""
+	if r.HasValue {
 		r.Value, err = ParseDecimal(text)
 	}
 	return err
 }
 
-type generated interface {
+type generatedMessage interface {
 	protoiface.MessageV1
 	protoreflect.ProtoMessage
 }
 
-// unmarshal is stricter than the library, which sets aside a known field of the
-// wrong type. A count sent as text would then count as 1, in silence.
-func (d *Decoder) unmarshal(body []byte, message generated) error {
+// unmarshal is stricter than the library, which treats a known field of the wrong type as an
+// unknown one. A count sent as text would then silently count as 1.
+func (d *Decoder) unmarshal(body []byte, message generatedMessage) error {
 	if err := Unmarshal(body, message); err != nil {
 		return unreadable(body, err.Error())
 	}
@@ -112,7 +114,7 @@ func (d *Decoder) unmarshal(body []byte, message generated) error {
 			return reject(ReasonMalformed, "%s: wrong protobuf type for field %d; is the record a %s?",
 				field.Name(), number, reflected.Descriptor().Name())
 		}
-		d.noteUnknown(fmt.Sprintf("protobuf field %d", number))
+		d.reportUnknownField(fmt.Sprintf("protobuf field %d", number))
 		unknown = unknown[size:]
 	}
 	return nil

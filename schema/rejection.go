@@ -42,7 +42,8 @@ func reject(reason Reason, format string, args ...any) error {
 	return &Rejection{reason, fmt.Sprintf(format, args...)}
 }
 
-// inField names the field in a rejection from a parser that does not know it.
+// inField puts the name of a field in front of a rejection's message. It returns any other
+// error, and nil, unchanged.
 func inField(field string, err error) error {
 	if r, ok := err.(*Rejection); ok { //nolint:errorlint // this package never wraps a rejection
 		return &Rejection{r.Reason, field + ": " + r.Message}
@@ -53,7 +54,8 @@ func inField(field string, err error) error {
 // text lets one parser serve strings and bytes, without a copy of either.
 type text interface{ string | []byte }
 
-// quote makes the start of any input fit to be stored and logged.
+// quote returns the first 80 bytes of any input as a quoted string that is safe to store and
+// log.
 func quote[T text](input T) string {
 	const most = 80
 	if len(input) <= most {

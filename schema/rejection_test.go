@@ -14,7 +14,7 @@ type fault struct {
 	mention string
 }
 
-func TestS9UsageReasons(t *testing.T) {
+func TestUsageReasons(t *testing.T) {
 	d := decoder(t, Rules{})
 	for _, f := range []fault{
 		{"", ReasonEmpty, ""},

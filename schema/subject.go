@@ -7,14 +7,14 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/tidwall/gjson"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/tallymeter/tallymeter/internal/calendar"
 )
 
-// Subject is what a rejected record seems to be about, so that the answers which
-// lack it can say so. A name that is empty could not be read, and may be any.
+// Subject names the keys or series, and the days, that a rejected record seems to be about.
+// Answers about that data can then say that they lack a record. An empty name could not be
+// read, and stands for every name.
 type Subject struct {
 	// IsReading is false for a usage record.
 	IsReading            bool
@@ -32,22 +32,22 @@ type Subject struct {
 }
 
 const (
-	// mostSubjects is how many keys or series are told apart in one record.
-	mostSubjects = 100
-	// longestSubjectName leaves room for a name that was rejected as too long.
-	longestSubjectName = 4 * MaxKeyBytes
+	// maxSubjects is the most keys or series that are named for one record.
+	maxSubjects = 100
+	// maxSubjectNameBytes leaves room for a name that was rejected as too long.
+	maxSubjectNameBytes = 4 * MaxKeyBytes
 )
 
-// plausibleTime is the earliest time that is not taken for an unset clock or a wrong unit.
-var plausibleTime = time.Date(1990, 1, 1, 0, 0, 0, 0, time.UTC).UnixMilli()
+// earliestPlausibleTime separates real times from those of an unset clock or a wrong unit.
+var earliestPlausibleTime = time.Date(1990, 1, 1, 0, 0, 0, 0, time.UTC).UnixMilli()
 
-// UsageSubjects reads what it can of a record that [Decoder.Usage] rejected, given
-// the same arguments. It returns at least one Subject.
+// UsageSubjects returns what a record that [Decoder.Usage] rejected seems to be about. It
+// takes the same arguments, and returns at least one Subject.
 func (d *Decoder) UsageSubjects(value []byte, stamp, now int64) []Subject {
-	now = arrival(stamp, now)
+	now = arrivalTime(stamp, now)
 	var subjects []Subject
 	add := func(category string, keys []string, moreKeys bool, at int64) {
-		if moreKeys || len(keys) > mostSubjects {
+		if moreKeys || len(keys) > maxSubjects {
 			s := d.CheckSubject(Subject{Category: category}, at, now)
 			s.Unnamed = false
 			subjects = append(subjects, s)
@@ -62,7 +62,7 @@ func (d *Decoder) UsageSubjects(value []byte, stamp, now int64) []Subject {
 		}
 	}
 	for _, object := range objectsIn(value) {
-		fields := damagedObject{object, &d.usageLayout, !tooDeep(bytesOf(object.Raw)) && gjson.Valid(object.Raw)}
+		fields := newDamagedObject(object, &d.usageMapping)
 		category, at := fields.text(usageCategory), fields.time(d, usageTime)
 		if fields.lacks(usageCategory) {
 			category = DefaultCategory
@@ -88,15 +88,15 @@ func (d *Decoder) UsageSubjects(value []byte, stamp, now int64) []Subject {
 			add(cmp.Or(event.Category, DefaultCategory), keys, false, protobufTimeOr(event.Time, stamp))
 		}
 	}
-	return d.boundSubjects(subjects, false, now)
+	return d.limitSubjects(subjects, false, now)
 }
 
 // ReadingSubjects is [Decoder.UsageSubjects] for a record that [Decoder.Reading] rejected.
 func (d *Decoder) ReadingSubjects(value []byte, stamp, now int64) []Subject {
-	now = arrival(stamp, now)
+	now = arrivalTime(stamp, now)
 	var subjects []Subject
 	for _, object := range objectsIn(value) {
-		fields := damagedObject{object, &d.readingLayout, !tooDeep(bytesOf(object.Raw)) && gjson.Valid(object.Raw)}
+		fields := newDamagedObject(object, &d.readingMapping)
 		s := Subject{IsReading: true, Site: fields.text(readingSite), Meter: fields.text(readingMeter), Address: fields.text(readingAddress)}
 		subjects = append(subjects, d.CheckSubject(s, fields.time(d, readingTime), now))
 	}
@@ -104,17 +104,18 @@ func (d *Decoder) ReadingSubjects(value []byte, stamp, now int64) []Subject {
 		s := Subject{IsReading: true, Site: m.Site, Meter: m.Meter, Address: m.Address}
 		subjects = append(subjects, d.CheckSubject(s, protobufTimeOr(m.Time, 0), now))
 	}
-	return d.boundSubjects(subjects, true, now)
+	return d.limitSubjects(subjects, true, now)
 }
 
-// CheckSubject completes a Subject that has only its kind and names. at is the
-// record's time, or 0 if it could not be read, and now is that of its arrival.
+// CheckSubject takes a Subject that has only its kind and names. It clears the names that are
+// invalid, and fills in the other fields. at is the record's time, or 0 if that could not be
+// read, and now is the time of its arrival.
 func (d *Decoder) CheckSubject(s Subject, at, now int64) Subject {
 	if CheckCategory(s.Category) != nil {
 		s.Category = ""
 	}
 	for _, name := range []*string{&s.Category, &s.Key, &s.Site, &s.Meter, &s.Address} {
-		if len(*name) > longestSubjectName || !utf8.ValidString(*name) {
+		if len(*name) > maxSubjectNameBytes || !utf8.ValidString(*name) {
 			*name = ""
 		}
 		*name = strings.Clone(*name)
@@ -126,7 +127,7 @@ func (d *Decoder) CheckSubject(s Subject, at, now int64) Subject {
 		oldest = max(oldest, d.calendar.DayStart(d.calendar.DayOf(now)-calendar.Day(days)))
 	}
 	switch {
-	case at < plausibleTime || at > now+d.rules.MaxFuture.Milliseconds():
+	case at < earliestPlausibleTime || at > now+d.rules.MaxFuture.Milliseconds():
 		s.From, s.Until = 0, d.endOfDay(now)
 	case at < oldest:
 		s = Subject{IsReading: s.IsReading, Category: s.Category, Until: oldest - 1, Expired: true}
@@ -138,9 +139,10 @@ func (d *Decoder) CheckSubject(s Subject, at, now int64) Subject {
 
 func (d *Decoder) endOfDay(ms int64) int64 { return d.calendar.DayStart(d.calendar.DayOf(ms)+1) - 1 }
 
-// boundSubjects keeps a message from flagging too much or too little.
-func (d *Decoder) boundSubjects(subjects []Subject, isReading bool, now int64) []Subject {
-	if len(subjects) > mostSubjects {
+// limitSubjects makes sure that a record has at least one subject, and replaces too many
+// subjects with a single one that covers everything.
+func (d *Decoder) limitSubjects(subjects []Subject, isReading bool, now int64) []Subject {
+	if len(subjects) > maxSubjects {
 		return []Subject{{IsReading: isReading, Until: d.endOfDay(now)}}
 	}
 	if len(subjects) == 0 {
@@ -155,7 +157,7 @@ func (d *Decoder) boundSubjects(subjects []Subject, isReading bool, now int64) [
 	return subjects
 }
 
-func unmarshalBody(value []byte, message generated) bool {
+func unmarshalBody(value []byte, message generatedMessage) bool {
 	body, isJSON, err := unwrap(value)
 	return err == nil && !isJSON && Unmarshal(body, message) == nil
 }

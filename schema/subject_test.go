@@ -35,7 +35,7 @@ func showSubjects(subjects []Subject) string {
 func TestARejectedUseNamesTheKeysAndDaysThatLackIt(t *testing.T) {
 	d := decoder(t, Rules{})
 	var manyKeys []string
-	for i := range mostSubjects + 1 {
+	for i := range maxSubjects + 1 {
 		manyKeys = append(manyKeys, fmt.Sprintf(`"k%d":-1`, i))
 	}
 	for record, want := range map[string]string{

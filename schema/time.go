@@ -29,9 +29,10 @@ func ParseTime(text string, zone *time.Location) (time.Time, error) {
 	return time.UnixMilli(ms).In(zone), nil
 }
 
-// ReadingTime is [ParseTime] in Unix milliseconds, for a reading. With calendar
-// slots, a repeated local time is its first occurrence, and a skipped one the
-// moment at which that day's clocks jump. A nil zone is that of the rules.
+// ReadingTime parses the time of a reading as [ParseTime] does, and returns Unix milliseconds.
+// If the rules have CalendarSlots, it also accepts a local time that the zone repeats or
+// skips: the first means its first occurrence, and the second the moment at which the clocks
+// jump. A nil zone means the zone of the rules.
 func (d *Decoder) ReadingTime(text []byte, zone *time.Location) (int64, error) {
 	ms, err := parseTime(stringOf(text), cmp.Or(zone, d.rules.Zone), d.rules.CalendarSlots)
 	return ms, inField("time", err)
@@ -77,8 +78,9 @@ func parseUnix(s string) (int64, error) {
 	return ms.Int64(), nil
 }
 
-// localTime finds the instant at which the zone's clocks show wall. time.Date
-// would pick one in silence when there are two, and make one up when there is none.
+// localTime finds the instant at which the zone's clocks show wall. time.Date would silently
+// pick one when there are two, and make one up when there is none. dateSuffices accepts both
+// cases, for callers that need only the right date.
 func localTime(s string, wall int64, zone *time.Location, dateSuffices bool) (int64, error) {
 	const day = 24 * 60 * 60 * 1000
 	offsetAt := func(ms int64) int64 {

@@ -13,7 +13,8 @@ type writtenTime struct {
 	hasClock, hasOffset bool
 }
 
-// startsWithDate tells a date from a Unix time. Eight digits as seconds would be before 1974.
+// startsWithDate reports whether s is a date rather than a Unix time. Eight digits are taken
+// for a date, since as seconds they would be before 1974.
 func startsWithDate(s string) bool {
 	digits := 0
 	for digits < len(s) && isDigit(s[digits]) {
@@ -26,7 +27,8 @@ func scanTime(s string) (t writtenTime, ok bool) {
 	in := scanner{rest: s}
 	year := in.number(4, 4, 9999)
 	var month, day int
-	if separator := in.rest[:1]; in.take("-/") {
+	separator := in.rest[:1]
+	if in.take("-/") {
 		month = in.number(1, 2, 12)
 		in.need(separator)
 		day = in.number(1, 2, 31)
@@ -35,16 +37,19 @@ func scanTime(s string) (t writtenTime, ok bool) {
 	}
 	date := time.Date(year, time.Month(month), day, 0, 0, 0, 0, time.UTC)
 	t.wall = date.UnixMilli()
-	if t.hasClock = in.take("Tt "); t.hasClock {
+	t.hasClock = in.take("Tt ")
+	if t.hasClock {
 		t.wall += in.clock()
-		if t.hasOffset = in.rest != ""; t.hasOffset {
+		t.hasOffset = in.rest != ""
+		if t.hasOffset {
 			t.offset = in.offset()
 		}
 	}
 	return t, !in.failed && in.rest == "" && month > 0 && day > 0 && (day <= 28 || date.Day() == day)
 }
 
-// A scanner remembers a failure, so that its caller checks once.
+// scanner reads the parts of a time. It remembers any failure, so that its caller checks only
+// once, at the end.
 type scanner struct {
 	rest   string
 	failed bool

@@ -45,7 +45,7 @@ func TestTimeSpellings(t *testing.T) {
 	}
 }
 
-func TestT4AmbiguousLocalTime(t *testing.T) {
+func TestAnAmbiguousLocalTimeIsRejectedUnlessItsDateSuffices(t *testing.T) {
 	record := []byte(`{"site":"s","time":"2024-10-27 02:30:00","value":1}`)
 	rules := Rules{Zone: zone(t, "Europe/Amsterdam")}
 	_, err := decoder(t, rules).Reading(record, 0, now)
@@ -59,7 +59,7 @@ func TestT4AmbiguousLocalTime(t *testing.T) {
 	}
 }
 
-func TestT5SkippedLocalTimeKeepsItsDate(t *testing.T) {
+func TestASkippedLocalTimeKeepsItsDate(t *testing.T) {
 	for _, test := range []struct {
 		zone, text    string
 		calendarSlots bool

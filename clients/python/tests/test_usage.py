@@ -71,7 +71,7 @@ def test_a_full_buffer_drops_new_keys_but_no_hold(start, kafka):
     assert (kafka.sums(), producer.dropped) == ({"a": 2, "b": 1, "h": 0}, 5)
 
 
-def test_o4_a_key_held_for_60_days_is_reported_on_each(start, kafka, clock):
+def test_a_key_held_for_60_days_is_reported_on_each(start, kafka, clock):
     producer, began = start(), clock.now
     producer.hold("config", "k")
     producer.hold("config", "k")

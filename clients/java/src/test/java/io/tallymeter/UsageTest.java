@@ -101,7 +101,7 @@ class UsageTest {
   }
 
   @Test
-  void o4AKeyHeldFor60DaysIsReportedOnEach() throws Exception {
+  void aKeyHeldFor60DaysIsReportedOnEach() throws Exception {
     Instant began = Instant.ofEpochMilli(rig.millis.get());
     try (Tallymeter producer = rig.builder.build()) {
       producer.hold("config", "k");

@@ -15,7 +15,7 @@ var (
 	commonReading = &MeterReading{Site: "S1", Meter: "M1", Address: "310115", Time: instant, Value: "15630.4"}
 )
 
-func marshal(t testing.TB, message generated) []byte {
+func marshal(t testing.TB, message generatedMessage) []byte {
 	t.Helper()
 	value, err := Marshal(message)
 	if err != nil {

@@ -2,10 +2,10 @@ package schema
 
 import "google.golang.org/protobuf/encoding/protowire"
 
-// The functions here read the common protobuf record, which has no maps,
-// without allocating. They give up on anything else: an unknown or misplaced
-// field, or any fault. The library then decodes the record, so they only need
-// to be right about what they accept. UTF-8 is left to the checks that follow.
+// The functions here are a fast path. They read the common protobuf record, which has no maps,
+// without allocating. They report false for anything else, such as an unknown or misplaced
+// field or any fault, and the protobuf library then decodes the record. So they only need to
+// be right about what they accept. UTF-8 is checked later.
 
 // Tags, as a field's number and wire type.
 const (

@@ -16,18 +16,18 @@ import (
 // usesOwnNames reports whether a record is to be read without the mapping. It
 // must have documented names only. If the mapping finds something under those
 // too, the record must also prove to be a client's, which fromClient decides.
-func (l *layout) usesOwnNames(object gjson.Result, fromClient func() bool) bool {
+func (m *fieldMapping) usesOwnNames(object gjson.Result, fromClient func() bool) bool {
 	for key := range object.ForEach {
-		if !slices.ContainsFunc(l.names, func(name string) bool { return strings.EqualFold(name, key.Str) }) {
+		if !slices.ContainsFunc(m.names, func(name string) bool { return strings.EqualFold(name, key.Str) }) {
 			return false
 		}
 	}
-	for i, paths := range l.paths {
-		if len(paths) == 1 && strings.EqualFold(paths[0], l.names[i]) {
+	for i, paths := range m.paths {
+		if len(paths) == 1 && strings.EqualFold(paths[0], m.names[i]) {
 			continue // mapped to itself
 		}
 		for _, path := range paths {
-			if value, err := follow(object, path); err != nil || value.Type != gjson.Null {
+			if value, err := findPath(object, path); err != nil || value.Type != gjson.Null {
 				return fromClient()
 			}
 		}

@@ -6,9 +6,9 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// objectsIn finds the JSON objects in a rejected record. They may be cut short,
-// follow one another, stand in an array, or be encoded twice. It stops after one
-// more than mostSubjects.
+// objectsIn finds the JSON objects in a rejected record. They may be cut short, follow one
+// another, stand in an array, or be encoded twice. It stops once it has found more than
+// maxSubjects.
 func objectsIn(value []byte) (objects []gjson.Result) {
 	if len(value) >= frameBytes && value[0] == 0 {
 		value = value[frameBytes:]
@@ -24,7 +24,7 @@ func objectsIn(value []byte) (objects []gjson.Result) {
 		if object.IsObject() {
 			objects = append(objects, object)
 		}
-		return len(objects) <= mostSubjects
+		return len(objects) <= maxSubjects
 	}
 	gjson.ForEachLine(text, func(line gjson.Result) bool {
 		if line.IsArray() {
@@ -35,18 +35,22 @@ func objectsIn(value []byte) (objects []gjson.Result) {
 	return objects
 }
 
-// damagedObject reads fields from a JSON object that may be invalid. Where it
-// cannot be sure of a field, it gives nothing.
+// damagedObject reads fields from a JSON object that may be invalid. It returns a zero value
+// for any field that it cannot be sure of.
 type damagedObject struct {
-	object gjson.Result
-	layout *layout
-	valid  bool
+	object  gjson.Result
+	mapping *fieldMapping
+	valid   bool
 }
 
-// places returns the paths that may hold a field: the mapped ones, and its own name.
-func (o damagedObject) places(field int) [][]string {
-	own := []string{o.layout.names[field]}
-	if mapped := o.layout.paths[field]; mapped != nil {
+func newDamagedObject(object gjson.Result, mapping *fieldMapping) damagedObject {
+	return damagedObject{object, mapping, !tooDeep(bytesOf(object.Raw)) && gjson.Valid(object.Raw)}
+}
+
+// candidatePaths returns the paths that may hold a field: the mapped ones, and its own name.
+func (o damagedObject) candidatePaths(field int) [][]string {
+	own := []string{o.mapping.names[field]}
+	if mapped := o.mapping.paths[field]; mapped != nil {
 		return [][]string{mapped, own}
 	}
 	return [][]string{own}
@@ -54,9 +58,9 @@ func (o damagedObject) places(field int) [][]string {
 
 // lacks reports whether a field is surely absent.
 func (o damagedObject) lacks(field int) bool {
-	for _, paths := range o.places(field) {
+	for _, paths := range o.candidatePaths(field) {
 		for _, path := range paths {
-			if value, err := follow(o.object, path); err != nil || value.Type != gjson.Null {
+			if value, err := findPath(o.object, path); err != nil || value.Type != gjson.Null {
 				return false
 			}
 		}
@@ -64,9 +68,10 @@ func (o damagedObject) lacks(field int) bool {
 	return o.valid
 }
 
-// text returns a field's text, or "" if it is absent, damaged, or differs between its places.
+// text returns a field's text. It returns "" if the field is absent or damaged, or if its
+// candidate paths hold different values.
 func (o damagedObject) text(field int) (found string) {
-	for _, paths := range o.places(field) {
+	for _, paths := range o.candidatePaths(field) {
 		switch text := o.joined(paths); {
 		case found == "":
 			found = text
@@ -80,7 +85,7 @@ func (o damagedObject) text(field int) (found string) {
 func (o damagedObject) joined(paths []string) string {
 	var parts []string
 	for _, path := range paths {
-		value, err := follow(o.object, path)
+		value, err := findPath(o.object, path)
 		mayBeCut := !o.valid && strings.HasSuffix(o.object.Raw, value.Raw)
 		if err != nil || mayBeCut || (value.Type != gjson.String && value.Type != gjson.Number) || !gjson.Valid(value.Raw) {
 			return ""
@@ -104,8 +109,8 @@ func (o damagedObject) keys() (keys []string, more bool) {
 	if key := o.text(usageKey); key != "" {
 		keys = append(keys, key)
 	}
-	for _, paths := range append(o.places(usageCounts), o.places(usageGauges)...) {
-		entries, err := follow(o.object, paths[0])
+	for _, paths := range append(o.candidatePaths(usageCounts), o.candidatePaths(usageGauges)...) {
+		entries, err := findPath(o.object, paths[0])
 		if entries.Type == gjson.Null {
 			continue
 		}
@@ -114,7 +119,7 @@ func (o damagedObject) keys() (keys []string, more bool) {
 		}
 		entries.ForEach(func(key, _ gjson.Result) bool {
 			keys = append(keys, key.Str)
-			return len(keys) <= mostSubjects
+			return len(keys) <= maxSubjects
 		})
 	}
 	return keys, false
