@@ -140,7 +140,7 @@ func TestSystemdUnits(t *testing.T) {
 	for _, command := range []string{"consumer", "backfill"} {
 		name, program := "tallymeter-"+command+".service", testenv.Build(t, "./cmd/"+command)
 		unit := strings.Replace(read(t, "systemd/"+name), "/usr/local/bin/"+command, program, 1)
-		// A misspelt key is only a warning, and so are the faults of this machine's own units.
+		// systemd-analyze only warns of a misspelt key, as it does of faults in the host's own units.
 		if output := run(t, exec.Command(analyze, "verify", write(t, name, unit))).Output(); strings.Contains(output, name) {
 			t.Errorf("%s: %s", name, output)
 		}

@@ -20,10 +20,10 @@ import (
 	"github.com/tallymeter/tallymeter/internal/testenv/local"
 )
 
-// settledAnswers are about data that is in every shard and no longer changes,
+// unchangingAnswers are about data that is in every shard and no longer changes,
 // so a reply that misses any part of a shard is wrong. There are 40 keys, used
 // 3 times each, and 40 series that read 1, 2 and 4 on 1, 2 and 4 January.
-var settledAnswers = []struct{ path, query, want string }{
+var unchangingAnswers = []struct{ path, query, want string }{
 	{"/v1/usage", "categories", `["SYSTEM_INFO","config","live"]`},
 	{totals, "[total,active,keys.#(count!=3)#]", "[120,40,[]]"},
 	{"/v1/usage/config/totals?key=k1&key=k2", "total", "6"},
@@ -50,18 +50,19 @@ CREATE VIEW n AS WITH RECURSIVE r(i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM r 
 INSERT INTO reading SELECT NULL, '2026-01-0' || (1 + i / 40), 's' || (i % 40), 'settled', 1 + i / 40 FROM n WHERE i < 80;
 INSERT INTO use SELECT NULL, date('now', '-5 days'), 'live', 'old' || (i % 40) FROM n;`
 
-// troubled is the product at work, and under questions, while a test breaks Redis.
-type troubled struct {
+// faultRun keeps the consumer and a backfill working, and keeps querying them, while a test
+// breaks Redis.
+type faultRun struct {
 	*apptest.Stack
 	t        *testing.T
 	consumer *apptest.Instance
 	loading  *testenv.Process
 	written  int
-	rounds   atomic.Int64 // of all settledAnswers
+	rounds   atomic.Int64 // of all unchangingAnswers
 }
 
-func startTroubled(t *testing.T, settings ...string) *troubled {
-	s := &troubled{Stack: apptest.NewOn(t, testenv.Kafka(t)), t: t}
+func startFaultRun(t *testing.T, settings ...string) *faultRun {
+	s := &faultRun{Stack: apptest.NewOn(t, testenv.Kafka(t)), t: t}
 	file := filepath.Join(t.TempDir(), "history.db")
 	db, err := sql.Open("sqlite", file)
 	s.must(err)
@@ -92,7 +93,7 @@ func startTroubled(t *testing.T, settings ...string) *troubled {
 	s.consumer = s.Start()
 	s.mustBackfill("run", "settled")
 	s.consumer.CatchUp()
-	for _, a := range settledAnswers {
+	for _, a := range unchangingAnswers {
 		s.consumer.Expect(a.path, a.query, a.want)
 	}
 	if t.Failed() {
@@ -101,18 +102,18 @@ func startTroubled(t *testing.T, settings ...string) *troubled {
 	return s
 }
 
-func (s *troubled) must(err error) {
+func (s *faultRun) must(err error) {
 	s.t.Helper()
 	if err != nil {
 		s.t.Fatal(err)
 	}
 }
 
-func (s *troubled) backfill(command, job string) *testenv.Process {
+func (s *faultRun) backfill(command, job string) *testenv.Process {
 	return testenv.Start(s.t, testenv.Build(s.t, "./cmd/backfill"), command, "--job", job, "--config", s.ConfigFile())
 }
 
-func (s *troubled) mustBackfill(command, job string) {
+func (s *faultRun) mustBackfill(command, job string) {
 	s.t.Helper()
 	if exit := s.backfill(command, job).Wait(); exit != 0 {
 		s.t.Fatalf("backfill %s --job %s exited with status %d", command, job, exit)
@@ -120,7 +121,7 @@ func (s *troubled) mustBackfill(command, job string) {
 }
 
 // write sends one more use of 40 keys, and one more reading of 40 series.
-func (s *troubled) write() {
+func (s *faultRun) write() {
 	s.written++
 	var usage, readings []string
 	for i := range 40 {
@@ -131,15 +132,16 @@ func (s *troubled) write() {
 	s.Send(s.Readings, 1, readings...)
 }
 
-// begin starts a slow backfill, and asks the settled questions until the test ends.
-func (s *troubled) begin() {
+// begin starts a slow backfill, and repeats the queries of unchangingAnswers until the test
+// ends.
+func (s *faultRun) begin() {
 	s.loading = s.backfill("run", "live")
 	ctx, stop := context.WithCancel(context.Background())
 	var asking sync.WaitGroup
 	asking.Go(func() {
 		answered, refused := 0, 0
 		for ; ctx.Err() == nil && !s.t.Failed(); s.rounds.Add(1) {
-			for _, a := range settledAnswers {
+			for _, a := range unchangingAnswers {
 				code, body, err := s.consumer.Do(http.MethodGet, a.path, "")
 				switch {
 				case err == nil && code == http.StatusOK && gjson.Get(body, a.query).Raw == a.want:
@@ -160,8 +162,8 @@ func (s *troubled) begin() {
 	})
 }
 
-// awaitQuestions waits until each question has been asked from now on.
-func (s *troubled) awaitQuestions() {
+// awaitQuestions waits until each of those queries has been made once more.
+func (s *faultRun) awaitQuestions() {
 	enough := s.rounds.Load() + 2
 	testenv.Eventually(s.t, func() error {
 		if s.rounds.Load() < enough && !s.t.Failed() {
@@ -172,7 +174,7 @@ func (s *troubled) awaitQuestions() {
 }
 
 // crash kills a master that has applied records which its replica lacks.
-func (s *troubled) crash(pair local.Pair) {
+func (s *faultRun) crash(pair local.Pair) {
 	s.must(pair.CutReplication())
 	s.write()
 	s.consumer.CatchUp()
@@ -182,8 +184,8 @@ func (s *troubled) crash(pair local.Pair) {
 	s.awaitQuestions()
 }
 
-// finish checks all that was written during the trouble.
-func (s *troubled) finish() {
+// finish checks that everything written during the faults has been counted.
+func (s *faultRun) finish() {
 	s.write()
 	if exit := s.loading.Wait(); exit != 0 && exit != 1 {
 		s.t.Errorf("the backfill exited with status %d", exit)
@@ -195,7 +197,7 @@ func (s *troubled) finish() {
 	c.Expect("/v1/usage/live/totals?prefix=old", "keys.#.count", fortyTimes("50"))
 	c.Expect("/v1/usage/live/totals?prefix=new", "keys.#.count", fortyTimes(fmt.Sprint(s.written)))
 	c.Expect("/v1/readings?meter=live", "series.#.points.#", fortyTimes(fmt.Sprint(s.written)))
-	for _, a := range settledAnswers {
+	for _, a := range unchangingAnswers {
 		c.Expect(a.path, a.query, a.want)
 	}
 	c.Await("/v1/readings?meter=settled", `caveats.#(code!="records_rejected")#`, "[]")
@@ -207,7 +209,7 @@ func (s *troubled) finish() {
 func TestRedisClusterThroughReshardingAndFailover(t *testing.T) {
 	t.Parallel()
 	cluster := testenv.RedisCluster(t, 3, 1)
-	s := startTroubled(t, "redis.mode=cluster", "redis.addrs="+strings.Join(cluster.Addrs, ","))
+	s := startFaultRun(t, "redis.mode=cluster", "redis.addrs="+strings.Join(cluster.Addrs, ","))
 	s.begin()
 	const shard = "{0}"
 	pairs, err := cluster.Pairs(shard)
@@ -227,7 +229,7 @@ func TestRedisClusterThroughReshardingAndFailover(t *testing.T) {
 func TestRedisSentinelThroughFailover(t *testing.T) {
 	t.Parallel()
 	sentinel := testenv.RedisSentinel(t)
-	s := startTroubled(t, "redis.mode=sentinel", "redis.master_name="+sentinel.MasterName, "redis.addrs="+sentinel.Addrs[0])
+	s := startFaultRun(t, "redis.mode=sentinel", "redis.master_name="+sentinel.MasterName, "redis.addrs="+sentinel.Addrs[0])
 	s.begin()
 	s.crash(local.Pair{Master: sentinel.Master, Replica: sentinel.Replica})
 	s.finish()
@@ -236,7 +238,7 @@ func TestRedisSentinelThroughFailover(t *testing.T) {
 func TestKeysLostWithAMasterInASlotMoveAreFlagged(t *testing.T) {
 	t.Parallel()
 	cluster := testenv.RedisCluster(t, 3, 1)
-	s := &troubled{Stack: apptest.NewOn(t, testenv.Kafka(t)), t: t}
+	s := &faultRun{Stack: apptest.NewOn(t, testenv.Kafka(t)), t: t}
 	s.Set("redis.mode=cluster", "redis.addrs="+strings.Join(cluster.Addrs, ","))
 	s.write()
 	c := s.Start()
@@ -258,7 +260,7 @@ func TestKeysLostWithAMasterInASlotMoveAreFlagged(t *testing.T) {
 	c.Await(readings, lost, `"records_lost"`)
 	c.Await("/v1/usage/live/totals", lost, `"records_lost"`)
 
-	// The way out that the message gives.
+	// Recover in the way that the caveat's message advises.
 	client := cluster.Client()
 	testenv.Eventually(t, func() error {
 		client.ReloadState(t.Context())

@@ -26,7 +26,7 @@ func TestOtherStoredSettingsAreRefused(t *testing.T) {
 	s := apptest.New(t)
 	s.Send(s.Usage, 0, uses(1, 1)...)
 	c := s.Start()
-	awaitEven(c, 1, 1)
+	awaitUsesPerKey(c, 1, 1)
 	c.Stop()
 	for _, test := range []struct{ key, other, stored, flag string }{
 		{"redis.shards", "8", "4", "--check"},
@@ -84,7 +84,7 @@ func TestServersThatAreDownAreWaitedFor(t *testing.T) {
 	c.AwaitLog("waiting for Kafka")
 	c.AwaitMetric(0, "tallymeter_consumer_waiting", `cause="redis"`)
 	kafka.Refuse(false)
-	awaitEven(c, 1, 3)
+	awaitUsesPerKey(c, 1, 3)
 }
 
 func TestSIGTERMFlushesTheBatch(t *testing.T) {

@@ -23,7 +23,7 @@ func appsOn(t *testing.T, k *testenv.KafkaServer, topic string, n int) (apps []*
 // countAndStop runs a consumer until the app has that many uses.
 func countAndStop(s *apptest.Stack, total int) {
 	c := s.Start()
-	awaitEven(c, 1, total)
+	awaitUsesPerKey(c, 1, total)
 	c.Stop()
 }
 
@@ -34,13 +34,6 @@ func forgetEpochs(t *testing.T, s *apptest.Stack) {
 		if redis.HDel(t.Context(), ledger, "at:epochs:"+s.Usage+"/0").Val() != 1 {
 			t.Fatal(ledger, "has no history")
 		}
-	}
-}
-
-func succeed(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
 	}
 }
 
@@ -75,7 +68,7 @@ func TestALeaderFromBeforeThePositionStopsItsPartition(t *testing.T) {
 	c := s.Start()
 	c.Await(totals, totalAndCodes, `[10,["lagging","records_lost"]]`)
 	_, err := continueFrom(t, s, "committed")
-	succeed(t, err)
+	noError(t, err)
 	c.Await(totals, totalAndCodes, `[15,["records_lost"]]`)
 	acknowledgeLosses(t, s, c)
 	c.Expect(totals, totalAndCodes, "[15,[]]")
@@ -86,23 +79,23 @@ func TestALeaderThatReturnsUncleanlyCountsEachRecordOnce(t *testing.T) {
 	// The third broker holds no records, and keeps the groups alive.
 	k := testenv.PrivateKafkaCluster(t, 3, map[string]string{"broker.session.timeout.ms": "9000"})
 	topic, first, second := testenv.Name(t), k.Cluster.Brokers[0], k.Cluster.Brokers[1]
-	succeed(t, k.Cluster.Topics().CreateOn(topic, [][]int32{{0, 1}}))
+	noError(t, k.Cluster.Topics().CreateOn(topic, [][]int32{{0, 1}}))
 	apps := appsOn(t, k, topic, 3)
 	running, stopped, released := apps[0], apps[1], apps[2]
 	handOver := func(from, to *local.Kafka) {
 		from.Stop()
-		succeed(t, to.Start())
-		succeed(t, k.Cluster.Topics().ElectUnclean(topic, 0))
+		noError(t, to.Start())
+		noError(t, k.Cluster.Topics().ElectUnclean(topic, 0))
 	}
 
 	second.Stop()
 	running.Send(topic, 0, uses(49, 1)...)
 	c := running.Start()
-	awaitEven(c, 1, 49)
+	awaitUsesPerKey(c, 1, 49)
 
 	handOver(first, second)
 	running.Send(topic, 0, uses(50, 1)...)
-	awaitEven(c, 1, 99)
+	awaitUsesPerKey(c, 1, 99)
 	countAndStop(stopped, 50)
 	countAndStop(released, 50)
 	forgetEpochs(t, released)
@@ -128,25 +121,25 @@ func TestRecordsAfterARestoredKafkaDiskAllCount(t *testing.T) {
 	}
 	restart := func() {
 		k.Local.Stop()
-		succeed(t, k.Local.Start())
+		noError(t, k.Local.Start())
 	}
 
 	countAll(100)
 	k.Local.Stop()
 	restore, err := k.Local.Backup()
-	succeed(t, err)
-	succeed(t, k.Local.Start())
+	noError(t, err)
+	noError(t, k.Local.Start())
 	restart()
 	countAll(200)
 	forgetEpochs(t, released)
 
 	k.Local.Stop()
-	succeed(t, restore())
-	succeed(t, k.Local.Start())
+	noError(t, restore())
+	noError(t, k.Local.Start())
 	c, old := running.Start(), released.Start()
 	old.Await(totals, totalAndCodes, `[200,["lagging","records_lost"]]`)
 	_, err = continueFrom(t, released, "committed")
-	succeed(t, err)
+	noError(t, err)
 	acknowledgeLosses(t, released, old)
 
 	// The new records take the very epoch and offsets of those that were lost.

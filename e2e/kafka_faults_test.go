@@ -42,7 +42,7 @@ func readAll(t *testing.T, k *testenv.KafkaServer, topic string, last int64) (re
 	return records
 }
 
-func TestS5OnlyCommittedRecordsCount(t *testing.T) {
+func TestOnlyCommittedRecordsCount(t *testing.T) {
 	t.Parallel()
 	s := apptest.New(t)
 	client := s.Kafka.Client(t, kgo.TransactionalID(testenv.Name(t)))
@@ -60,17 +60,17 @@ func TestS5OnlyCommittedRecordsCount(t *testing.T) {
 	transact(5, kgo.TryAbort, func() {})
 	c := s.Start()
 	c.Await(status, `partitions.#(applied>0)#.[applied,lag]`, "[[10,0]]")
-	awaitEven(c, 1, 3)
+	awaitUsesPerKey(c, 1, 3)
 	c.Expect(status, "[lag,lost]", "[0,[]]")
 	c.Expect("/v1/rejects", "rejects", "[]")
 	c.Expect("/v1/caveats", "caveats", "[]")
 
 	// An open transaction is neither counted nor lag.
-	transact(4, kgo.TryCommit, func() { awaitEven(c, 1, 3) })
+	transact(4, kgo.TryCommit, func() { awaitUsesPerKey(c, 1, 3) })
 	c.Await(totals, "total", "7")
 }
 
-func TestS6ACompactedTopicCountsWhatRemains(t *testing.T) {
+func TestACompactedTopicCountsWhatRemains(t *testing.T) {
 	t.Parallel()
 	s := apptest.New(t)
 	topic := s.Kafka.CreateTopic(t, 1, "cleanup.policy=compact", "segment.ms=100", "min.cleanable.dirty.ratio=0")
@@ -108,40 +108,40 @@ func TestS6ACompactedTopicCountsWhatRemains(t *testing.T) {
 	c.Expect(status, "[lag,lost]", "[0,[]]")
 }
 
-func TestS7ARecreatedTopicIsANewLog(t *testing.T) {
+func TestARecreatedTopicIsANewLog(t *testing.T) {
 	t.Parallel()
 	s := apptest.New(t)
 	c := s.Start()
 	s.Send(s.Usage, 0, uses(10, 1)...)
-	awaitEven(c, 1, 10)
+	awaitUsesPerKey(c, 1, 10)
 	recreate := func(records int) {
 		s.Kafka.DeleteTopic(t, s.Usage)
 		s.Kafka.CreateNamedTopic(t, s.Usage, apptest.Partitions)
 		produce(t, s.Kafka.Client(t), s.Usage, uses(records, 1)...)
 	}
 	recreate(4)
-	awaitEven(c, 1, 14)
+	awaitUsesPerKey(c, 1, 14)
 
 	// With no consumer watching, and a new log that is longer than the old one.
 	c.Stop()
 	recreate(30)
 	c = s.Start()
-	awaitEven(c, 1, 44)
+	awaitUsesPerKey(c, 1, 44)
 	c.Expect(status, "lost", "[]")
 }
 
-func TestS8DroppedRecordsAreReportedLost(t *testing.T) {
+func TestDroppedRecordsAreReportedLost(t *testing.T) {
 	t.Parallel()
 	s := apptest.New(t)
 	s.Send(s.Usage, 0, uses(100, 10)...)
 	c := s.Start()
-	awaitEven(c, 10, 10)
+	awaitUsesPerKey(c, 10, 10)
 	c.Stop()
 
 	s.Send(s.Usage, 0, uses(150, 10)...)
 	s.Kafka.DeleteRecords(t, s.Usage, 0, 200)
 	c = s.Start()
-	awaitEven(c, 10, 15)
+	awaitUsesPerKey(c, 10, 15)
 	c.Expect(status, "lost.#.[partition,from,records]", "[[0,100,100]]")
 	c.AwaitMetric(100, "tallymeter_lost_records_total")
 	c.Expect("/v1/usage/config/report", `caveats.#(code=="records_lost").code`, `"records_lost"`)
@@ -153,11 +153,11 @@ func TestRecordsGoneBeforeTheFirstStartAreNoLoss(t *testing.T) {
 	s.Send(s.Usage, 0, uses(100, 10)...)
 	s.Kafka.DeleteRecords(t, s.Usage, 0, 60)
 	c := s.Start()
-	awaitEven(c, 10, 4)
+	awaitUsesPerKey(c, 10, 4)
 	c.Expect(status, "lost", "[]")
 }
 
-func TestS15FlushallAfterRetentionIsALoss(t *testing.T) {
+func TestFlushallAfterRetentionIsALoss(t *testing.T) {
 	t.Parallel()
 	for _, restart := range []bool{false, true} {
 		t.Run(fmt.Sprint("restart=", restart), func(t *testing.T) {
@@ -165,7 +165,7 @@ func TestS15FlushallAfterRetentionIsALoss(t *testing.T) {
 			s := apptest.New(t)
 			s.Send(s.Usage, 0, uses(100, 10)...)
 			c := s.Start()
-			awaitEven(c, 10, 10)
+			awaitUsesPerKey(c, 10, 10)
 			s.Kafka.DeleteRecords(t, s.Usage, 0, 30)
 			if restart {
 				c.Stop()
@@ -174,13 +174,13 @@ func TestS15FlushallAfterRetentionIsALoss(t *testing.T) {
 			if restart {
 				c = s.Start()
 			}
-			awaitEven(c, 10, 7)
+			awaitUsesPerKey(c, 10, 7)
 			c.Expect(status, "lost.#.[from,records]", "[[0,30]]")
 		})
 	}
 }
 
-func TestS10EveryCodecIsRead(t *testing.T) {
+func TestEveryCodecIsRead(t *testing.T) {
 	t.Parallel()
 	s := apptest.New(t)
 	codecs := []kgo.CompressionCodec{kgo.GzipCompression(), kgo.SnappyCompression(), kgo.Lz4Compression(), kgo.ZstdCompression()}
@@ -194,10 +194,10 @@ func TestS10EveryCodecIsRead(t *testing.T) {
 	if !stored[1] || !stored[2] || !stored[3] || !stored[4] {
 		t.Fatalf("the topic holds the codecs %v", stored)
 	}
-	awaitEven(s.Start(), 2, 400)
+	awaitUsesPerKey(s.Start(), 2, 400)
 }
 
-func TestS11NewTopicsAndPartitionsAreReadFromTheStart(t *testing.T) {
+func TestNewTopicsAndPartitionsAreReadFromTheStart(t *testing.T) {
 	t.Parallel()
 	s := apptest.New(t)
 	late := testenv.Name(t)
@@ -210,13 +210,13 @@ func TestS11NewTopicsAndPartitionsAreReadFromTheStart(t *testing.T) {
 
 	s.Kafka.CreateNamedTopic(t, late, 1)
 	s.Send(late, 0, uses(5, 1)...)
-	awaitEven(c, 1, 5)
+	awaitUsesPerKey(c, 1, 5)
 	s.Kafka.AddPartitions(t, late, 3)
 	produceTo := s.Kafka.Client(t) // one that has not cached the old partitions
 	if err := produceTo.ProduceSync(t.Context(), &kgo.Record{Topic: late, Partition: 2, Value: []byte(`{"key":"k0"}`)}).FirstErr(); err != nil {
 		t.Fatal(err)
 	}
-	awaitEven(c, 1, 6)
+	awaitUsesPerKey(c, 1, 6)
 
 	s.Kafka.DeleteTopic(t, late)
 	testenv.Eventually(t, func() error {
@@ -245,10 +245,10 @@ func TestInstancesShareThePartitions(t *testing.T) {
 			instances[0].Stop()
 		}
 	}
-	awaitEven(instances[1], 500, 6)
+	awaitUsesPerKey(instances[1], 500, 6)
 }
 
-func TestDeadLettersCarryTheRecordAndItsVerdict(t *testing.T) {
+func TestDeadLettersCarryTheRecordAndItsReason(t *testing.T) {
 	t.Parallel()
 	s := apptest.New(t)
 	letters := testenv.Name(t)
@@ -257,7 +257,7 @@ func TestDeadLettersCarryTheRecordAndItsVerdict(t *testing.T) {
 
 	// While the topic is missing, the failure is counted and good records go on.
 	s.Send(s.Usage, 0, "early", `{"key":"k0"}`)
-	awaitEven(c, 1, 1)
+	awaitUsesPerKey(c, 1, 1)
 	c.AwaitMetric(1, "tallymeter_dead_letter_errors_total")
 	c.Stop()
 

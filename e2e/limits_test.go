@@ -31,9 +31,9 @@ func members(n int, value string) string {
 	return strings.Join(list, ",")
 }
 
-// produceBomb writes one gzip batch of small size whose records, of 1 MiB each,
+// produceGzipBomb writes one gzip batch of small size whose records, of 1 MiB each,
 // inflate to the given number of GiB.
-func produceBomb(t *testing.T, s *apptest.Stack, gibibytes int32) (records int32) {
+func produceGzipBomb(t *testing.T, s *apptest.Stack, gibibytes int32) (records int32) {
 	t.Helper()
 	// A gzip stream may be many members, so the zeros are compressed only once.
 	var stream bytes.Buffer
@@ -111,12 +111,12 @@ func TestInputAtTenTimesEachLimitIsRefused(t *testing.T) {
 	for topic, records := range bad {
 		produce(t, s.Kafka.Client(t, kgo.ProducerBatchMaxBytes(19_000_000)), topic, records...)
 	}
-	skipped := produceBomb(t, s, 2)
+	skipped := produceGzipBomb(t, s, 2)
 	s.Send(s.Usage, 0, uses(1, 1)...)
 	s.Send(s.Readings, 0, series+`"value":1}`)
 
 	c := s.StartProcess()
-	awaitEven(c, 1, 1)
+	awaitUsesPerKey(c, 1, 1)
 	c.Expect("/v1/readings", "series.#.points.#.value", "[[1]]")
 	// The count and the two values are bad values. The rest are lengths and sizes.
 	c.Expect(status, "rejected.[too_large,bad_value]", fmt.Sprintf("[%d,3]", 9+skipped))
@@ -137,7 +137,7 @@ func TestInputAtTenTimesEachLimitIsRefused(t *testing.T) {
 		t.Fatalf("a body of 160 MiB got %v, %v", reply, err)
 	}
 	_ = reply.Body.Close()
-	awaitEven(c, 1, 1)
+	awaitUsesPerKey(c, 1, 1)
 
 	if runtime.GOOS == "linux" {
 		text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", c.Process.Pid()))

@@ -145,12 +145,12 @@ func TestTheReleaseReadsTheLossesThatThisBuildStores(t *testing.T) {
 	s.Send(s.Usage, 0, uses(10, 1)...)
 	s.Kafka.DeleteRecords(t, s.Usage, 0, 4)
 	c := s.Start()
-	awaitEven(c, 1, 6)
+	awaitUsesPerKey(c, 1, 6)
 	c.Stop()
 	s.Send(s.Usage, 0, uses(10, 1)...)
 	s.Kafka.DeleteRecords(t, s.Usage, 0, 15)
 	c = s.Start()
-	awaitEven(c, 1, 11)
+	awaitUsesPerKey(c, 1, 11)
 	c.Stop()
 
 	// What was gone before the app began must not look like a lost range.

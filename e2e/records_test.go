@@ -21,7 +21,7 @@ const (
 	status = "/v1/status"
 )
 
-// uses returns n usage records, spread evenly over keys keys.
+// uses returns n usage records, spread evenly over the given number of keys.
 func uses(n, keys int) []string {
 	records := make([]string, n)
 	for i := range records {
@@ -30,13 +30,14 @@ func uses(n, keys int) []string {
 	return records
 }
 
-// awaitEven waits until each of keys keys has been used each times, and no more.
-func awaitEven(c *apptest.Instance, keys, each int) {
+// awaitUsesPerKey waits until there are the given number of keys, and the count of every one
+// is exactly each.
+func awaitUsesPerKey(c *apptest.Instance, keys, each int) {
 	c.CatchUp()
 	c.Await(totals, fmt.Sprintf("[total,active,keys.#(count!=%d)#]", each), fmt.Sprintf("[%d,%d,[]]", keys*each, keys))
 }
 
-func TestS9BadRecordsAreRejectedByReason(t *testing.T) {
+func TestBadRecordsAreRejectedByReason(t *testing.T) {
 	t.Parallel()
 	s := apptest.New(t)
 	s.Send(s.Usage, 0, `{"key":"a"}`)
@@ -54,7 +55,7 @@ func TestS9BadRecordsAreRejectedByReason(t *testing.T) {
 	}
 }
 
-func TestS14ALateEventLeavesTheLastUse(t *testing.T) {
+func TestALateEventLeavesTheLastUse(t *testing.T) {
 	t.Parallel()
 	s := apptest.New(t)
 	c := s.Start()
@@ -68,7 +69,7 @@ func TestS14ALateEventLeavesTheLastUse(t *testing.T) {
 	c.Expect("/v1/usage/config/daily?from="+day(100)+"&to="+day(100), "days.0.count", "1")
 }
 
-func TestS16GaugesKeepTheirValues(t *testing.T) {
+func TestGaugesKeepTheirValues(t *testing.T) {
 	t.Parallel()
 	s := apptest.New(t, "redis.shards=1")
 	s.Send(s.Usage, 0,
@@ -83,7 +84,7 @@ func TestS16GaugesKeepTheirValues(t *testing.T) {
 	}
 }
 
-func TestT1ADayComesFromTheEventAndTheZone(t *testing.T) {
+func TestADayComesFromTheEventAndTheZone(t *testing.T) {
 	t.Parallel()
 	s := apptest.New(t, "timezone=Asia/Shanghai", "redis.shards=1")
 	at := time.Now().UTC().Truncate(24*time.Hour).AddDate(0, 0, -3).Add(16*time.Hour + 30*time.Minute)
@@ -103,7 +104,7 @@ func TestT1ADayComesFromTheEventAndTheZone(t *testing.T) {
 	}
 }
 
-func TestT2ToT5SlotsFollowTheZone(t *testing.T) {
+func TestSlotsFollowTheZone(t *testing.T) {
 	t.Parallel()
 	reading := func(at string) string { return `{"site":"s","time":"` + at + `","value":1}` }
 	var year []string
@@ -116,12 +117,12 @@ func TestT2ToT5SlotsFollowTheZone(t *testing.T) {
 		query, want  string
 		badTimeCount string
 	}{
-		"T2": {"Europe/Amsterdam", "1d", year, "series.0.points.#", "366", ""},
-		"T3 and T4": {"Europe/Amsterdam", "1h",
+		"a year of local midnights": {"Europe/Amsterdam", "1d", year, "series.0.points.#", "366", ""},
+		"the repeated hour": {"Europe/Amsterdam", "1h",
 			[]string{reading("2024-10-27T02:00:00+02:00"), reading("2024-10-27T02:00:00+01:00"), reading("2024-10-27 02:30:00")},
 			"series.0.points.#.time", `["2024-10-27T02:00:00+02:00","2024-10-27T02:00:00+01:00"]`, "1"},
-		"T4 daily": {"Europe/Amsterdam", "1d", []string{reading("2024-10-27 02:30:00")}, "series.0.points.#", "1", ""},
-		"T5":       {"America/Sao_Paulo", "1d", []string{reading("2018-11-04")}, "series.0.points.#.time", `["2018-11-04T01:00:00-02:00"]`, ""},
+		"an ambiguous time in a daily slot": {"Europe/Amsterdam", "1d", []string{reading("2024-10-27 02:30:00")}, "series.0.points.#", "1", ""},
+		"a day without a midnight":          {"America/Sao_Paulo", "1d", []string{reading("2018-11-04")}, "series.0.points.#.time", `["2018-11-04T01:00:00-02:00"]`, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -136,14 +137,15 @@ func TestT2ToT5SlotsFollowTheZone(t *testing.T) {
 	}
 }
 
-func TestT6TheLaterTimeKeepsTheSlot(t *testing.T) {
+func TestTheLaterTimeKeepsTheSlot(t *testing.T) {
 	t.Parallel()
 	s := apptest.New(t)
 	c := s.Start()
 	at := func(site, clock, rest string) string {
 		return `{"site":"` + site + `","time":"2024-03-08 ` + clock + `:00",` + rest + `}`
 	}
-	// Site a meets its rival in Redis, and site b in the batch.
+	// The two readings of site a compete for their slot in Redis, and those of site b within
+	// one batch.
 	s.Send(s.Readings, 0, at("a", "18:00", `"value":18`))
 	c.CatchUp()
 	s.Send(s.Readings, 0, at("a", "10:00", `"value":10`), at("b", "18:00", `"value":18`), at("b", "10:00", `"value":10`))
@@ -158,7 +160,7 @@ func TestT6TheLaterTimeKeepsTheSlot(t *testing.T) {
 	c.Expect("/v1/readings", "series.#.points.#.value|@flatten", "[19]")
 }
 
-func TestT7ValuesComeBackExactly(t *testing.T) {
+func TestValuesComeBackExactly(t *testing.T) {
 	t.Parallel()
 	s := apptest.New(t)
 	for i, value := range []string{`0`, `-0.5`, `1e-05`, `"12345678901234567890.123456"`, `"NaN"`, `"1,5"`} {
@@ -178,7 +180,7 @@ func TestT7ValuesComeBackExactly(t *testing.T) {
 	c.Expect(status, "rejected.bad_value", "2")
 }
 
-func TestT8SeriesNeverCollide(t *testing.T) {
+func TestSeriesNeverCollide(t *testing.T) {
 	t.Parallel()
 	s := apptest.New(t)
 	names := [][2]string{{"a_b", "c"}, {"a", "b_c"}, {"a:b", "c"}, {"a", "b:c"}, {"{a}", "*"}, {"}", "{"}, {"上海", "表"}, {"a\x00b", "c"}, {"a", "b\x00c"}, {"a\x01\x01b", "c"}}
@@ -197,7 +199,7 @@ func TestT8SeriesNeverCollide(t *testing.T) {
 	}
 }
 
-func TestT9EmptyYearsCostNothing(t *testing.T) {
+func TestEmptyYearsCostNothing(t *testing.T) {
 	t.Parallel()
 	s := apptest.New(t)
 	for _, year := range []string{"1991", "2026", "2099"} {

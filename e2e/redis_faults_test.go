@@ -27,19 +27,19 @@ func awaitAtLeast(t *testing.T, c *apptest.Instance, least float64, metric strin
 	})
 }
 
-func TestS1ALostReplyCountsOnce(t *testing.T) {
+func TestALostReplyCountsOnce(t *testing.T) {
 	t.Parallel()
 	s := apptest.New(t)
 	link := testenv.Proxy(t, s.Redis.Addr)
 	s.Set("redis.addrs=" + link.Addr())
 	c := s.Start()
 	s.Send(s.Usage, 0, uses(20, 20)...)
-	awaitEven(c, 20, 1)
+	awaitUsesPerKey(c, 20, 1)
 
 	dropped := link.DropReply(func(request []byte) bool { return bytes.Contains(request, []byte("\r\nk7\r\n")) })
 	s.Send(s.Usage, 0, uses(100, 20)...)
 	<-dropped
-	awaitEven(c, 20, 6)
+	awaitUsesPerKey(c, 20, 6)
 	awaitAtLeast(t, c, 1, "tallymeter_rewinds_total")
 	c.AwaitMetric(120, "tallymeter_records_total")
 }
@@ -65,14 +65,14 @@ func distinctPositions(t *testing.T, s *apptest.Stack, source string) int {
 	return len(distinct)
 }
 
-func TestS2AKillBetweenShardsCountsOnce(t *testing.T) {
+func TestAKillBetweenShardsCountsOnce(t *testing.T) {
 	t.Parallel()
 	s := apptest.New(t, "redis.shards=128", "kafka.session_timeout=2s")
 	link := testenv.Proxy(t, s.Redis.Addr)
 	s.Set("redis.addrs=" + link.Addr())
 	first := s.StartProcess()
 	s.Send(s.Usage, 0, uses(500, 500)...)
-	awaitEven(first, 500, 1)
+	awaitUsesPerKey(first, 500, 1)
 
 	link.Delay(100 * time.Millisecond) // a flush now takes eight slow rounds
 	s.Send(s.Usage, 0, uses(1000, 500)...)
@@ -90,10 +90,10 @@ func TestS2AKillBetweenShardsCountsOnce(t *testing.T) {
 
 	s.Set("redis.addrs=" + s.Redis.Addr)
 	s.Send(s.Usage, 0, uses(500, 500)...)
-	awaitEven(s.StartProcess(), 500, 4)
+	awaitUsesPerKey(s.StartProcess(), 500, 4)
 }
 
-func TestS3APausedOwnerCountsNothingTwice(t *testing.T) {
+func TestAPausedOwnerCountsNothingTwice(t *testing.T) {
 	t.Parallel()
 	s := apptest.New(t, "batch.max_wait=1m", "kafka.session_timeout=2s")
 	first := s.StartProcess()
@@ -105,16 +105,16 @@ func TestS3APausedOwnerCountsNothingTwice(t *testing.T) {
 	s.Set("batch.max_wait=20ms")
 	second := s.StartProcess()
 	s.Send(s.Usage, 0, uses(100, 100)...)
-	awaitEven(second, 100, 2)
+	awaitUsesPerKey(second, 100, 2)
 
 	first.Process.Signal(syscall.SIGCONT)
 	first.AwaitLog("is not the one this batch started from")
 	first.Stop()
 	s.Send(s.Usage, 0, uses(100, 100)...)
-	awaitEven(second, 100, 3)
+	awaitUsesPerKey(second, 100, 3)
 }
 
-func TestS4RedisGoesBackInTime(t *testing.T) {
+func TestRecordsAreReplayedWhenRedisGoesBackInTime(t *testing.T) {
 	t.Parallel()
 	for name, rollBack := range map[string]func(*testing.T, *apptest.Stack){
 		"FLUSHALL": func(t *testing.T, s *apptest.Stack) {
@@ -129,24 +129,24 @@ func TestS4RedisGoesBackInTime(t *testing.T) {
 			s := apptest.New(t)
 			c := s.Start()
 			s.Send(s.Usage, 0, uses(50, 10)...)
-			awaitEven(c, 10, 5)
+			awaitUsesPerKey(c, 10, 5)
 			if name == "snapshot" {
 				s.Redis.Save()
 			}
 			s.Send(s.Usage, 1, uses(50, 10)...)
 			s.Send(s.Readings, 2, `{"site":"s","time":"2024-01-01","value":1}`, `{}`)
-			awaitEven(c, 10, 10)
+			awaitUsesPerKey(c, 10, 10)
 
 			rollBack(t, s)
 			awaitAtLeast(t, c, 1, "tallymeter_rewinds_total")
-			awaitEven(c, 10, 10)
+			awaitUsesPerKey(c, 10, 10)
 			c.Expect("/v1/readings", "series.0.points.#.value", "[1]")
 			c.Expect(status, "[lost,rejected.missing_field]", "[[],1]")
 		})
 	}
 }
 
-func TestS12AForeignKeyStopsItsShardWhole(t *testing.T) {
+func TestAForeignKeyStopsItsShardWhole(t *testing.T) {
 	t.Parallel()
 	today := time.Now().UTC().Format(time.DateOnly)
 	for _, suffix := range []string{today + ":config", "#last:config", "#days:config", "#ledger", "#tallies", "#addresses", "#b:s\x00\x00", "#r:s\x00\x00:154"} {
@@ -163,7 +163,8 @@ func TestS12AForeignKeyStopsItsShardWhole(t *testing.T) {
 			c.AwaitLog("holds something that Tallymeter did not write")
 			c.AwaitLog(prefix + strings.Split(suffix, "\x00")[0])
 
-			// Whichever kind of record met the key has left no trace.
+			// The flush that met the foreign key has written nothing, whichever kind of record
+			// it held.
 			traces := []string{today + ":config", "#last:config", "#days:config", "#categories"}
 			if suffix == "#addresses" || strings.Contains(suffix, "\x00") {
 				traces = []string{"#sites", "#b:s\x00\x00", "#r:s\x00\x00:154"}
@@ -174,20 +175,20 @@ func TestS12AForeignKeyStopsItsShardWhole(t *testing.T) {
 				}
 			}
 			redis.Del(t.Context(), prefix+suffix)
-			awaitEven(c, 1, 3)
+			awaitUsesPerKey(c, 1, 3)
 			c.Expect("/v1/readings", "series.0.points.#.value", "[1]")
 		})
 	}
 }
 
-func TestS13RedisIsDown(t *testing.T) {
+func TestNothingIsLostWhileRedisIsDown(t *testing.T) {
 	t.Parallel()
 	s := apptest.New(t)
 	link := testenv.Proxy(t, s.Redis.Addr)
 	s.Set("redis.addrs=" + link.Addr())
 	c := s.Start()
 	s.Send(s.Usage, 0, uses(10, 10)...)
-	awaitEven(c, 10, 1)
+	awaitUsesPerKey(c, 10, 1)
 	c.AwaitMetric(0, "tallymeter_consumer_lag_seconds")
 
 	link.Refuse(true)
@@ -203,17 +204,17 @@ func TestS13RedisIsDown(t *testing.T) {
 		}
 	}
 	link.Refuse(false)
-	awaitEven(c, 10, 31)
+	awaitUsesPerKey(c, 10, 31)
 	c.AwaitMetric(0, "tallymeter_consumer_lag_records")
 }
 
-func TestS13RedisIsOutOfMemory(t *testing.T) {
+func TestNothingIsLostWhileRedisIsOutOfMemory(t *testing.T) {
 	t.Parallel()
 	testenv.RequireReal(t)
 	s := apptest.New(t)
 	c := s.Start()
 	s.Send(s.Usage, 0, uses(10, 10)...)
-	awaitEven(c, 10, 1)
+	awaitUsesPerKey(c, 10, 1)
 
 	redis := s.Redis.Client()
 	redis.ConfigSet(t.Context(), "maxmemory", "1")
@@ -222,7 +223,7 @@ func TestS13RedisIsOutOfMemory(t *testing.T) {
 	c.Expect(totals, "total", "10")
 	c.AwaitMetric(100, "tallymeter_consumer_lag_records")
 	redis.ConfigSet(t.Context(), "maxmemory", "0")
-	awaitEven(c, 10, 11)
+	awaitUsesPerKey(c, 10, 11)
 }
 
 func TestOldReadingsExpireAndLeaveTheIndexes(t *testing.T) {
@@ -262,14 +263,14 @@ func TestOldReadingsExpireAndLeaveTheIndexes(t *testing.T) {
 	awaitTTL(func(ttl time.Duration) bool { return ttl == -1 })
 }
 
-func TestRetriesRepeatNoLetterAndNoLoss(t *testing.T) {
+func TestRetriesRepeatNoDeadLetterAndNoLoss(t *testing.T) {
 	t.Parallel()
 	s := apptest.New(t, "redis.shards=1")
 	letters := s.Kafka.CreateTopic(t, 1)
 	s.Set("kafka.dead_letter_topic=" + letters)
 	c := s.Start()
 	s.Send(s.Usage, 0, uses(10, 1)...)
-	awaitEven(c, 1, 10)
+	awaitUsesPerKey(c, 1, 10)
 	s.Kafka.DeleteRecords(t, s.Usage, 0, 4)
 
 	// Redis forgets everything, and then refuses each flush.
@@ -284,7 +285,7 @@ func TestRetriesRepeatNoLetterAndNoLoss(t *testing.T) {
 	awaitAtLeast(t, c, 4, "tallymeter_flush_errors_total")
 	c.AwaitMetric(11, "tallymeter_consumer_lag_records")
 	redis.Del(t.Context(), foreign)
-	awaitEven(c, 1, 6)
+	awaitUsesPerKey(c, 1, 6)
 	c.AwaitMetric(4, "tallymeter_lost_records_total")
 	c.AwaitMetric(1, "tallymeter_dead_letters_total")
 }

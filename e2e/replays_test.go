@@ -17,7 +17,7 @@ func TestAnswersAreFlaggedUntilAReplayHasCaughtUp(t *testing.T) {
 			s := apptest.New(t, "batch.max_wait=3s")
 			s.Send(s.Usage, 0, uses(100, 10)...)
 			c := s.Start()
-			awaitEven(c, 10, 10)
+			awaitUsesPerKey(c, 10, 10)
 			if restart {
 				c.Stop()
 			}
@@ -37,7 +37,7 @@ func TestARestartWithABacklogIsNoReplay(t *testing.T) {
 	s := apptest.New(t)
 	s.Send(s.Usage, 0, uses(100, 10)...)
 	c := s.Start()
-	awaitEven(c, 10, 10)
+	awaitUsesPerKey(c, 10, 10)
 	c.Stop()
 
 	s.Send(s.Usage, 0, `{"key":"k0","last":true}`)

@@ -133,7 +133,8 @@ func TestSecuredKafka(t *testing.T) {
 	testenv.RequireReal(t)
 	k := startSecuredKafka(t)
 	trust, client := k.authority.trusted("kafka"), newCertificate(t, "writer", k.authority).presented("kafka")
-	// An impostor has the authority's name, or the client would not even offer its certificate.
+	// The impostor must have the authority's name, or the client would not even offer its
+	// certificate.
 	impostor, plain := newCertificate(t, "authority", nil), saslLogin("plain", rightPassword)
 
 	for name, way := range map[string]struct {
@@ -247,7 +248,8 @@ func TestAHangUpDuringALoginIsARefusalOnlyIfItLasts(t *testing.T) {
 	s.Set(saslLogin("plain", wrongPassword)...)
 	expectRefusal(t, s, "user name and password in kafka.sasl", "", "--check")
 
-	// The transport's own poll, the request, and the look for the cause: one sighting.
+	// The broker hangs up three times: on the transport's own poll, on the request, and on the
+	// probe for the cause. Together they are one failed attempt.
 	var logins atomic.Int32
 	broker.ControlKey(int16(kmsg.SASLAuthenticate), func(kmsg.Request) (kmsg.Response, error, bool) {
 		broker.KeepControl()

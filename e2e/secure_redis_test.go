@@ -108,7 +108,7 @@ func TestRedisRefusalsAreNamed(t *testing.T) {
 		t.Error("the reader wrote through a script")
 	}
 
-	// Each command of the manual's is missed at once.
+	// If any command that the manual lists is denied, that is noticed at once.
 	for _, user := range []string{readerUser, writerUser} {
 		s.Set("redis.username=" + user)
 		c := app.Consumer{Config: s.Config(), APIOnly: user == readerUser}

@@ -30,7 +30,8 @@ type certificate struct {
 	key           *ecdsa.PrivateKey
 }
 
-// newCertificate makes one for loopback, or without an issuer an authority.
+// newCertificate makes a certificate for loopback. Without an issuer, it makes that of an
+// authority.
 func newCertificate(t *testing.T, name string, issuer *certificate) *certificate {
 	t.Helper()
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)

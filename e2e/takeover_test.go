@@ -54,7 +54,7 @@ func TestTheOtherConsumerTakesOver(t *testing.T) {
 				t.Errorf("exit status %d, want %d", got, exit)
 			}
 			sendToAll("2026-01-02")
-			awaitEven(staying, 10, 2*2*partitions)
+			awaitUsesPerKey(staying, 10, 2*2*partitions)
 			t.Logf("all partitions were served again %v after the signal, with session_timeout %s",
 				time.Since(signalled).Round(10*time.Millisecond), s.Settings["kafka.session_timeout"])
 			staying.Expect("/v1/readings", "series.#.points.#", "[2,2,2,2]")
@@ -75,7 +75,7 @@ func TestKafkasGroupsToolShowsNoLag(t *testing.T) {
 		want[fmt.Sprint(s.Usage, " ", p)] = fmt.Sprintf("%[1]d %[1]d 0", 10*(p+1))
 		want[fmt.Sprint(s.Readings, " ", p)] = "2 2 0"
 	}
-	awaitEven(s.StartProcess(), 10, 6)
+	awaitUsesPerKey(s.StartProcess(), 10, 6)
 	group := s.Settings["app"]
 	testenv.Eventually(t, func() error {
 		table, err := local.KafkaTool(local.ConsumerGroupCommand, "--bootstrap-server", s.Kafka.Brokers[0], "--describe", "--group", group)

@@ -33,7 +33,7 @@ func countTen(t *testing.T, settings ...string) *apptest.Stack {
 	s := apptest.New(t, settings...)
 	s.Send(s.Usage, 0, uses(10, 1)...)
 	c := s.Start()
-	awaitEven(c, 1, 10)
+	awaitUsesPerKey(c, 1, 10)
 	c.Stop()
 	return s
 }
@@ -161,7 +161,7 @@ func TestATopicDeletedWhileNoConsumerRanIsFlagged(t *testing.T) {
 
 			s.Kafka.CreateNamedTopic(t, s.Usage, 1)
 			s.Send(s.Usage, 0, uses(3, 1)...)
-			awaitEven(s.Start(), 1, 13)
+			awaitUsesPerKey(s.Start(), 1, 13)
 			api.Expect(totals, totalAndCodes, `[13,["records_lost"]]`)
 			api.Expect("/v1/readings", "caveats", "[]")
 			acknowledgeLosses(t, s, api)
@@ -175,7 +175,7 @@ func TestATopicThatWasReadToItsEndIsDeletedWithoutACaveat(t *testing.T) {
 	s := apptest.New(t, "readings.topics=")
 	s.Send(s.Usage, 0, uses(10, 1)...)
 	c := s.Start()
-	awaitEven(c, 1, 10)
+	awaitUsesPerKey(c, 1, 10)
 	s.Kafka.DeleteTopic(t, s.Usage)
 	c.AwaitLog("not found")
 	c.Await(totals, totalAndCodes, "[10,[]]")
