@@ -23,9 +23,9 @@ const (
 // startFetchers runs one fetcher for each leader. A fetcher holds at most one
 // reply that has not been taken.
 func (s *session) startFetchers(ctx context.Context) <-chan []kafka.Chunk {
-	byLeader := map[int32][]kafka.Want{}
+	byLeader := map[int32][]kafka.PartitionOffset{}
 	for _, c := range s.cursors {
-		byLeader[c.Leader] = append(byLeader[c.Leader], kafka.Want{Partition: c.Partition, Offset: c.at.Offset})
+		byLeader[c.Leader] = append(byLeader[c.Leader], kafka.PartitionOffset{Partition: c.Partition, Offset: c.at.Offset})
 	}
 	replyBytes := int32(min(max(s.batchBytes/int64(4*len(byLeader)), minReplyBytes), maxReplyBytes))
 	replies := make(chan []kafka.Chunk)
@@ -36,30 +36,30 @@ func (s *session) startFetchers(ctx context.Context) <-chan []kafka.Chunk {
 }
 
 // fetch sends replies until ctx ends. A partition's first error is its last chunk.
-func fetch(ctx context.Context, client *kafka.Client, wants []kafka.Want, replyBytes int32, rest time.Duration, replies chan<- []kafka.Chunk) {
+func fetch(ctx context.Context, client *kafka.Client, wants []kafka.PartitionOffset, replyBytes int32, rest time.Duration, replies chan<- []kafka.Chunk) {
 	for wait := time.Duration(0); len(wants) > 0; wait = longPoll {
 		chunks, err := client.Fetch(ctx, wants, replyBytes, wait)
 		if err != nil {
 			for _, w := range wants {
-				chunks = append(chunks, kafka.Chunk{Want: w, Err: err})
+				chunks = append(chunks, kafka.Chunk{PartitionOffset: w, Err: err})
 			}
 		}
 		// Partitions that got nothing go first next time, so none is starved by
 		// the limit on a reply.
-		var unserved, served []kafka.Want
+		var unserved, served []kafka.PartitionOffset
 		behind := false
 		if slices.ContainsFunc(chunks, func(c kafka.Chunk) bool { return c.Next > c.Offset }) {
 			// A full reply need not mention the partitions that did not fit.
 			chunks = slices.DeleteFunc(chunks, func(c kafka.Chunk) bool {
 				left := errors.Is(c.Err, kafka.ErrUnanswered)
 				if left {
-					unserved, behind = append(unserved, c.Want), true
+					unserved, behind = append(unserved, c.PartitionOffset), true
 				}
 				return left
 			})
 		}
 		for _, chunk := range chunks {
-			next := kafka.Want{Partition: chunk.Partition, Offset: chunk.Next}
+			next := kafka.PartitionOffset{Partition: chunk.Partition, Offset: chunk.Next}
 			switch {
 			case chunk.Err != nil:
 				continue

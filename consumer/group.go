@@ -63,7 +63,7 @@ func (c *consumer) takePart(ctx context.Context, sizes map[string]int) error {
 		case ctx.Err() != nil:
 			return nil
 		case errors.Is(err, kafkago.InvalidSessionTimeout):
-			return kafka.ErrSessionTimeout(c.Kafka.SessionTimeout)
+			return kafka.SessionTimeoutError(c.Kafka.SessionTimeout)
 		case err != nil:
 			c.groupWait.Fail(kafka.Explain(err))
 		default:

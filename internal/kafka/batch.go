@@ -9,7 +9,7 @@ import (
 // batch is one whole record batch, or before format 2 one message.
 type batch []byte
 
-// Where a batch's header keeps what is read before it is decoded.
+// These are the byte positions of the header fields that are read before a batch is decoded.
 const (
 	lengthEnd         = 12
 	magicAt           = 16
@@ -44,21 +44,21 @@ func batches(data []byte) iter.Seq[batch] {
 	}
 }
 
-// current reports whether b has the format that Kafka has written since 0.11.
-func (b batch) current() bool { return b[magicAt] == 2 && len(b) >= headerBytes }
+// isFormat2 reports whether b has the format that Kafka has written since 0.11.
+func (b batch) isFormat2() bool { return b[magicAt] == 2 && len(b) >= headerBytes }
 
 // next is the offset after the batch. Compaction may have removed its last
 // records, or all of them.
 func (b batch) next() int64 {
 	next := int64(binary.BigEndian.Uint64(b)) + 1
-	if b.current() {
+	if b.isFormat2() {
 		next += int64(int32(binary.BigEndian.Uint32(b[lastOffsetDeltaAt:])))
 	}
 	return next
 }
 
 func (b batch) firstTimestamp() int64 {
-	if !b.current() {
+	if !b.isFormat2() {
 		return 0
 	}
 	last := int64(binary.BigEndian.Uint64(b[maxTimestampAt:]))
@@ -68,6 +68,6 @@ func (b batch) firstTimestamp() int64 {
 	return min(last, int64(binary.BigEndian.Uint64(b[firstTimestampAt:])))
 }
 
-func (b batch) intact() bool {
+func (b batch) checksumMatches() bool {
 	return crc32.Checksum(b[attributesAt:], castagnoli) == binary.BigEndian.Uint32(b[crcAt:])
 }

@@ -10,13 +10,14 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// CheckCluster reports a cluster that is down, too old, or does not let us in.
+// CheckCluster returns an error if the cluster is down, is too old, or refuses the login.
 func (c *Client) CheckCluster(ctx context.Context) error {
 	_, _, err := c.Partitions(ctx, nil)
 	return err
 }
 
-// CheckGroup reports a cluster that is down or too old, or bars us from group.
+// CheckGroup returns an error if the cluster is down or too old, or if the user may not join
+// group.
 func (c *Client) CheckGroup(ctx context.Context, group string) error {
 	if err := c.checkVersions(ctx); err != nil {
 		return err
@@ -30,7 +31,7 @@ func (c *Client) CheckGroup(ctx context.Context, group string) error {
 		return err
 	}
 	if reply.ErrorCode == kerr.GroupAuthorizationFailed.Code {
-		return refusal(fmt.Sprintf("the Kafka user lacks the permission %s on group %s", Read, group))
+		return refusalError(fmt.Sprintf("the Kafka user lacks the permission %s on group %s", Read, group))
 	}
 	return nil
 }
@@ -44,31 +45,27 @@ const (
 	Write = kmsg.ACLOperationWrite
 )
 
-// CheckAccess reports a topic on which we lack a permission. Of one that does
-// not exist yet, Kafka tells only whether we have any.
+// CheckAccess returns an error if the user lacks a permission on one of the topics. For a
+// topic that does not exist yet, Kafka says only whether the user has any permission.
 func (c *Client) CheckAccess(ctx context.Context, needed Permission, topics ...string) error {
-	req := kmsg.NewPtrMetadataRequest()
-	req.AllowAutoTopicCreation, req.IncludeTopicAuthorizedOperations = false, true
-	req.Topics = make([]kmsg.MetadataRequestTopic, len(topics))
-	for i := range topics {
-		req.Topics[i].Topic = &topics[i]
-	}
+	req := newMetadataRequest(topics)
+	req.IncludeTopicAuthorizedOperations = true
 	reply, err := request[*kmsg.MetadataResponse](ctx, c, anyBroker, metadataVersion, req)
 	if err != nil {
 		return err
 	}
 	for _, t := range reply.Topics {
-		// A broker that does not tell leaves the bits at 0 or below.
-		barred := t.AuthorizedOperations > 0 && t.AuthorizedOperations&(1<<needed) == 0
-		if t.Topic != nil && (barred || t.ErrorCode == kerr.TopicAuthorizationFailed.Code) {
-			return refusal(fmt.Sprintf("the Kafka user lacks the permission %s on topic %s", needed, *t.Topic))
+		// A broker that does not report permissions leaves the bits at 0 or below.
+		denied := t.AuthorizedOperations > 0 && t.AuthorizedOperations&(1<<needed) == 0
+		if t.Topic != nil && (denied || t.ErrorCode == kerr.TopicAuthorizationFailed.Code) {
+			return refusalError(fmt.Sprintf("the Kafka user lacks the permission %s on topic %s", needed, *t.Topic))
 		}
 	}
 	return nil
 }
 
-// CheckTopic reports a topic that is barred or missing, or whose leaders do not
-// answer at the addresses that they advertise.
+// CheckTopic returns an error if a topic is missing, if the user lacks the permission, or if a
+// leader does not answer at the address that it advertises.
 func (c *Client) CheckTopic(ctx context.Context, needed Permission, topic string) error {
 	if err := c.CheckAccess(ctx, needed, topic); err != nil {
 		return err

@@ -1,6 +1,14 @@
-// Package kafka talks to Kafka over kafka-go's connections, with requests
-// encoded by franz-go. kafka-go's own request versions carry no topic IDs, and
-// its readers hand over aborted records, so neither can give exact counts.
+// Package kafka owns every connection to Kafka: its settings and logins, the requests for
+// metadata, offsets and records, and the publisher.
+//
+// A reader gets only committed records, each with the leader epoch that wrote it. Topics are
+// fetched by ID, so a topic that was deleted and created again is never taken for the old one.
+// The package never creates a topic, and it bounds the size of every reply and of every
+// decompressed batch.
+//
+// Requests travel over kafka-go's connections but are encoded by franz-go. kafka-go's own
+// requests carry no topic IDs, and its readers return aborted records, so they could not give
+// exact counts.
 package kafka
 
 import (
@@ -28,8 +36,9 @@ const (
 	anyBroker      = -1
 	requestTimeout = 10 * time.Second
 
-	sightings     = 3
-	sightingPause = 200 * time.Millisecond
+	// A refusal is reported only after this many attempts in a row have met it.
+	refusalAttempts   = 3
+	refusalRetryPause = 200 * time.Millisecond
 )
 
 // ErrTooOld says that a broker cannot name topics by ID.
@@ -37,11 +46,11 @@ var ErrTooOld = fmt.Errorf("the broker is older than Kafka 3.1: it does not offe
 
 // Client sends requests. It is safe for concurrent use.
 type Client struct {
-	config    Config
-	transport *kafkago.Transport
-	addr      net.Addr
-	modern    atomic.Bool
-	throttle  throttle
+	config          Config
+	transport       *kafkago.Transport
+	addr            net.Addr
+	versionsChecked atomic.Bool
+	throttle        throttle
 }
 
 // Open returns a client for the given topics. It does no I/O.
@@ -76,24 +85,25 @@ func request[R kmsg.Response](ctx context.Context, c *Client, broker int32, vers
 	}
 }
 
-// roundTrip names the cause when the cluster turns us away. A broker that dies
-// during a login looks the same for a moment, so one sighting is not believed.
+// roundTrip sends one request. If the cluster refuses the connection, the error says why. A
+// broker that dies during a login looks like a refusal for a moment, so the request is tried
+// refusalAttempts times first.
 func (c *Client) roundTrip(ctx context.Context, broker int32, req kmsg.Request) (kmsg.Response, error) {
 	// Only a deadline interrupts kafka-go's socket.
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	for seen := 1; ; seen++ {
+	for attempt := 1; ; attempt++ {
 		answer, err := c.send(ctx, broker, req)
 		if err == nil || broker != anyBroker {
 			return answer, err
 		}
-		if hungUp(err) {
-			err = cmp.Or(c.config.whyHungUp(ctx), err)
+		if isClosedByBroker(err) {
+			err = cmp.Or(c.config.diagnoseClose(ctx), err)
 		}
-		if !Refused(err) || seen == sightings {
+		if !Refused(err) || attempt == refusalAttempts {
 			return nil, err
 		}
-		if !waiting.Sleep(ctx, sightingPause) {
+		if !waiting.Sleep(ctx, refusalRetryPause) {
 			return nil, ctx.Err()
 		}
 	}
@@ -113,9 +123,10 @@ func (c *Client) send(ctx context.Context, broker int32, req kmsg.Request) (kmsg
 	}
 }
 
-// checkVersions returns ErrTooOld for a broker that would otherwise just hang up.
+// checkVersions returns ErrTooOld for an old broker, which would otherwise close the
+// connection without saying why.
 func (c *Client) checkVersions(ctx context.Context) error {
-	if c.modern.Load() {
+	if c.versionsChecked.Load() {
 		return nil
 	}
 	reply, err := request[*kmsg.ApiVersionsResponse](ctx, c, anyBroker, 0, kmsg.NewPtrApiVersionsRequest())
@@ -129,7 +140,7 @@ func (c *Client) checkVersions(ctx context.Context) error {
 	if newest[kmsg.Fetch] < fetchVersion || newest[kmsg.Metadata] < metadataVersion {
 		return ErrTooOld
 	}
-	c.modern.Store(true)
+	c.versionsChecked.Store(true)
 	return nil
 }
 
@@ -156,7 +167,7 @@ func (r *rawRequest) RawExchange(conn io.ReadWriter) (protocol.Message, error) {
 		return nil, err
 	}
 	r.reply <- reply
-	if pause := pauseOf(reply); pause > 0 {
+	if pause := throttlePause(reply); pause > 0 {
 		r.stopWaiting()
 		time.Sleep(pause)
 	}

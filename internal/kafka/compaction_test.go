@@ -26,7 +26,7 @@ func TestOnlyOffsetsThatCompactionEmptiedAreRemoved(t *testing.T) {
 		),
 	}
 	for from, want := range map[int64]string{0: "[0 1 2 4 5 7 8 9 16 17]", 5: "[5 7 8 9 16 17]", 11: "[16 17]"} {
-		chunk := Chunk{Want: Want{Offset: from}}
+		chunk := Chunk{PartitionOffset: PartitionOffset{Offset: from}}
 		chunk.fill(&raw)
 		var removed []int64
 		next := from

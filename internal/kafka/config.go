@@ -171,8 +171,9 @@ func (s SASL) mechanism() (sasl.Mechanism, error) {
 	return login, nil
 }
 
-// Refused reports whether err, from kafka-go or franz-go, is a refused password, mechanism,
-// certificate or permission. Waiting mends a server that is down, but none of these.
+// Refused reports whether err, from kafka-go or franz-go, means that Kafka refused a password,
+// mechanism, certificate or permission. Unlike an outage, such an error does not go away by
+// waiting.
 func Refused(err error) bool {
 	var (
 		code  kafkago.Error
@@ -181,7 +182,7 @@ func Refused(err error) bool {
 	if errors.As(err, &franz) {
 		code = kafkago.Error(franz.Code)
 	} else if !errors.As(err, &code) {
-		return setting.TLSRefused(err) || errors.As(err, new(refusal))
+		return setting.TLSRefused(err) || errors.As(err, new(refusalError))
 	}
 	switch code {
 	case kafkago.SASLAuthenticationFailed, kafkago.UnsupportedSASLMechanism, kafkago.IllegalSASLState,

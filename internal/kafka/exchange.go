@@ -21,8 +21,8 @@ var (
 	formatter = kmsg.NewRequestFormatter(kmsg.FormatterClientID(clientID))
 )
 
-// exchange sends a request and reads its reply. The caller has the connection to
-// itself and closes it after any error, so the correlation ID has nothing to tell apart.
+// exchange sends a request and reads its reply. It does not check the correlation ID, because
+// the caller is the connection's only user and closes it after any error.
 func exchange(conn io.ReadWriter, req kmsg.Request) (kmsg.Response, error) {
 	raw, err := exchangeBytes(conn, formatter.AppendRequest(nil, req, 0))
 	if err != nil {

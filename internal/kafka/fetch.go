@@ -8,60 +8,62 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// partitionBytes is what one reply brings of one partition. The first batch of
-// a reply comes whole whatever its size, so callers take turns at being first.
+// partitionBytes limits one partition's part of a reply. Only the first batch of a reply may
+// be larger, so callers must rotate which partition they ask for first.
 const partitionBytes = 1 << 20
 
-// Want asks for a partition's records from an offset on.
-type Want struct {
+// PartitionOffset is an offset in a partition, such as the one from which to fetch.
+type PartitionOffset struct {
 	Partition
 	Offset int64
 }
 
 // Chunk is one partition's part of a reply, not yet decoded.
 type Chunk struct {
-	Want
+	PartitionOffset
 	// End is the last stable offset.
 	End int64
 	// Next is the offset after the chunk's last whole batch.
 	Next int64
 	Err  error
 
-	oldest int64 // the first batch's timestamp
-	raw    *kmsg.FetchResponseTopicPartition
+	firstTimestamp int64 // the first batch's timestamp
+	raw            *kmsg.FetchResponseTopicPartition
 }
 
-// Fetch asks one leader for committed records, waits up to wait for any to
-// come, and returns a chunk for each want.
-func (c *Client) Fetch(ctx context.Context, wants []Want, maxBytes int32, wait time.Duration) ([]Chunk, error) {
-	return c.fetch(ctx, wants, readCommitted, maxBytes, wait)
+// Fetch asks one leader for committed records, and waits up to wait for any to arrive. All the
+// partitions must have that leader. It returns one chunk for each of them.
+func (c *Client) Fetch(ctx context.Context, from []PartitionOffset, maxBytes int32, wait time.Duration) ([]Chunk, error) {
+	return c.fetch(ctx, from, readCommitted, maxBytes, wait)
 }
 
-// Timestamp returns that of the batch at an offset, committed or not, or 0.
-func (c *Client) Timestamp(ctx context.Context, at Want) (int64, error) {
-	chunks, err := c.fetch(ctx, []Want{at}, readUncommitted, 1, 0)
+// Timestamp returns the timestamp of the batch at an offset, whether or not that is committed.
+// It returns 0 if there is none.
+func (c *Client) Timestamp(ctx context.Context, at PartitionOffset) (int64, error) {
+	chunks, err := c.fetch(ctx, []PartitionOffset{at}, readUncommitted, 1, 0)
 	if err != nil {
 		return 0, err
 	}
-	return chunks[0].oldest, chunks[0].Err
+	return chunks[0].firstTimestamp, chunks[0].Err
 }
 
-func (c *Client) fetch(ctx context.Context, wants []Want, isolation int8, maxBytes int32, wait time.Duration) ([]Chunk, error) {
+func (c *Client) fetch(ctx context.Context, from []PartitionOffset, isolation int8, maxBytes int32, wait time.Duration) ([]Chunk, error) {
 	req := kmsg.NewPtrFetchRequest()
 	req.ReplicaID, req.IsolationLevel, req.SessionEpoch = consumerReplica, isolation, -1
 	req.MinBytes, req.MaxBytes, req.MaxWaitMillis = 1, maxBytes, int32(wait.Milliseconds())
 
-	type slot struct {
+	type partitionKey struct {
 		topic  [16]byte
 		number int32
 	}
-	chunks := make([]Chunk, len(wants))
-	slots := make(map[slot]*Chunk, len(wants))
-	for i, w := range wants {
-		chunks[i] = Chunk{Want: w, Next: w.Offset, Err: ErrUnanswered}
-		slots[slot{w.TopicID, w.Number}] = &chunks[i]
-		// A topic may be listed twice: the broker serves the wants in their order.
-		if i == 0 || wants[i-1].TopicID != w.TopicID {
+	chunks := make([]Chunk, len(from))
+	byPartition := make(map[partitionKey]*Chunk, len(from))
+	for i, w := range from {
+		chunks[i] = Chunk{PartitionOffset: w, Next: w.Offset, Err: ErrUnanswered}
+		byPartition[partitionKey{w.TopicID, w.Number}] = &chunks[i]
+		// A topic may be listed twice. That keeps the caller's order, in which the broker
+		// serves the partitions.
+		if i == 0 || from[i-1].TopicID != w.TopicID {
 			req.Topics = append(req.Topics, kmsg.FetchRequestTopic{Topic: w.Topic, TopicID: w.TopicID})
 		}
 		p := kmsg.NewFetchRequestTopicPartition()
@@ -71,7 +73,7 @@ func (c *Client) fetch(ctx context.Context, wants []Want, isolation int8, maxByt
 		t.Partitions = append(t.Partitions, p)
 	}
 
-	reply, err := request[*kmsg.FetchResponse](ctx, c, wants[0].Leader, fetchVersion, req)
+	reply, err := request[*kmsg.FetchResponse](ctx, c, from[0].Leader, fetchVersion, req)
 	if err == nil {
 		err = kerr.ErrorForCode(reply.ErrorCode)
 	}
@@ -80,7 +82,7 @@ func (c *Client) fetch(ctx context.Context, wants []Want, isolation int8, maxByt
 	}
 	for _, t := range reply.Topics {
 		for i, p := range t.Partitions {
-			if chunk := slots[slot{t.TopicID, p.Partition}]; chunk != nil {
+			if chunk := byPartition[partitionKey{t.TopicID, p.Partition}]; chunk != nil {
 				chunk.fill(&t.Partitions[i])
 			}
 		}
@@ -97,8 +99,8 @@ func (c *Chunk) fill(raw *kmsg.FetchResponseTopicPartition) {
 	}
 	for b := range batches(raw.RecordBatches) {
 		c.Next = max(c.Next, b.next())
-		if c.oldest <= 0 {
-			c.oldest = b.firstTimestamp()
+		if c.firstTimestamp <= 0 {
+			c.firstTimestamp = b.firstTimestamp()
 		}
 	}
 }

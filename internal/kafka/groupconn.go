@@ -10,15 +10,15 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// groupConn lies beneath a kafka-go consumer group, and changes two habits for
+// groupConn is the connection of a kafka-go consumer group. It changes two behaviours for
 // which that library has no option.
 //
-// The group's leader asks about every member's topics with "create it if it is
-// missing" turned on, which brings a deleted topic back. groupConn turns that off.
+// The group's leader asks about every member's topics with "create it if it is missing" turned
+// on, which brings a deleted topic back. groupConn turns that off.
 //
-// The group also sends a commit while a heartbeat is unanswered, which would
-// leave no safe moment to renew a login. So Write waits for the reply to each
-// request, and Read only hands over replies that have already come.
+// The group also sends a commit while a heartbeat is unanswered, which would leave no safe
+// moment to renew a login. So Write waits for the reply to each request, and Read only returns
+// replies that have already come.
 type groupConn struct {
 	net.Conn
 	request []byte // the part of a request that has been written so far

@@ -19,7 +19,7 @@ type ID struct {
 	Number int32
 }
 
-// String is also the partition's name as a source in the ledger.
+// String returns "topic/number", which is also the partition's name in the ledger.
 func (id ID) String() string { return id.Topic + "/" + strconv.Itoa(int(id.Number)) }
 
 // Partition is what the cluster says of one partition.
@@ -30,8 +30,8 @@ type Partition struct {
 	LeaderEpoch int32
 }
 
-// Log is the topic's ID as Kafka's tools print it. A topic that is deleted and
-// created again has another.
+// Log returns the topic's ID as Kafka's tools print it. It identifies the log to which offsets
+// refer: a topic that is deleted and created again gets a new one.
 func (p Partition) Log() string { return base64.RawURLEncoding.EncodeToString(p.TopicID[:]) }
 
 // Metadata is what a cluster says of some topics.
@@ -44,10 +44,20 @@ type Metadata struct {
 	Missing []string
 }
 
-// Partitions returns those of Metadata, and the topics that do not exist.
+// Partitions returns the Partitions and Missing fields of [Client.Metadata].
 func (c *Client) Partitions(ctx context.Context, topics []string) (partitions []Partition, missing []string, err error) {
 	m, err := c.Metadata(ctx, topics)
 	return m.Partitions, m.Missing, err
+}
+
+func newMetadataRequest(topics []string) *kmsg.MetadataRequest {
+	req := kmsg.NewPtrMetadataRequest()
+	req.AllowAutoTopicCreation = false
+	req.Topics = make([]kmsg.MetadataRequestTopic, len(topics))
+	for i := range topics {
+		req.Topics[i].Topic = &topics[i]
+	}
+	return req
 }
 
 // Metadata asks about some topics. It never creates one.
@@ -55,13 +65,7 @@ func (c *Client) Metadata(ctx context.Context, topics []string) (Metadata, error
 	if err := c.checkVersions(ctx); err != nil {
 		return Metadata{}, err
 	}
-	req := kmsg.NewPtrMetadataRequest()
-	req.AllowAutoTopicCreation = false
-	req.Topics = make([]kmsg.MetadataRequestTopic, len(topics))
-	for i := range topics {
-		req.Topics[i].Topic = &topics[i]
-	}
-	reply, err := request[*kmsg.MetadataResponse](ctx, c, anyBroker, metadataVersion, req)
+	reply, err := request[*kmsg.MetadataResponse](ctx, c, anyBroker, metadataVersion, newMetadataRequest(topics))
 	if err != nil {
 		return Metadata{}, err
 	}

@@ -20,10 +20,11 @@ const (
 	earliestOffset  = -2
 )
 
-// boundsTimeout is short, since the other leaders' partitions wait for it too.
+// boundsTimeout is short, because one leader that is down delays the result for all
+// partitions.
 const boundsTimeout = 5 * time.Second
 
-// ErrUnanswered is the error of a partition that was asked about in vain.
+// ErrUnanswered says that a request named a partition, but the reply did not.
 var ErrUnanswered = errors.New("the broker's reply leaves the partition out")
 
 // Bounds are the offsets between which a partition can be read.
@@ -35,15 +36,16 @@ type Bounds struct {
 	Err     error
 }
 
-// Bounds asks each partition's leader. A broker that is down fails only its
-// own partitions.
+// Bounds returns the bounds of each partition, from its leader. A broker that is down fails
+// only its own partitions.
 func (c *Client) Bounds(ctx context.Context, partitions []Partition) map[ID]*Bounds {
 	ctx, cancel := context.WithTimeout(ctx, boundsTimeout)
 	defer cancel()
 	bounds := make(map[ID]*Bounds, len(partitions))
 	byLeader := map[int32][]Partition{}
 	for _, p := range partitions {
-		if bounds[p.ID] = (&Bounds{}); p.Leader < 0 {
+		bounds[p.ID] = &Bounds{}
+		if p.Leader < 0 {
 			bounds[p.ID].Err = kerr.LeaderNotAvailable
 		} else {
 			byLeader[p.Leader] = append(byLeader[p.Leader], p)
@@ -53,7 +55,8 @@ func (c *Client) Bounds(ctx context.Context, partitions []Partition) map[ID]*Bou
 	for _, led := range byLeader {
 		wg.Go(func() {
 			starts := c.listOffsets(ctx, led, earliestOffset, readCommitted)
-			// In this order, only a transaction can put Written past End.
+			// Written is read before End. It can then be past End only because of an open
+			// transaction, and not because of a write between the two requests.
 			written := c.listOffsets(ctx, led, latestOffset, readUncommitted)
 			ends := c.listOffsets(ctx, led, latestOffset, readCommitted)
 			for _, p := range led {
@@ -131,10 +134,10 @@ func (c *Client) EpochEnd(ctx context.Context, p Partition, epoch int32) (latest
 	return answer.LeaderEpoch, answer.EndOffset, nil
 }
 
-// Differs reports whether the record at an offset has another epoch or timestamp
+// RecordDiffers reports whether the record at an offset has another epoch or timestamp
 // than the given ones. A record that is gone, as after compaction, does not differ.
-func (c *Client) Differs(ctx context.Context, at Want, epoch int32, timestamp int64) (differs bool, err error) {
-	chunks, err := c.Fetch(ctx, []Want{at}, 1, 0)
+func (c *Client) RecordDiffers(ctx context.Context, at PartitionOffset, epoch int32, timestamp int64) (differs bool, err error) {
+	chunks, err := c.Fetch(ctx, []PartitionOffset{at}, 1, 0)
 	if err == nil {
 		err = chunks[0].Err
 	}
@@ -145,7 +148,8 @@ func (c *Client) Differs(ctx context.Context, at Want, epoch int32, timestamp in
 	if err != nil {
 		return false, err
 	}
-	// Only the first step matters, and a batch that is damaged shows nothing.
+	// Only the first record matters. A damaged batch proves no difference, so its error is
+	// ignored.
 	_ = decoder.Decode(&chunks[0], func(r *Record) error {
 		differs = r.Offset == at.Offset && (r.Epoch != epoch || r.Count == 1 && r.Unreadable == nil && r.Timestamp != timestamp)
 		return io.EOF

@@ -10,22 +10,22 @@ import (
 )
 
 const (
-	// sharedBatchBytes keeps batches of many records under a broker's default limit.
-	sharedBatchBytes = 1_000_000
-	// A record from loneRecordBytes up travels alone, and the topic's own limit
-	// decides its fate.
-	loneRecordBytes = 900_000
-	bufferedBytes   = 2 * MaxBatchBytes
+	// normalBatchBytes keeps batches of many records under a broker's default limit.
+	normalBatchBytes = 1_000_000
+	// A record of at least largeRecordBytes is sent in a batch of its own, so that only the
+	// topic's size limit can refuse it.
+	largeRecordBytes = 900_000
+	bufferedBytes    = 2 * MaxBatchBytes
 )
 
 // Publisher writes records idempotently, so a lost acknowledgement makes no
 // duplicate. Keys pick partitions as in Java. It never creates a topic.
 type Publisher struct {
-	shared, lone *kgo.Client
-	throttle     *throttle
+	normal, large *kgo.Client
+	throttle      *throttle
 }
 
-// NewPublisher connects on first use.
+// NewPublisher returns a Publisher, which connects on first use.
 func NewPublisher(c Config) (*Publisher, error) {
 	opts, err := c.ClientOptions()
 	if err != nil {
@@ -35,22 +35,22 @@ func NewPublisher(c Config) (*Publisher, error) {
 	opts = slices.Clip(append(opts, kgo.WithHooks(throttle),
 		kgo.ProducerLinger(0), kgo.UnknownTopicRetries(1), kgo.MetadataMinAge(250*time.Millisecond),
 		kgo.MaxBufferedRecords(1<<20), kgo.MaxBufferedBytes(bufferedBytes), kgo.DisableClientMetrics()))
-	shared, err := kgo.NewClient(append(opts, kgo.ProducerBatchMaxBytes(sharedBatchBytes))...)
+	normal, err := kgo.NewClient(append(opts, kgo.ProducerBatchMaxBytes(normalBatchBytes))...)
 	if err != nil {
 		return nil, err
 	}
-	lone, err := kgo.NewClient(append(opts, kgo.ProducerBatchMaxBytes(MaxBatchBytes))...)
+	large, err := kgo.NewClient(append(opts, kgo.ProducerBatchMaxBytes(MaxBatchBytes))...)
 	if err != nil {
-		shared.Close()
+		normal.Close()
 		return nil, err
 	}
-	return &Publisher{shared, lone, throttle}, nil
+	return &Publisher{normal, large, throttle}, nil
 }
 
 // Close drops whatever has not been sent.
 func (p *Publisher) Close() {
-	p.shared.Close()
-	p.lone.Close()
+	p.normal.Close()
+	p.large.Close()
 }
 
 // Publish returns once Kafka has all the records. After an error it may have
@@ -64,7 +64,8 @@ func (p *Publisher) Publish(ctx context.Context, records []*kgo.Record) error {
 func (p *Publisher) Send(ctx context.Context, records []*kgo.Record) (confirmed int, err error) {
 	results := make(chan error, len(records))
 	pending := 0
-	// franz-go cannot recall a request in flight, so its promises may outlast ctx.
+	// franz-go cannot cancel a request in flight, so its callbacks may run after ctx has
+	// ended.
 	await := func() {
 		for ; pending > 0; pending-- {
 			select {
@@ -84,9 +85,9 @@ func (p *Publisher) Send(ctx context.Context, records []*kgo.Record) (confirmed 
 		}
 	}
 	for _, r := range records {
-		client := p.shared
-		if size(r) >= loneRecordBytes {
-			client = p.lone
+		client := p.normal
+		if recordSize(r) >= largeRecordBytes {
+			client = p.large
 			await()
 		}
 		pending++
@@ -96,7 +97,7 @@ func (p *Publisher) Send(ctx context.Context, records []*kgo.Record) (confirmed 
 			}
 			results <- err
 		})
-		if client == p.lone {
+		if client == p.large {
 			await()
 		}
 	}
@@ -104,7 +105,7 @@ func (p *Publisher) Send(ctx context.Context, records []*kgo.Record) (confirmed 
 	return confirmed, err
 }
 
-func size(r *kgo.Record) int {
+func recordSize(r *kgo.Record) int {
 	n := len(r.Key) + len(r.Value)
 	for _, h := range r.Headers {
 		n += len(h.Key) + len(h.Value) + 10

@@ -18,7 +18,9 @@ const MaxBatchBytes = 64 << 20
 // ErrTooLarge is why the records of a batch past MaxBatchBytes are unreadable.
 var ErrTooLarge = fmt.Errorf("the compressed batch inflates to more than %d MiB", MaxBatchBytes>>20)
 
-// Record is one step through a partition. It is valid until the next one.
+// Record is one step through a partition. Most steps are one record, but a step may also stand
+// for offsets that hold nothing to apply, or for records that cannot be decoded. It is valid
+// only until the next step.
 type Record struct {
 	Offset int64
 	Epoch  int32
@@ -27,9 +29,9 @@ type Record struct {
 	Count int64
 	// Unreadable says why Count records, up to Offset, could not be decoded.
 	Unreadable error
-	// Removed is how many offsets compaction has emptied, right after the step before.
-	// Kafka serves markers and aborted records like any others, so they are not among
-	// these. Once compaction has removed their batches, nothing tells what they were.
+	// Removed is how many offsets compaction has emptied between the previous step and this
+	// one. Transaction markers and aborted records are not counted while Kafka still has them.
+	// Once compaction has removed them too, they cannot be told from lost records.
 	Removed int64
 
 	Timestamp  int64 // in Unix milliseconds; not positive if there is none
@@ -47,11 +49,11 @@ func (r *Record) Headers() []kgo.RecordHeader {
 	return headers
 }
 
-// Decoder reads chunks without allocating per record. A property test holds it
-// equal to kgo.ProcessFetchPartition. It is not safe for concurrent use.
+// Decoder reads chunks without allocating per record. A property test checks that it agrees
+// with kgo.ProcessFetchPartition. It is not safe for concurrent use.
 type Decoder struct {
-	inflater kgo.Decompressor
-	record   Record
+	decompressor kgo.Decompressor
+	record       Record
 }
 
 // NewDecoder returns a decoder whose decompression is bounded.
@@ -63,7 +65,7 @@ func NewDecoder() (*Decoder, error) {
 		return nil, err
 	}
 	defer client.Close()
-	return &Decoder{inflater: client.OptValue(kgo.WithDecompressor).(kgo.Decompressor)}, nil
+	return &Decoder{decompressor: client.OptValue(kgo.WithDecompressor).(kgo.Decompressor)}, nil
 }
 
 // Decode visits the steps from c.Offset to c.Next in order, and stops at
@@ -75,7 +77,8 @@ func (d *Decoder) Decode(c *Chunk, visit func(*Record) error) error {
 	})
 	aborting := map[int64]bool{} // by producer
 	next := c.Offset
-	// stepOver takes a step whose own offsets begin at first.
+	// stepOver visits a step that covers the offsets from first to r.Offset, unless it is
+	// before the chunk's start.
 	stepOver := func(first int64, r *Record) error {
 		if r.Offset < next {
 			return nil
@@ -88,10 +91,10 @@ func (d *Decoder) Decode(c *Chunk, visit func(*Record) error) error {
 	for b := range batches(c.raw.RecordBatches) {
 		header := kmsg.RecordBatch{PartitionLeaderEpoch: -1}
 		var err error
-		unwanted := b.next() // from here on, the batch holds a marker or aborted records
-		if !b.current() {
+		skippedFrom := b.next() // from here on, the batch holds a marker or aborted records
+		if !b.isFormat2() {
 			err = d.decodeOld(b, step)
-		} else if !b.intact() || header.ReadFrom(b) != nil {
+		} else if !b.checksumMatches() || header.ReadFrom(b) != nil {
 			err = fmt.Errorf("the batch at offset %d fails its checksum", next)
 		} else {
 			for ; len(aborted) > 0 && aborted[0].FirstOffset < b.next(); aborted = aborted[1:] {
@@ -99,19 +102,19 @@ func (d *Decoder) Decode(c *Chunk, visit func(*Record) error) error {
 			}
 			switch {
 			case header.Attributes&control != 0:
-				unwanted = header.FirstOffset
+				skippedFrom = header.FirstOffset
 				if isAbortMarker(&header) {
 					delete(aborting, header.ProducerID)
 				}
 			case header.Attributes&transactional != 0 && aborting[header.ProducerID]:
-				unwanted = header.FirstOffset
+				skippedFrom = header.FirstOffset
 			default:
 				err = d.decodeBatch(&header, step)
 			}
 		}
 		if err == nil {
 			d.record = Record{Offset: b.next() - 1, Epoch: header.PartitionLeaderEpoch}
-			err = stepOver(unwanted, &d.record)
+			err = stepOver(skippedFrom, &d.record)
 		}
 		if err != nil {
 			return err
@@ -128,9 +131,9 @@ func isAbortMarker(header *kmsg.RecordBatch) bool {
 func (d *Decoder) decodeBatch(header *kmsg.RecordBatch, step func(*Record) error) error {
 	r := &d.record
 	last := header.FirstOffset + int64(header.LastOffsetDelta)
-	// A batch with a good checksum will read the same for ever, so to wait for
-	// it would stop the partition.
-	giveUp := func(records int32, why error) error {
+	// A batch with a good checksum will fail in the same way on every fetch. Retrying would
+	// stop the partition for good, so its records are reported as unreadable.
+	reportUnreadable := func(records int32, why error) error {
 		*r = Record{
 			Offset: last, Epoch: header.PartitionLeaderEpoch, Timestamp: header.MaxTimestamp,
 			Count: int64(records), Unreadable: why,
@@ -141,10 +144,10 @@ func (d *Decoder) decodeBatch(header *kmsg.RecordBatch, step func(*Record) error
 	data := header.Records
 	if codec := kgo.CompressionCodecType(header.Attributes & codecMask); codec != kgo.CodecNone && header.NumRecords > 0 {
 		var err error
-		if data, err = d.inflater.Decompress(data, codec); errors.Is(err, kgo.ErrMaxDecompress) {
-			return giveUp(header.NumRecords, ErrTooLarge)
+		if data, err = d.decompressor.Decompress(data, codec); errors.Is(err, kgo.ErrMaxDecompress) {
+			return reportUnreadable(header.NumRecords, ErrTooLarge)
 		} else if err != nil {
-			return giveUp(header.NumRecords, fmt.Errorf("the batch cannot be decompressed: %w", err))
+			return reportUnreadable(header.NumRecords, fmt.Errorf("the batch cannot be decompressed: %w", err))
 		}
 	}
 
@@ -158,7 +161,7 @@ func (d *Decoder) decodeBatch(header *kmsg.RecordBatch, step func(*Record) error
 		r.Key, r.Value = in.VarintBytes(), in.VarintBytes()
 		r.headers = in.Src
 		if !in.Ok() || r.Offset > last {
-			return giveUp(header.NumRecords-i, errors.New("the batch's records are damaged"))
+			return reportUnreadable(header.NumRecords-i, errors.New("the batch's records are damaged"))
 		}
 		if header.Attributes&logAppendTime != 0 {
 			r.Timestamp = header.MaxTimestamp
@@ -173,7 +176,7 @@ func (d *Decoder) decodeBatch(header *kmsg.RecordBatch, step func(*Record) error
 // decodeOld leaves the formats from before Kafka 0.11 to the library.
 func (d *Decoder) decodeOld(b batch, step func(*Record) error) error {
 	decoded, _ := kgo.ProcessFetchPartition(kgo.ProcessFetchPartitionOpts{},
-		&kmsg.FetchResponseTopicPartition{RecordBatches: b}, d.inflater, nil)
+		&kmsg.FetchResponseTopicPartition{RecordBatches: b}, d.decompressor, nil)
 	if errors.Is(decoded.Err, kgo.ErrMaxDecompress) {
 		return step(&Record{Offset: b.next() - 1, Epoch: -1, Count: 1, Unreadable: ErrTooLarge})
 	}

@@ -37,10 +37,10 @@ func encodeBatch(header kmsg.RecordBatch, codec int, records ...kmsg.Record) []b
 	header.Magic, header.NumRecords, header.Records = 2, int32(len(records)), data
 	header.Attributes |= int16(codec)
 	header.Length = int32(headerBytes - lengthEnd + len(data))
-	return sealed(header.AppendTo(nil))
+	return withChecksum(header.AppendTo(nil))
 }
 
-func sealed(b []byte) []byte {
+func withChecksum(b []byte) []byte {
 	binary.BigEndian.PutUint32(b[crcAt:], crc32.Checksum(b[attributesAt:], castagnoli))
 	return b
 }
@@ -116,7 +116,7 @@ func describe(offset int64, epoch int32, timestamp int64, key, value []byte, hea
 // decode returns what a decoder makes of a reply, and the offset that it reaches.
 func decode(t *testing.T, d *Decoder, raw kmsg.FetchResponseTopicPartition, from int64) (records []string, next int64, err error) {
 	t.Helper()
-	chunk := Chunk{Want: Want{Offset: from}, Next: from}
+	chunk := Chunk{PartitionOffset: PartitionOffset{Offset: from}, Next: from}
 	chunk.fill(&raw)
 	next = from
 	err = d.Decode(&chunk, func(r *Record) error {
@@ -142,7 +142,7 @@ func newDecoder(t *testing.T) *Decoder {
 	return d
 }
 
-func TestS5S6S10DecoderEqualsTheLibrary(t *testing.T) {
+func TestDecoderAgreesWithTheLibrary(t *testing.T) {
 	d := newDecoder(t)
 	for seed := range uint64(300) {
 		r := rand.New(rand.NewPCG(seed, 0))
@@ -172,15 +172,16 @@ func TestBatchesThatCannotBeRead(t *testing.T) {
 		want  string
 	}{
 		"bomb":            {encodeBatch(header, int(kgo.CodecZstd), two[0], kmsg.Record{OffsetDelta: 1, Value: make([]byte, MaxBatchBytes)}), "2 unreadable up to 1: " + ErrTooLarge.Error()},
-		"bad compression": {sealed(spoil(encodeBatch(header, int(kgo.CodecGzip), two...), headerBytes)), "2 unreadable up to 1: the batch cannot be decompressed"},
-		"bad record":      {sealed(spoil(encodeBatch(header, 0, two...), headerBytes+9)), "1 unreadable up to 1: the batch's records are damaged"},
+		"bad compression": {withChecksum(spoil(encodeBatch(header, int(kgo.CodecGzip), two...), headerBytes)), "2 unreadable up to 1: the batch cannot be decompressed"},
+		"bad record":      {withChecksum(spoil(encodeBatch(header, 0, two...), headerBytes+9)), "1 unreadable up to 1: the batch's records are damaged"},
 	} {
 		got, next, err := decode(t, newDecoder(t), kmsg.FetchResponseTopicPartition{RecordBatches: append(test.batch, after...)}, 0)
 		if err != nil || next != 3 || !strings.HasPrefix(got[len(got)-2], test.want) {
 			t.Errorf("%s: reached %d with %.200q, %v", name, next, got, err)
 		}
 	}
-	// Damage on the way is no verdict on the records: they are fetched again.
+	// A batch that was damaged in transit is an error, so that it is fetched again and its
+	// records are not rejected.
 	damaged := spoil(encodeBatch(header, 0, two...), headerBytes+20)
 	if got, next, err := decode(t, newDecoder(t), kmsg.FetchResponseTopicPartition{RecordBatches: damaged}, 0); err == nil || next != 0 {
 		t.Errorf("a bad checksum gave %q", got)

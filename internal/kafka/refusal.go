@@ -16,16 +16,16 @@ import (
 	"github.com/tallymeter/tallymeter/internal/setting"
 )
 
-// refusal is one that Kafka has no error code for. Its text names the cure.
-type refusal string
+// refusalError is a refusal for which Kafka has no error code. Its text says what to change.
+type refusalError string
 
-func (r refusal) Error() string { return string(r) }
+func (r refusalError) Error() string { return string(r) }
 
 // Explain says which settings to look at if err is a refusal, and otherwise
 // returns it unchanged.
 func Explain(err error) error {
 	switch {
-	case !Refused(err), errors.As(err, new(refusal)):
+	case !Refused(err), errors.As(err, new(refusalError)):
 		return err
 	case setting.TLSRefused(err):
 		return fmt.Errorf("the TLS handshake with Kafka failed; check the certificates in kafka.tls: %w", err)
@@ -39,54 +39,57 @@ func Explain(err error) error {
 	return fmt.Errorf("refused by Kafka; the user's ACLs lack a permission: %w", err)
 }
 
-// hungUp includes a reply of an absurd size, which is how the parting alert of a TLS listener reads.
-func hungUp(err error) bool {
+// isClosedByBroker reports whether the broker closed the connection. That includes a reply of
+// an absurd size, which is how a TLS listener's alert looks to a client without TLS.
+func isClosedByBroker(err error) bool {
 	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) ||
 		errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE) || errors.Is(err, errReplyTooLarge)
 }
 
-// whyHungUp returns the refusal behind a closed connection, or nil if it finds
-// none. Closing is all that a broker does to a client of the wrong protocol.
-func (c Config) whyHungUp(ctx context.Context) error {
+// diagnoseClose finds out why a broker closed the connection, and returns nil if it finds no
+// wrong setting. A broker gives no reason to a client that uses the wrong protocol, so this
+// connects again, with and without TLS, to see what works.
+func (c Config) diagnoseClose(ctx context.Context) error {
 	secure, login, err := c.security()
 	if err != nil {
 		return nil
 	}
 	for _, broker := range c.Brokers {
 		dialer := &kafkago.Dialer{ClientID: clientID, Timeout: dialTimeout, TLS: secure, SASLMechanism: login}
-		greeted, err := greet(ctx, dialer, broker)
+		answered, err := probe(ctx, dialer, broker)
 		switch {
 		case err == nil:
 			return nil
 		case Refused(err):
-			return err // unlike our own login, this dialer takes a hang-up in a login for a refusal
-		case !hungUp(err):
+			return err // Unlike logIn, this dialer reports a connection closed during a login as a refusal.
+		case !isClosedByBroker(err):
 			continue
-		case greeted && dialer.SASLMechanism == nil:
-			return refusal("the broker at " + broker + " hangs up after the greeting, so it probably wants a login: set kafka.sasl")
-		case greeted:
+		case answered && dialer.SASLMechanism == nil:
+			return refusalError("the broker at " + broker + " hangs up after the greeting, so it probably wants a login: set kafka.sasl")
+		case answered:
 			continue
 		}
 
-		// Greet it the other way, with no login, so that no secret travels.
+		// Try again with TLS switched the other way, and with no login, so that no secret is
+		// sent.
 		other := &kafkago.Dialer{ClientID: clientID, Timeout: dialTimeout}
 		if dialer.TLS == nil {
 			other.TLS = &tls.Config{MinVersion: tls.VersionTLS12}
 		}
-		greeted, err = greet(ctx, other, broker)
+		answered, err = probe(ctx, other, broker)
 		switch {
-		case dialer.TLS != nil && greeted:
-			return refusal("the broker at " + broker + " does not speak TLS: use its TLS listener, or turn kafka.tls.enabled off")
-		case dialer.TLS == nil && (greeted || errors.As(err, new(*tls.CertificateVerificationError))):
-			return refusal("the broker at " + broker + " speaks TLS: set kafka.tls.enabled")
+		case dialer.TLS != nil && answered:
+			return refusalError("the broker at " + broker + " does not speak TLS: use its TLS listener, or turn kafka.tls.enabled off")
+		case dialer.TLS == nil && (answered || errors.As(err, new(*tls.CertificateVerificationError))):
+			return refusalError("the broker at " + broker + " speaks TLS: set kafka.tls.enabled")
 		}
 	}
 	return nil
 }
 
-// greet asks for a broker's versions, which need no login, and then for the
-// cluster's members, which do. greeted says that the first was answered.
-func greet(ctx context.Context, dialer *kafkago.Dialer, broker string) (greeted bool, err error) {
+// probe asks for a broker's versions, which needs no login, and then for the cluster's
+// members, which does. answered says that the first request succeeded.
+func probe(ctx context.Context, dialer *kafkago.Dialer, broker string) (answered bool, err error) {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
 	// The dialer's login ignores the context, so the socket is closed under it.
@@ -108,8 +111,8 @@ func greet(ctx context.Context, dialer *kafkago.Dialer, broker string) (greeted 
 	return true, err
 }
 
-// ErrSessionTimeout is the error for a session timeout that the broker refuses.
-func ErrSessionTimeout(timeout time.Duration) error {
+// SessionTimeoutError returns the error for a session timeout that the broker refuses.
+func SessionTimeoutError(timeout time.Duration) error {
 	return setting.Errorf("kafka.session_timeout",
 		"%v is outside the broker's group.min.session.timeout.ms and group.max.session.timeout.ms", timeout)
 }

@@ -22,7 +22,8 @@ const (
 	smallestFetchBytes = 64 << 10
 )
 
-// ErrThrottled says that a broker holds this client to a quota. The broker is in reach.
+// ErrThrottled says that a broker is reachable, but slows this client down to keep it within a
+// quota.
 var ErrThrottled = errors.New("throttled by a Kafka quota")
 
 // throttle remembers the latest time that a broker told a client to pause.
@@ -61,8 +62,8 @@ func (c *Client) Throttled() error { return c.throttle.recent() }
 // Throttled returns an ErrThrottled if a broker has lately made the publisher pause.
 func (p *Publisher) Throttled() error { return p.throttle.recent() }
 
-// pauseOf returns for how long the broker will ignore the connection that brought reply.
-func pauseOf(reply kmsg.Response) time.Duration {
+// throttlePause returns for how long the broker will ignore the connection that brought reply.
+func throttlePause(reply kmsg.Response) time.Duration {
 	if throttled, ok := reply.(kmsg.ThrottleResponse); ok {
 		if millis, afterReply := throttled.Throttle(); afterReply {
 			return time.Duration(millis) * time.Millisecond
@@ -71,11 +72,11 @@ func pauseOf(reply kmsg.Response) time.Duration {
 	return 0
 }
 
-// waitOutThrottle notes a throttle, and reports whether req must be sent again.
-// That is so for a fetch, which a broker answers with nothing when it is over the
-// quota. It fails at once if ctx would end before the pause does.
+// waitOutThrottle records a throttle, and reports whether req must be sent again. Only a fetch
+// must, because a broker returns no records to a client that is over its quota. It then sleeps
+// for the pause, or fails at once if ctx would end first.
 func (c *Client) waitOutThrottle(ctx context.Context, req kmsg.Request, reply kmsg.Response) (again bool, err error) {
-	pause := pauseOf(reply)
+	pause := throttlePause(reply)
 	if pause <= 0 {
 		return false, nil
 	}

@@ -34,7 +34,7 @@ type Continuation struct {
 // Run returns the offset from which each stopped partition goes on. It moves no
 // other partition, and none at all unless it has an offset for each. It is safe
 // beside running consumers, and can be repeated after an interruption.
-func (c Continuation) Run(ctx context.Context) ([]kafka.Want, error) {
+func (c Continuation) Run(ctx context.Context) ([]kafka.PartitionOffset, error) {
 	topics, err := c.Kafka.Metadata(ctx, c.Topics)
 	if err != nil {
 		return nil, err
@@ -59,7 +59,7 @@ func (c Continuation) Run(ctx context.Context) ([]kafka.Want, error) {
 		}
 	}
 
-	var wants []kafka.Want
+	var wants []kafka.PartitionOffset
 	var moves []ledger.Move
 	doubts := map[string]ledger.Doubt{}
 	bounds := c.Kafka.Bounds(ctx, topics.Partitions)
@@ -87,7 +87,7 @@ func (c Continuation) Run(ctx context.Context) ([]kafka.Want, error) {
 		}
 		// What the shards applied before says nothing about the chosen place.
 		forget := ledger.Move{Source: HistorySource(p.ID), From: survey.stored[HistorySource(p.ID)], To: make([]string, len(held))}
-		wants, moves = append(wants, kafka.Want{Partition: p, Offset: offset}), append(moves, move, forget)
+		wants, moves = append(wants, kafka.PartitionOffset{Partition: p, Offset: offset}), append(moves, move, forget)
 
 		replay, marked := replays[p.String()]
 		uneven := slices.ContainsFunc(shards, func(shard int) bool { return held[shard].Offset != held[shards[0]].Offset })

@@ -97,7 +97,7 @@ func locate(ctx context.Context, log Log, p kafka.Partition, bounds kafka.Bounds
 			continue
 		}
 		if s.stamp != 0 && s.anchor >= bounds.Start && s.anchor < min(end, bounds.End) {
-			differs, err := log.Differs(ctx, kafka.Want{Partition: p, Offset: s.anchor}, s.epoch, s.stamp)
+			differs, err := log.RecordDiffers(ctx, kafka.PartitionOffset{Partition: p, Offset: s.anchor}, s.epoch, s.stamp)
 			if err != nil {
 				return nil, err
 			}

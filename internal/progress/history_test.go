@@ -43,7 +43,7 @@ func (r *replica) EpochEnd(_ context.Context, _ kafka.Partition, epoch int32) (i
 	}
 }
 
-func (r *replica) Differs(_ context.Context, at kafka.Want, epoch int32, stamp int64) (bool, error) {
+func (r *replica) RecordDiffers(_ context.Context, at kafka.PartitionOffset, epoch int32, stamp int64) (bool, error) {
 	return r.records[at.Offset].Epoch != epoch || r.records[at.Offset].Timestamp != stamp, nil
 }
 

@@ -87,7 +87,9 @@ func (m *Monitor) Status(ctx context.Context, topics []string) (Status, error) {
 // epochsOnly is a Log that fetches no record, which would be too slow for every query.
 type epochsOnly struct{ *kafka.Client }
 
-func (epochsOnly) Differs(context.Context, kafka.Want, int32, int64) (bool, error) { return false, nil }
+func (epochsOnly) RecordDiffers(context.Context, kafka.PartitionOffset, int32, int64) (bool, error) {
+	return false, nil
+}
 
 // Since returns the progress of partitions from positions that the caller
 // remembers, so it works while Redis is down. A position without a Log is taken
@@ -153,7 +155,7 @@ func (m *Monitor) waited(ctx context.Context, p kafka.Partition, offset int64) (
 	w, known := m.oldest[p.ID]
 	m.mu.Unlock()
 	if !known || w.log != p.Log() || w.offset != offset {
-		stamp, err := m.kafka.Timestamp(ctx, kafka.Want{Partition: p, Offset: offset})
+		stamp, err := m.kafka.Timestamp(ctx, kafka.PartitionOffset{Partition: p, Offset: offset})
 		if err != nil {
 			return 0, err
 		}

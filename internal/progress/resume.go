@@ -31,7 +31,7 @@ type Resumption struct {
 // Log shows where a partition differs from what was read, like kafka.Client.
 type Log interface {
 	EpochEnd(ctx context.Context, p kafka.Partition, epoch int32) (latest int32, end int64, err error)
-	Differs(ctx context.Context, at kafka.Want, epoch int32, timestamp int64) (bool, error)
+	RecordDiffers(ctx context.Context, at kafka.PartitionOffset, epoch int32, timestamp int64) (bool, error)
 }
 
 // Resume works out a partition's Resumption from its stored positions. They must

@@ -16,7 +16,9 @@ func (e epochEnds) EpochEnd(_ context.Context, _ kafka.Partition, epoch int32) (
 	return epoch, e[epoch], nil
 }
 
-func (epochEnds) Differs(context.Context, kafka.Want, int32, int64) (bool, error) { return false, nil }
+func (epochEnds) RecordDiffers(context.Context, kafka.PartitionOffset, int32, int64) (bool, error) {
+	return false, nil
+}
 
 func TestResume(t *testing.T) {
 	p := kafka.Partition{TopicID: [16]byte{1}, LeaderEpoch: 2}
