@@ -19,7 +19,7 @@ import (
 	"github.com/tallymeter/tallymeter/internal/testenv"
 )
 
-// caveats is the source of a consumer that has the job "j" in its configuration, or has not.
+// caveats returns what a consumer would use, with or without the job "j" in its configuration.
 func (r *rig) caveats(configured bool) *caveat.Source {
 	source := &caveat.Source{Store: r.store(), Now: time.Now}
 	if configured {
@@ -28,8 +28,9 @@ func (r *rig) caveats(configured bool) *caveat.Source {
 	return source
 }
 
-// flagged wants one cause about a backfill, which holds the text, or none for "".
-func (r *rig) flagged(configured bool, want string) {
+// wantCaveat checks that there is one cause about a backfill, and that it holds the
+// text. For "", it checks that there is none.
+func (r *rig) wantCaveat(configured bool, want string) {
 	r.Helper()
 	causes, err := r.caveats(configured).All(r.Context())
 	r.must(err)
@@ -86,44 +87,45 @@ func TestAJobIsFlaggedUntilItCompletesAndWhenRedisLosesItsRows(t *testing.T) {
 		}
 		rows, _ := grid(40, 1)
 		r.create()
-		r.flagged(false, "")
-		r.flagged(true, code+": The backfill j is configured, but it has never completed")
-		r.run(plain, "0 0 <nil> true")
-		r.flagged(true, "")
+		r.wantCaveat(false, "")
+		r.wantCaveat(true, code+": The backfill j is configured, but it has never completed")
+		r.run(everyJob, result{Cursor: nil, Complete: true})
+		r.wantCaveat(true, "")
 
 		r.job.OverlapRows = 0
 		r.insert(rows[:20]...)
-		r.run(backfill.RunOptions{MaxRows: 5}, "5 0 5 false")
-		r.flagged(true, "has not reached its last row")
-		r.run(plain, "15 0 20 true")
-		r.flagged(true, "")
+		r.run(backfill.RunOptions{MaxRows: 5}, result{Rows: 5, Cursor: 5, Complete: false})
+		r.wantCaveat(true, "has not reached its last row")
+		r.run(everyJob, result{Rows: 15, Cursor: 20, Complete: true})
+		r.wantCaveat(true, "")
 
 		var restore [4]func()
 		for shard := range restore {
 			restore[shard] = r.saveLedger(shard)
 		}
 		r.insert(rows[20:]...)
-		r.run(plain, "20 0 40 true")
+		r.run(everyJob, result{Rows: 20, Cursor: 40, Complete: true})
 		for _, fault := range []struct {
-			happen       func()
-			cause, rerun string
+			happen        func()
+			cause         string
+			rowsReadAgain int
 		}{
-			{restore[2], "Redis lacks rows", "20"},
-			{func() { restore[0](); restore[1](); restore[2](); restore[3]() }, "Redis lacks rows", "20"},
+			{restore[2], "Redis lacks rows", 20},
+			{func() { restore[0](); restore[1](); restore[2](); restore[3]() }, "Redis lacks rows", 20},
 			{func() {
 				restore[1]()
 				r.client.Del(t.Context(), "tallymeter:#backfill-runs:j", "tallymeter:#backfill-extending:j")
-			}, "has not reached", "20"},
-			{func() { r.dropShard(3) }, "Redis lacks rows", "40"},
-			{func() { r.client.FlushAll(t.Context()) }, "or Redis has lost its rows", "40"},
+			}, "has not reached", 20},
+			{func() { r.dropShard(3) }, "Redis lacks rows", 40},
+			{func() { r.client.FlushAll(t.Context()) }, "or Redis has lost its rows", 40},
 		} {
 			fault.happen()
-			r.flagged(true, fault.cause)
+			r.wantCaveat(true, fault.cause)
 			if r.client.DBSize(t.Context()).Val() > 0 && r.status().Complete {
 				t.Errorf("%s: the status says complete", fault.cause)
 			}
-			r.run(backfill.RunOptions{Progress: func(string, int64, float64) { r.flagged(true, fault.cause) }}, fault.rerun+" 0 40 true")
-			r.flagged(true, "")
+			r.run(backfill.RunOptions{Progress: func(string, int64, float64) { r.wantCaveat(true, fault.cause) }}, result{Rows: fault.rowsReadAgain, Cursor: 40, Complete: true})
+			r.wantCaveat(true, "")
 		}
 	}
 }
@@ -134,21 +136,21 @@ func TestLoadingNewRowsRaisesNoCaveatUnlessItStopsShort(t *testing.T) {
 	r.config.Memory, r.job.PageSize, r.job.OverlapRows = 64<<10, 100, 0
 	rows, _ := grid(1500, 1)
 	r.create(rows[:10]...)
-	r.run(plain, "10 0 10 true")
+	r.run(everyJob, result{Rows: 10, Cursor: 10, Complete: true})
 	r.insert(rows[10:1000]...)
 	sawPartial := false
 	r.run(backfill.RunOptions{Progress: func(string, int64, float64) {
 		sawPartial = sawPartial || !r.status().Complete
-		r.flagged(true, "")
-	}}, "990 0 1000 true")
+		r.wantCaveat(true, "")
+	}}, result{Rows: 990, Cursor: 1000, Complete: true})
 	if !sawPartial {
 		t.Error("the run wrote nothing before its end, so the test shows nothing")
 	}
 	r.insert(rows[1000:]...)
-	r.run(backfill.RunOptions{MaxRows: 1}, "1 0 1001 false")
-	r.flagged(true, "has not reached")
-	r.run(backfill.RunOptions{Progress: func(string, int64, float64) { r.flagged(true, "has not reached") }}, "499 0 1500 true")
-	r.flagged(true, "")
+	r.run(backfill.RunOptions{MaxRows: 1}, result{Rows: 1, Cursor: 1001, Complete: false})
+	r.wantCaveat(true, "has not reached")
+	r.run(backfill.RunOptions{Progress: func(string, int64, float64) { r.wantCaveat(true, "has not reached") }}, result{Rows: 499, Cursor: 1500, Complete: true})
+	r.wantCaveat(true, "")
 }
 
 func TestAClearIsFlaggedFromItsFirstStep(t *testing.T) {
@@ -156,7 +158,7 @@ func TestAClearIsFlaggedFromItsFirstStep(t *testing.T) {
 	r := sqliteRig(t)
 	r.create("1, 'a', '2024-01-01', 1")
 	r.config.Jobs["given-up"] = r.job
-	r.run(plain, "1 0 1 true")
+	r.run(everyJob, result{Rows: 1, Cursor: 1, Complete: true})
 	delete(r.config.Jobs, "given-up")
 	ctx, stop := context.WithCancel(t.Context())
 	r.onScripts(func(send func() error) error {
@@ -169,8 +171,8 @@ func TestAClearIsFlaggedFromItsFirstStep(t *testing.T) {
 	if causes, err := r.caveats(true).All(t.Context()); err != nil || len(causes) != 2 {
 		t.Errorf("a clear that was cut short gave %+v, %v; want a cause for each job", causes, err)
 	}
-	r.run(afresh, "1 0 1 true")
-	r.flagged(true, "")
+	r.run(afresh, result{Rows: 1, Cursor: 1, Complete: true})
+	r.wantCaveat(true, "")
 }
 
 func TestLostRowsThatTheTableNoLongerHasStayFlagged(t *testing.T) {
@@ -178,52 +180,52 @@ func TestLostRowsThatTheTableNoLongerHasStayFlagged(t *testing.T) {
 	r := sqliteRig(t)
 	rows, _ := grid(40, 1)
 	r.create(rows...)
-	r.run(plain, "40 0 40 true")
+	r.run(everyJob, result{Rows: 40, Cursor: 40, Complete: true})
 	r.exec("DELETE FROM t WHERE id <= 30")
-	r.run(plain, "10 0 40 true")
-	r.flagged(true, "")
+	r.run(everyJob, result{Rows: 10, Cursor: 40, Complete: true})
+	r.wantCaveat(true, "")
 	r.dropShard(1)
-	r.run(plain, "10 0 40 true")
-	r.run(plain, "10 0 40 true")
-	r.flagged(true, "IDs 1 to 30")
+	r.run(everyJob, result{Rows: 10, Cursor: 40, Complete: true})
+	r.run(everyJob, result{Rows: 10, Cursor: 40, Complete: true})
+	r.wantCaveat(true, "IDs 1 to 30")
 	_, err := r.caveats(true).Acknowledge(t.Context(), []string{caveat.BackfillIncomplete})
 	r.must(err)
-	r.flagged(true, "")
+	r.wantCaveat(true, "")
 }
 
 func TestAScheduledRunThatFailsToBeginIsShownAndFlagged(t *testing.T) {
 	t.Parallel()
 	r := sqliteRig(t)
 	r.create("1, 'a', '2024-01-01', 1")
-	r.run(plain, "1 0 1 true")
+	r.run(everyJob, result{Rows: 1, Cursor: 1, Complete: true})
 	r.runOnSchedule(func() { r.exec("ALTER TABLE t RENAME COLUMN v TO kwh") })
 	if run := r.status().Runs[0]; run.State != "failed" || !strings.Contains(run.Error, `no column "v"`) {
 		t.Errorf("the latest run is %+v", run)
 	}
-	r.flagged(true, "did not complete")
+	r.wantCaveat(true, "did not complete")
 	r.exec("ALTER TABLE t RENAME COLUMN kwh TO v")
 	r.runOnSchedule(func() {})
-	r.flagged(true, "")
+	r.wantCaveat(true, "")
 
 	// A run by hand, or by the system's cron, is shown too. It does not say that rows were due.
 	r.job.DSN += ".gone"
-	r.refused(plain, "j.dsn")
+	r.wantRefusal(everyJob, "j.dsn")
 	if run := r.status().Runs[0]; run.State != "failed" || !strings.Contains(run.Error, "no such file") {
 		t.Errorf("the latest run is %+v", run)
 	}
-	r.flagged(true, "")
+	r.wantCaveat(true, "")
 }
 
 func TestAScheduledRunThatIsKilledBeforeItWritesIsFlagged(t *testing.T) {
 	t.Parallel()
 	r := sqliteRig(t)
 	r.create("1, 'a', '2024-01-01', 1")
-	r.run(plain, "1 0 1 true")
+	r.run(everyJob, result{Rows: 1, Cursor: 1, Complete: true})
 	r.insert("2, 'a', '2024-01-02', 2")
 	const runs = "tallymeter:#backfill-runs:j"
 	var underWay []redis.Z
 	r.onScripts(func(send func() error) error {
-		r.flagged(true, "")
+		r.wantCaveat(true, "")
 		underWay = r.client.ZRangeWithScores(t.Context(), runs, 0, -1).Val()
 		return send()
 	})
@@ -232,7 +234,7 @@ func TestAScheduledRunThatIsKilledBeforeItWritesIsFlagged(t *testing.T) {
 	// A kill leaves the log as it was during the run, and the heartbeat's keys expire.
 	r.client.Del(t.Context(), append(r.client.Keys(t.Context(), "tallymeter:#backfill-alive:*").Val(), runs)...)
 	r.must(r.client.ZAdd(t.Context(), runs, underWay...).Err())
-	r.flagged(true, "did not complete")
+	r.wantCaveat(true, "did not complete")
 }
 
 func TestAFailedScheduleRaisesNoCaveatOnceTheJobsTimeHasPassed(t *testing.T) {
@@ -240,9 +242,9 @@ func TestAFailedScheduleRaisesNoCaveatOnceTheJobsTimeHasPassed(t *testing.T) {
 	r := sqliteRig(t)
 	r.create("1, 'a', '2024-01-01', 1")
 	r.asUsage()
-	r.run(plain, "1 0 1 true")
+	r.run(everyJob, result{Rows: 1, Cursor: 1, Complete: true})
 	r.runOnSchedule(func() { r.exec("DROP TABLE t") })
-	r.flagged(false, "")
+	r.wantCaveat(false, "")
 }
 
 func TestForgetEndsTheCaveatAndKeepsTheData(t *testing.T) {
@@ -250,25 +252,25 @@ func TestForgetEndsTheCaveatAndKeepsTheData(t *testing.T) {
 	r := sqliteRig(t)
 	r.create("1, 'a', '2024-01-01', 1", "2, 'a', '2024-01-01', 10")
 	r.asUsage()
-	r.run(backfill.RunOptions{MaxRows: 1}, "1 0 1 false")
-	r.flagged(false, "backfill forget --job j")
+	r.run(backfill.RunOptions{MaxRows: 1}, result{Rows: 1, Cursor: 1, Complete: false})
+	r.wantCaveat(false, "backfill forget --job j")
 
 	withoutJob, err := backfill.New(r.client, r.settings, r.config)
 	r.must(err)
 	if err := withoutJob.Forget(t.Context(), "j", "typo"); err == nil || !strings.Contains(err.Error(), `no job "typo"`) {
 		t.Errorf("an unknown job gave %v", err)
 	}
-	r.flagged(false, "has not reached")
+	r.wantCaveat(false, "has not reached")
 	r.must(withoutJob.Forget(t.Context(), "j"))
-	r.flagged(false, "")
-	r.uses(1)
-	r.refused(plain, "was forgotten", "--force")
+	r.wantCaveat(false, "")
+	r.wantUses(1)
+	r.wantRefusal(everyJob, "was forgotten", "--force")
 
 	rest := r.job
 	rest.Where = "id > 1"
 	r.config.Jobs["k"] = rest
-	r.run(backfill.RunOptions{Jobs: []string{"k"}}, "1 0 2 true")
-	r.uses(11)
+	r.run(backfill.RunOptions{Jobs: []string{"k"}}, result{Rows: 1, Cursor: 2, Complete: true})
+	r.wantUses(11)
 }
 
 func TestTheCaveatOfRejectedRowsEndsWithAClearOrAForget(t *testing.T) {
@@ -283,10 +285,10 @@ func TestTheCaveatOfRejectedRowsEndsWithAClearOrAForget(t *testing.T) {
 		}
 	}
 	r.create("1, 'a', '2024-01-01', NULL", "2, 'b', '2024-01-01', NULL")
-	r.run(backfill.RunOptions{EndID: big.NewInt(1)}, "1 1 <nil> true")
+	r.run(backfill.RunOptions{EndID: big.NewInt(1)}, result{Rows: 1, Rejected: 1, Cursor: nil, Complete: true})
 	rejected("The backfill j rejected 1 row")
 	r.exec("UPDATE t SET v = 1 WHERE id = 1")
-	r.run(backfill.RunOptions{Clear: true}, "2 1 2 true")
+	r.run(backfill.RunOptions{Clear: true}, result{Rows: 2, Rejected: 1, Cursor: 2, Complete: true})
 	rejected(`site "b"`)
 	r.must(r.loader().Forget(t.Context(), "j"))
 	rejected("")

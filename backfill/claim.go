@@ -7,16 +7,18 @@ import (
 	"math/big"
 	"slices"
 
+	"github.com/tallymeter/tallymeter/backfill/internal/retry"
 	"github.com/tallymeter/tallymeter/internal/joblog"
 	"github.com/tallymeter/tallymeter/internal/ledger"
 	"github.com/tallymeter/tallymeter/internal/rowid"
 )
 
-// claimsPrefix and a table's identity make the source that holds its claims.
+// The ledgers keep a table's claims under claimsPrefix followed by the table's identity.
 const claimsPrefix = "backfill-table:"
 
-// claim is the IDs of a table that one usage job may have counted. Claims move
-// with the counts, so they hold against rivals and go when the counts go.
+// claim is the IDs of a table that one usage job may have counted. A claim is
+// written in the same atomic step as the counts. So two runs cannot both take the
+// same IDs, and if Redis loses the counts, it loses the claim too.
 type claim struct {
 	Job   string   `json:"job"`
 	First *big.Int `json:"first"`
@@ -27,18 +29,19 @@ func (c claim) ids() rowid.Range {
 	return rowid.Range{First: rowid.FromBig(c.First, rowid.Min), Last: rowid.FromBig(c.Last, rowid.Max)}
 }
 
+// widen makes the claim cover all the IDs that a job is configured to count.
 func (c *claim) widen(j *job) {
 	if j.ids.First.Less(c.ids().First) {
-		c.First = j.StartID
+		c.First = j.settings.StartID
 	}
 	if c.ids().Last.Less(j.ids.Last) {
-		c.Last = j.EndID
+		c.Last = j.settings.EndID
 	}
 }
 
 func parseClaims(shard int, text string) (claims []claim, err error) {
 	if err := json.Unmarshal([]byte(text), &claims); err != nil && text != "" {
-		return nil, givenUp{fmt.Errorf("the ledger of shard %d holds %q, which is not a table's claims", shard, text)}
+		return nil, retry.GiveUp(fmt.Errorf("the ledger of shard %d holds %q, which is not a table's claims", shard, text))
 	}
 	return claims, nil
 }
@@ -52,10 +55,11 @@ func formatClaims(claims []claim) string {
 	return string(text)
 }
 
-// claim has the first flush add the job's claim to each shard's, or refuses a
-// job that could count what another has counted.
-func (j *openJob) claim(ctx context.Context, s *start, origins map[string]joblog.Origin, force bool) error {
-	ends, apart := map[string]rowid.ID{}, j.jobsToldApart(s)
+// claimIDs has the first flush add the job's claim in each shard, or refuses
+// a job that could count what another has counted.
+func (r *run) claimIDs(ctx context.Context, s *ledgerState, origins map[string]joblog.Origin) error {
+	j, origin := r.job, r.origin()
+	ends, onOtherTable := map[string]rowid.ID{}, j.jobsOnOtherTables(s)
 	s.guard.To = make([]string, len(s.guard.From))
 	for shard, text := range s.guard.From {
 		claims, err := parseClaims(shard, text)
@@ -63,19 +67,20 @@ func (j *openJob) claim(ctx context.Context, s *start, origins map[string]joblog
 			return err
 		}
 		if !slices.ContainsFunc(claims, func(c claim) bool { return c.Job == j.name }) {
-			claims = append(claims, claim{j.name, j.StartID, j.EndID})
+			claims = append(claims, claim{j.name, j.settings.StartID, j.settings.EndID})
 		}
 		for i := range claims {
 			c := &claims[i]
 			switch other := origins[c.Job]; {
 			case c.Job == j.name:
-				c.widen(j.job)
-			case c.ids().Within(j.ids).Empty() || apart[c.Job]:
+				c.widen(j)
+			case c.ids().Within(j.ids).Empty() || onOtherTable[c.Job]:
 				continue
-			case !areDifferentTables(other, j.origin):
-			case !mayBeCopies(other, j.origin) || force || s.highest() != rowid.None:
+			case !areDifferentTables(other, origin):
+			case !mayBeCopies(other, origin) || r.options.Force || s.highest() != rowid.None:
 				continue
 			}
+			// The claim's job may have been given an end_id since, which frees the IDs after it.
 			if _, known := ends[c.Job]; !known {
 				if ends[c.Job], err = j.endOfClaim(ctx, s, c.Job); err != nil {
 					return err
@@ -85,7 +90,7 @@ func (j *openJob) claim(ctx context.Context, s *start, origins map[string]joblog
 				c.Last = ends[c.Job].Big()
 			}
 			if c.Job != j.name && !c.ids().Within(j.ids).Empty() {
-				return j.refuseOverlap(*c, origins)
+				return r.refuseOverlap(*c, origins)
 			}
 		}
 		s.guard.To[shard] = formatClaims(claims)
@@ -93,27 +98,28 @@ func (j *openJob) claim(ctx context.Context, s *start, origins map[string]joblog
 	return nil
 }
 
-// jobsToldApart returns the jobs whose stored claims overlap the job's own. That
-// happens only once their tables have been told apart, and the evidence may since have gone.
-func (j *openJob) jobsToldApart(s *start) map[string]bool {
-	apart := map[string]bool{}
+// jobsOnOtherTables returns the jobs whose stored claims overlap the job's own. An earlier
+// run allowed that only after it found their tables to be different. Its finding
+// stands, even if the rows or files that showed it are now gone.
+func (j *job) jobsOnOtherTables(s *ledgerState) map[string]bool {
+	onOtherTable := map[string]bool{}
 	for shard, text := range s.guard.From {
-		claims, _ := parseClaims(shard, text) // claim reports the error
+		claims, _ := parseClaims(shard, text) // claimIDs reports the error
 		own := slices.IndexFunc(claims, func(c claim) bool { return c.Job == j.name })
 		for _, c := range claims {
 			if own >= 0 && !c.ids().Within(claims[own].ids()).Empty() {
-				apart[c.Job] = true
+				onOtherTable[c.Job] = true
 			}
 		}
 	}
-	return apart
+	return onOtherTable
 }
 
 // endOfClaim returns the last ID that a job has counted or is configured to count.
-func (j *openJob) endOfClaim(ctx context.Context, s *start, name string) (rowid.ID, error) {
+func (j *job) endOfClaim(ctx context.Context, s *ledgerState, name string) (rowid.ID, error) {
 	owner := j.loader.jobs[name]
 	switch {
-	case owner == nil || owner.EndID == nil:
+	case owner == nil || owner.settings.EndID == nil:
 		return rowid.Max, nil
 	case name == j.name:
 		return rowid.Higher(owner.ids.Last, s.highest()), nil
@@ -128,8 +134,9 @@ func (j *openJob) endOfClaim(ctx context.Context, s *start, name string) (rowid.
 	return rowid.Higher(owner.ids.Last, joblog.Highest(positions)), err
 }
 
-func (j *openJob) refuseOverlap(c claim, origins map[string]joblog.Origin) error {
-	if other := origins[c.Job]; areDifferentTables(other, j.origin) {
+func (r *run) refuseOverlap(c claim, origins map[string]joblog.Origin) error {
+	j, origin := r.job, r.origin()
+	if other := origins[c.Job]; areDifferentTables(other, origin) {
 		return j.refuse("dsn", "may lead to a copy of %s, whose uses the job %q has counted, since both files begin with the same row. "+
 			"If they hold different uses, say so once with --force", other.File, c.Job)
 	}
@@ -137,9 +144,9 @@ func (j *openJob) refuseOverlap(c claim, origins map[string]joblog.Origin) error
 	if c.Last != nil {
 		extent = fmt.Sprintf(", and holds its IDs up to %v", c.Last)
 	}
-	if _, known := origins[c.Job]; !known && j.origin.File != "" {
+	if _, known := origins[c.Job]; !known && origin.File != "" {
 		otherFile = fmt.Sprintf(". If %q reads another file of the same name, run it once first, so that its path is known", c.Job)
 	}
 	return j.refuse("table", "the job %q has counted uses from %s%s, so this one could count them twice. If it is the same job, give it its old name back. "+
-		"If the rows differ, keep both jobs in the configuration, each with its own start_id and end_id, or its own view%s", c.Job, j.identity, extent, otherFile)
+		"If the rows differ, keep both jobs in the configuration, each with its own start_id and end_id, or its own view%s", c.Job, r.source.Identity, extent, otherFile)
 }

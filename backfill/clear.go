@@ -9,32 +9,36 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/tallymeter/tallymeter/backfill/internal/retry"
 	"github.com/tallymeter/tallymeter/internal/joblog"
 	"github.com/tallymeter/tallymeter/internal/ledger"
 	"github.com/tallymeter/tallymeter/internal/setting"
 )
 
-// mendClearMarks refuses shards that are being cleared, or that went back to
-// before a clear and so hold readings that it removed. A shard that has lost
-// every job's readings along with its mark is as good as cleared: for that, it
-// returns the marks that the next flush should leave, and otherwise nil.
-func (l *Loader) mendClearMarks(ctx context.Context, marks []string) ([]string, error) {
-	barred := givenUp{errors.New("a --clear is under way, was cut short, or was partly undone by Redis: wait for it, or run backfill --clear again")}
+// checkClearMarks takes each shard's mark of the last clear. It refuses a run while
+// a clear is under way, or if a shard went back to before a clear and so holds
+// readings that the clear removed.
+//
+// A shard that has lost its mark along with every job's readings is as good as
+// cleared. In that case it returns the marks that the next flush should store.
+// Otherwise it returns nil.
+func (l *Loader) checkClearMarks(ctx context.Context, marks []string) ([]string, error) {
+	unfinished := retry.GiveUp(errors.New("a --clear is under way, was cut short, or was partly undone by Redis: wait for it, or run backfill --clear again"))
 	distinct := slices.Compact(slices.Sorted(slices.Values(marks)))
 	mark := distinct[len(distinct)-1] // joblog.MarkClearing sorts after joblog.MarkCleared
 	switch {
 	case strings.HasPrefix(mark, joblog.MarkClearing):
-		return nil, barred
+		return nil, unfinished
 	case len(distinct) == 1:
 		return nil, nil
 	case len(distinct) > 2 || distinct[0] != "":
-		return nil, barred
+		return nil, unfinished
 	}
-	writers, err := l.writers(ctx)
+	writers, err := l.jobsWithReadings(ctx)
 	if err != nil {
 		return nil, err
 	}
-	// The marks are read again with the positions, since a rival may be mending them.
+	// The marks are read again with the positions, since another run may be restoring them.
 	sources := []string{joblog.ClearSource}
 	for _, name := range writers {
 		sources = append(sources, joblog.Source(name))
@@ -46,7 +50,7 @@ func (l *Loader) mendClearMarks(ctx context.Context, marks []string) ([]string, 
 	for _, positions := range stored[1:] {
 		for shard, position := range positions {
 			if position != "" && stored[0][shard] == "" {
-				return nil, barred
+				return nil, unfinished
 			}
 		}
 	}
@@ -54,17 +58,16 @@ func (l *Loader) mendClearMarks(ctx context.Context, marks []string) ([]string, 
 }
 
 // clear removes every reading that a backfill wrote, and forgets the cursors
-// of the readings jobs. running is the jobs that will load again.
-func (l *Loader) clear(ctx context.Context, running []*openJob, force bool) error {
-	j := running[0]
-	return j.retry(ctx, func() error {
-		writers, err := l.writers(ctx)
+// of the readings jobs. The runs are those that will load again.
+func (l *Loader) clear(ctx context.Context, runs []*run, force bool) error {
+	return runs[0].job.retry.Do(ctx, func() error {
+		writers, err := l.jobsWithReadings(ctx)
 		if err != nil {
 			return err
 		}
 		for _, name := range writers {
 			switch {
-			case slices.ContainsFunc(running, func(j *openJob) bool { return j.name == name }):
+			case slices.ContainsFunc(runs, func(r *run) bool { return r.job.name == name }):
 			case l.jobs[name] != nil:
 				return setting.Errorf("--clear", "would also wipe the readings of the job %q, which is not being run: name each readings job with --job", name)
 			case !force:
@@ -72,7 +75,7 @@ func (l *Loader) clear(ctx context.Context, running []*openJob, force bool) erro
 			}
 		}
 		l.logger.Info("removing every reading that a backfill wrote")
-		if err := l.wipe(ctx); err != nil {
+		if err := l.removeReadings(ctx); err != nil {
 			if ctx.Err() != nil {
 				l.logger.Warn("the clear was cut short: run backfill --clear again, or readings jobs will be refused")
 			}
@@ -87,9 +90,9 @@ func (l *Loader) clear(ctx context.Context, running []*openJob, force bool) erro
 	})
 }
 
-// writers returns the jobs that may have readings in Redis. It asks the ledgers
+// jobsWithReadings returns the jobs that may have readings in Redis. It asks the ledgers
 // too, since a cluster can lose the job log alone.
-func (l *Loader) writers(ctx context.Context) ([]string, error) {
+func (l *Loader) jobsWithReadings(ctx context.Context) ([]string, error) {
 	names, err := l.store.Jobs.Writers(ctx)
 	if err != nil {
 		return nil, err
@@ -110,7 +113,9 @@ func (l *Loader) writers(ctx context.Context) ([]string, error) {
 	return slices.Compact(slices.Sorted(slices.Values(names))), nil
 }
 
-func (l *Loader) wipe(ctx context.Context) error {
+// removeReadings marks every shard as being cleared, which stops all other runs. It
+// then removes the readings, and drops the cursors as it marks the shards cleared.
+func (l *Loader) removeReadings(ctx context.Context) error {
 	s, token := l.store, rand.Text()[:16]
 	everywhere := func(position string) []string { return slices.Repeat([]string{position}, s.Layout.Shards) }
 
@@ -136,21 +141,21 @@ func (l *Loader) wipe(ctx context.Context) error {
 	}
 
 	// A job may have made its first write just before the mark was set.
-	jobs, err := l.writers(ctx)
+	writers, err := l.jobsWithReadings(ctx)
 	if err != nil {
 		return err
 	}
 	// The load that follows rejects again the rows that are still bad.
-	if err := l.dropRejections(ctx, jobs...); err != nil {
+	if err := l.dropRejections(ctx, writers...); err != nil {
 		return err
 	}
 	moves := []ledger.Move{{Source: joblog.ClearSource, From: marks, To: everywhere(joblog.MarkCleared + token)}}
-	for _, name := range jobs {
+	for _, name := range writers {
 		stored, err := s.Ledger.Positions(ctx, joblog.Source(name))
 		if err != nil {
 			return err
 		}
-		moves = append(moves, ledger.Move{Source: joblog.Source(name), From: stored[0], To: everywhere("")})
+		moves = append(moves, removal(joblog.Source(name), stored[0]))
 	}
 	return l.move(ctx, moves...)
 }

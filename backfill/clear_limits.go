@@ -3,36 +3,35 @@ package backfill
 import (
 	"cmp"
 	"context"
-	"errors"
 	"math"
 	"slices"
 
 	"github.com/tallymeter/tallymeter/internal/joblog"
 	"github.com/tallymeter/tallymeter/internal/rowid"
-	"github.com/tallymeter/tallymeter/internal/table"
 )
 
 // clearIfAsked does the clear that --clear or a job's clear_before_run asks for.
-// Under clear_before_run, a limit that stops a run short would stop every run short.
-func (l *Loader) clearIfAsked(ctx context.Context, jobs []*openJob, options RunOptions) error {
-	everyRun := !options.ranged() && slices.ContainsFunc(jobs, func(j *openJob) bool { return j.ClearBeforeRun })
+// With clear_before_run, a limit that stops one run short would stop every run at
+// the same place. So it first checks that the load can finish.
+func (l *Loader) clearIfAsked(ctx context.Context, runs []*run, options RunOptions) error {
+	everyRun := !options.isRange() && slices.ContainsFunc(runs, func(r *run) bool { return r.job.settings.ClearBeforeRun })
 	if !everyRun && !options.Clear {
 		return nil
 	}
 	resume := false
-	for _, j := range jobs {
-		if j.reader == nil {
-			return j.refuse("max_time", "passed before the table could be read, so nothing was cleared: raise it")
+	for _, r := range runs {
+		if r.reader == nil {
+			return r.job.refuse("max_time", "passed before the table could be read, so nothing was cleared: raise it")
 		}
-		if !everyRun || j.isUsage() {
+		if !everyRun || r.job.isUsage() {
 			continue
 		}
-		if err := j.checkOneRunLoadsAll(ctx, options); err != nil {
-			return j.explain(err)
+		if err := r.checkLimitsAllowAllRows(ctx); err != nil {
+			return r.job.wrapError(err)
 		}
-		unfinished, err := j.ranOutOfTime(ctx, options)
+		unfinished, err := r.lastRanOutOfTime(ctx)
 		if err != nil {
-			return j.explain(err)
+			return r.job.wrapError(err)
 		}
 		resume = resume || unfinished
 	}
@@ -40,63 +39,33 @@ func (l *Loader) clearIfAsked(ctx context.Context, jobs []*openJob, options RunO
 		l.logger.Warn("the last run did not reach the last row, so this one goes on from there and clears nothing: raise max_time to clear before every run")
 		return nil
 	}
-	return l.clear(ctx, jobs, options.Force)
+	return l.clear(ctx, runs, options.Force)
 }
 
-// checkOneRunLoadsAll refuses limits that are certain to stop a run before the last row.
-func (j *openJob) checkOneRunLoadsAll(ctx context.Context, options RunOptions) error {
-	key, limit := "max_rows", cmp.Or(options.MaxRows, j.MaxRows, math.MaxInt64)
-	if paced := cmp.Or(options.MaxTime, j.MaxTime).Seconds() * float64(j.MaxRowsPerSecond); paced > 0 && paced < float64(limit) {
+// checkLimitsAllowAllRows refuses limits that are certain to stop the run before the last row.
+func (r *run) checkLimitsAllowAllRows(ctx context.Context) error {
+	key, limit := "max_rows", cmp.Or(r.maxRows, math.MaxInt64)
+	if paced := r.maxTime.Seconds() * float64(r.job.settings.MaxRowsPerSecond); paced > 0 && paced < float64(limit) {
 		key, limit = "max_time", max(1, int64(paced))
 	}
 	if limit == math.MaxInt64 {
 		return nil
 	}
-	more, err := j.hasMoreRowsThan(ctx, limit)
+	more, err := r.reader.HasMoreThan(ctx, r.job.ids, limit)
 	if more {
-		return j.refuse(key, "lets a run load only %d rows, and the table has more, so with clear_before_run every run would wipe the readings "+
+		return r.job.refuse(key, "lets a run load only %d rows, and the table has more, so with clear_before_run every run would wipe the readings "+
 			"and stop short. Nothing was cleared: raise or remove the limit, or turn clear_before_run off", limit)
 	}
 	return err
 }
 
-func (j *openJob) hasMoreRowsThan(ctx context.Context, n int64) (more bool, err error) {
-	ids, err := j.present(ctx, j.ids)
-	if err == nil && j.source == nil {
-		// SQL can pass over the last n rows by their IDs alone.
-		var first rowid.ID
-		err = j.retry(ctx, func() (err error) {
-			first, err = j.reader.Table.Back(ctx, ids, n)
-			return err
-		})
-		ids.Last, n = rowid.Lower(ids.Last, first.Minus(1)), 0
-	}
-	if err != nil {
-		return false, err
-	}
-	err = j.reader.Scan(ctx, ids, func(p *table.Page) error {
-		if n -= int64(len(p.IDs)); n < 0 {
-			return errLimit
-		}
-		return nil
-	})
-	if errors.Is(err, errLimit) {
-		return true, nil
-	}
-	return false, err
-}
-
-// ranOutOfTime reports whether the job has a max_time, and is only partly loaded.
-func (j *openJob) ranOutOfTime(ctx context.Context, options RunOptions) (unfinished bool, err error) {
-	if cmp.Or(options.MaxTime, j.MaxTime) == 0 {
+// lastRanOutOfTime reports whether the job has a max_time, and is only partly loaded.
+func (r *run) lastRanOutOfTime(ctx context.Context) (unfinished bool, err error) {
+	if r.maxTime == 0 {
 		return false, nil
 	}
-	err = j.retry(ctx, func() error {
-		stored, err := j.loader.store.Ledger.Positions(ctx, joblog.Source(j.name))
-		if err != nil {
-			return err
-		}
-		positions, err := joblog.ParsePositions(stored[0])
+	err = r.job.retry.Do(ctx, func() error {
+		positions, err := r.job.loader.readPositions(ctx, joblog.Source(r.job.name))
 		unfinished = slices.ContainsFunc(positions, func(p joblog.Position) bool { return p.Cursor != rowid.None && !p.Complete })
 		return err
 	})

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/tallymeter/tallymeter/backfill"
 	"github.com/tallymeter/tallymeter/internal/testenv"
 	"github.com/tallymeter/tallymeter/internal/testenv/local"
 )
@@ -18,10 +19,10 @@ func TestAJobRunsTwiceThroughPgBouncer(t *testing.T) {
 	rows, want := grid(20, 5)
 	r.create(rows...)
 	r.job.PageSize = 10
-	r.run(plain, "100 0 100 true")
-	r.run(plain, "100 0 100 true")
-	r.verify(all, "100 0 0 0 0")
-	r.holds(want...)
+	r.run(everyJob, result{Rows: 100, Cursor: 100, Complete: true})
+	r.run(everyJob, result{Rows: 100, Cursor: 100, Complete: true})
+	r.verify(everyRow, backfill.Verdict{Checked: 100})
+	r.wantReadings(want...)
 
 	// The pool has one connection, so this client gets the one that the job used.
 	other, err := local.Open(r.db.DSN + "?default_query_exec_mode=exec")
@@ -31,14 +32,14 @@ func TestAJobRunsTwiceThroughPgBouncer(t *testing.T) {
 	r.must(err)
 	r.job.Where = "nextval('s') > 0"
 	r.job.Retries = 0
-	if _, err := r.loader().Run(t.Context(), plain); err == nil || !strings.Contains(err.Error(), "read-only transaction") {
+	if _, err := r.loader().Run(t.Context(), everyJob); err == nil || !strings.Contains(err.Error(), "read-only transaction") {
 		t.Errorf("a condition that writes gave %v", err)
 	}
 
 	r.job.DSN = r.db.DSN + "?statement_timeout=1000"
-	r.refused(plain, "j.dsn", "statement_timeout")
+	r.wantRefusal(everyJob, "j.dsn", "statement_timeout")
 	r.job.DSN = strings.Replace(r.db.DSN, "@", "x@", 1)
-	r.refused(plain, "j.dsn", "authentication failed")
+	r.wantRefusal(everyJob, "j.dsn", "authentication failed")
 }
 
 func TestLibpqsKeepaliveOptionsAreTaken(t *testing.T) {
@@ -46,7 +47,7 @@ func TestLibpqsKeepaliveOptionsAreTaken(t *testing.T) {
 	r := newRig(t, testenv.Postgres(t))
 	r.create("1, 'a', '2024-01-01', 1")
 	r.job.DSN += "?keepalives=1&keepalives_idle=30&keepalives_interval=5&keepalives_count=3&gssencmode=disable&fallback_application_name=x"
-	r.run(plain, "1 0 1 true")
+	r.run(everyJob, result{Rows: 1, Cursor: 1, Complete: true})
 }
 
 // withoutReadOnly returns the address of a proxy to a MySQL server, which garbles
@@ -85,7 +86,7 @@ func TestAServerWithoutReadOnlySessionsIsRead(t *testing.T) {
 	dsn, err := url.Parse(r.db.DSN)
 	r.must(err)
 	r.job.DSN = strings.Replace(r.db.DSN, dsn.Host, withoutReadOnly(r, dsn.Host), 1)
-	r.run(plain, "1 0 1 true")
+	r.run(everyJob, result{Rows: 1, Cursor: 1, Complete: true})
 }
 
 func TestZerofillNamesLoseTheirZerosWithAWarning(t *testing.T) {
@@ -94,12 +95,12 @@ func TestZerofillNamesLoseTheirZerosWithAWarning(t *testing.T) {
 	r.exec("CREATE TABLE t (id INT(5) ZEROFILL PRIMARY KEY, site INT(6) ZEROFILL, at DATE, v INT(4) ZEROFILL)")
 	r.insert("1, 42, '2024-01-01', 7")
 	r.job.OverlapRows = 0
-	r.run(plain, "1 0 1 true")
-	r.holds("42 2024-01-01T00:00:00Z 7")
-	r.logged("backfill.jobs.j.keep_zeros")
-	r.logged("columns=[site]")
+	r.run(everyJob, result{Rows: 1, Cursor: 1, Complete: true})
+	r.wantReadings("42 2024-01-01T00:00:00Z 7")
+	r.wantLog("backfill.jobs.j.keep_zeros")
+	r.wantLog("columns=[site]")
 
 	r.job.KeepZeros = true
-	r.run(plain, "1 0 1 true")
-	r.holds("42 2024-01-01T00:00:00Z 7", "000042 2024-01-01T00:00:00Z 7")
+	r.run(everyJob, result{Rows: 1, Cursor: 1, Complete: true})
+	r.wantReadings("42 2024-01-01T00:00:00Z 7", "000042 2024-01-01T00:00:00Z 7")
 }

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tallymeter/tallymeter/internal/change"
+	"github.com/tallymeter/tallymeter/backfill/internal/retry"
 	"github.com/tallymeter/tallymeter/internal/joblog"
 	"github.com/tallymeter/tallymeter/internal/ledger"
 	"github.com/tallymeter/tallymeter/internal/setting"
@@ -34,29 +34,30 @@ func (l *Loader) Forget(ctx context.Context, names ...string) error {
 			return setting.Errorf("--job", "Redis knows no job %q, so there is nothing to forget; backfill status lists the jobs", name)
 		}
 	}
-	tables := slices.DeleteFunc(sources, func(source string) bool { return !strings.HasPrefix(source, claimsPrefix) })
+	claimSources := slices.DeleteFunc(sources, func(source string) bool { return !strings.HasPrefix(source, claimsPrefix) })
 	for _, name := range names {
 		// The job may not be configured, so it gets the default retries.
-		j := &job{Job: DefaultJob(), loader: l, name: name, logger: l.logger.With("job", name)}
-		if err := j.retry(ctx, func() error { return l.forget(ctx, name, tables) }); err != nil {
-			return j.explain(err)
+		j := &job{name: name, logger: l.logger.With("job", name)}
+		j.retry = retry.Policy{Retries: DefaultJob().Retries, Logger: j.logger}
+		if err := j.retry.Do(ctx, func() error { return l.forget(ctx, name, claimSources) }); err != nil {
+			return j.wrapError(err)
 		}
-		if configured := l.jobs[name]; configured != nil && configured.Enabled {
+		if configured := l.jobs[name]; configured != nil && configured.settings.Enabled {
 			j.logger.Warn("the job is still configured and enabled, so answers say that it has never completed: remove or disable it, and restart the consumers")
 		}
 	}
 	return nil
 }
 
-func (l *Loader) forget(ctx context.Context, name string, tables []string) error {
-	stored, err := l.store.Ledger.Positions(ctx, append([]string{joblog.Source(name)}, tables...)...)
+func (l *Loader) forget(ctx context.Context, name string, claimSources []string) error {
+	stored, err := l.store.Ledger.Positions(ctx, append([]string{joblog.Source(name)}, claimSources...)...)
 	if err != nil {
 		return err
 	}
-	moves := []ledger.Move{{Source: joblog.Source(name), From: stored[0], To: make([]string, len(stored[0]))}}
+	moves := []ledger.Move{removal(joblog.Source(name), stored[0])}
 	hasClaims := false
-	for i, table := range tables {
-		move := ledger.Move{Source: table, From: stored[i+1]}
+	for i, source := range claimSources {
+		move := ledger.Move{Source: source, From: stored[i+1]}
 		for shard, text := range move.From {
 			claims, err := parseClaims(shard, text)
 			if err != nil {
@@ -107,9 +108,4 @@ func (l *Loader) markForgotten(ctx context.Context, name string, stored []string
 	origin := origins[name]
 	origin.Forgotten = definingPart(positions[counted].Definition, "table")
 	return l.store.Jobs.SetOrigin(ctx, name, origin)
-}
-
-// move changes positions in every shard, and writes no data.
-func (l *Loader) move(ctx context.Context, moves ...ledger.Move) error {
-	return l.store.Flush(ctx, make([]change.Shard, l.store.Layout.Shards), moves)
 }

@@ -16,22 +16,22 @@ func TestALimitThatWouldCutEveryClearingRunShortIsRefused(t *testing.T) {
 		rows, want := grid(5, 1)
 		r.create(rows...)
 		r.job.ClearBeforeRun, r.job.MaxRows = true, 5
-		r.run(plain, "5 0 5 true")
+		r.run(everyJob, result{Rows: 5, Cursor: 5, Complete: true})
 		r.job.MaxRows = 4
-		r.refused(plain, "j.max_rows", "clear_before_run")
+		r.wantRefusal(everyJob, "j.max_rows", "clear_before_run")
 		r.job.MaxRows, r.job.MaxTime, r.job.MaxRowsPerSecond = 0, 4*time.Second, 1
-		r.refused(plain, "j.max_time", "clear_before_run")
-		r.holds(want...)
+		r.wantRefusal(everyJob, "j.max_time", "clear_before_run")
+		r.wantReadings(want...)
 		if run := r.status().Runs[0]; run.State != "failed" {
 			r.Errorf("the latest run is %+v", run)
 		}
 
 		// What max_time allows cannot be known beforehand, so a load that stopped short is finished first.
 		r.job.ClearBeforeRun, r.job.MaxTime, r.job.MaxRowsPerSecond = false, time.Hour, 0
-		r.run(backfill.RunOptions{Clear: true, MaxRows: 2}, "2 0 2 false")
+		r.run(backfill.RunOptions{Clear: true, MaxRows: 2}, result{Rows: 2, Cursor: 2, Complete: false})
 		r.job.ClearBeforeRun = true
-		r.run(plain, "3 0 5 true")
-		r.run(plain, "5 0 5 true")
+		r.run(everyJob, result{Rows: 3, Cursor: 5, Complete: true})
+		r.run(everyJob, result{Rows: 5, Cursor: 5, Complete: true})
 	})
 }
 
@@ -48,11 +48,11 @@ func TestMaxTimeHoldsBeforeTheFirstPage(t *testing.T) {
 	r := sqliteRig(t)
 	limited := backfill.RunOptions{MaxTime: 300 * time.Millisecond}
 	r.create("1, 'a', '2024-01-01', 1")
-	r.run(plain, "1 0 1 true")
+	r.run(everyJob, result{Rows: 1, Cursor: 1, Complete: true})
 	r.exec("ALTER TABLE t RENAME TO rows")
 	const endless = "(WITH RECURSIVE n(i) AS (SELECT id UNION ALL SELECT i + 1 FROM n) SELECT max(i) FROM n)"
 	r.exec("CREATE VIEW t AS SELECT * FROM rows WHERE " + endless)
-	r.run(limited, "0 0 1 false")
+	r.run(limited, result{Cursor: 1, Complete: false})
 	if job := r.status(); !job.Complete || job.Runs[0].State != "stopped" {
 		t.Errorf("the status is %+v", job)
 	}

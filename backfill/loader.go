@@ -4,9 +4,19 @@
 // Rows are applied in ID order, and a job's cursor moves in the same atomic
 // step as its data. So a run may be killed, repeated or raced by another, and
 // each use still counts once. docs/backfill.md is the manual.
+//
+// Call [New], add any sources of your own with [Loader.Add], and call [Loader.Run].
 package backfill
 
+// The parts of a backfill, and where to read each:
+//
+//	sources  source.go and source_sql.go each open a table.Source. Nothing else knows where rows come from.
+//	the run  run.go, run_job.go, attempt.go, attempt_rows.go and writer.go, from the outside in.
+//	checks   positions.go, definition.go, origin.go and claim.go refuse a run that could skip or repeat rows.
+//	verify   verify.go, and the package internal/verify.
+
 import (
+	"errors"
 	"log/slog"
 	"maps"
 	"slices"
@@ -33,9 +43,13 @@ type Settings struct {
 	Slot                 string        // readings.slot
 	BucketSlots          int           // readings.bucket_slots
 	ReadingRetentionDays int           // readings.retention_days, used only until a consumer has stored its own
-	UsageRetentionDays   int           // not used: the retention that a consumer stored holds
 
-	// Logger is told of progress, retries and rejected rows. Default: slog's.
+	// UsageRetentionDays has no effect.
+	//
+	// Deprecated: A backfill follows the retention that a consumer has stored in Redis.
+	UsageRetentionDays int
+
+	// Logger gets progress, retries and rejected rows. Default: slog.Default().
 	Logger *slog.Logger
 }
 
@@ -59,6 +73,9 @@ type Loader struct {
 
 // New returns a Loader with config's jobs. It does no I/O.
 func New(client redis.UniversalClient, s Settings, config Config) (*Loader, error) {
+	if err := config.Validate(); err != nil {
+		return nil, err
+	}
 	slot, err := calendar.ParseSlot(s.Slot)
 	switch {
 	case err != nil:
@@ -70,20 +87,11 @@ func New(client redis.UniversalClient, s Settings, config Config) (*Loader, erro
 	if err != nil {
 		return nil, setting.Errorf("timezone", "%w", err)
 	}
-	return NewOnStore(store.New(client, lay, store.Retention{UsageDays: s.UsageRetentionDays, ReadingDays: s.ReadingRetentionDays}), s, config)
-}
-
-// NewOnStore is New for Tallymeter's own commands, which hold a store and no
-// client. It takes the layout from the store. Other programs call New.
-func NewOnStore(st *store.Store, s Settings, config Config) (*Loader, error) {
-	if err := config.Validate(); err != nil {
-		return nil, err
-	}
 	l := &Loader{
-		store: st,
+		store: store.New(client, lay, store.Retention{ReadingDays: s.ReadingRetentionDays}),
 		rules: schema.Rules{
-			Zone: st.Layout.Calendar.Zone(), Earliest: s.Earliest, MaxFuture: s.MaxFuture,
-			ReadingRetentionDays: s.ReadingRetentionDays, CalendarSlots: st.Layout.Slot.IsCalendar(),
+			Zone: lay.Calendar.Zone(), Earliest: s.Earliest, MaxFuture: s.MaxFuture,
+			ReadingRetentionDays: s.ReadingRetentionDays, CalendarSlots: slot.IsCalendar(),
 		},
 		config: config, jobs: map[string]*job{}, logger: s.Logger, now: time.Now,
 	}
@@ -91,7 +99,7 @@ func NewOnStore(st *store.Store, s Settings, config Config) (*Loader, error) {
 		l.logger = slog.Default()
 	}
 	for name, settings := range config.Jobs {
-		if err := l.add(name, settings, nil); err != nil {
+		if err := l.addJob(name, settings, openSQL); err != nil {
 			return nil, err
 		}
 	}
@@ -112,7 +120,15 @@ func (l *Loader) Add(name string, settings Job, source Source) error {
 	if err := settings.validateColumns(name); err != nil {
 		return err
 	}
-	return l.add(name, settings, source)
+	return l.addJob(name, settings, userSourceOpener(source))
+}
+
+// IsRefusal reports whether an error from this package means a wrong setting, or a
+// run that was refused as unsafe. Trying again will not help. The error's message
+// names the setting and the way out.
+func IsRefusal(err error) bool {
+	_, found := errors.AsType[*setting.Error](err)
+	return found
 }
 
 // choose returns the named jobs, or else all that are enabled.
@@ -125,7 +141,7 @@ func (l *Loader) choose(names []string) ([]*job, error) {
 	}
 	var jobs []*job
 	for _, name := range all {
-		if slices.Contains(names, name) || len(names) == 0 && l.jobs[name].Enabled {
+		if slices.Contains(names, name) || len(names) == 0 && l.jobs[name].settings.Enabled {
 			jobs = append(jobs, l.jobs[name])
 		}
 	}

@@ -8,20 +8,26 @@ import (
 	"slices"
 
 	"github.com/tallymeter/tallymeter/internal/joblog"
-	"github.com/tallymeter/tallymeter/internal/ledger"
 	"github.com/tallymeter/tallymeter/internal/rowid"
 )
 
-// A table's identity is its name and its database's, so that a job survives a
+// A table's identity is its name and its database's name, so that a job survives a
 // new host. Two tables can share that, as 2025/log.db and 2026/log.db do, or a
 // log before and after it is rotated. Their origins tell them apart.
+
+// origin returns the origin of the run's source, as it is now.
+func (r *run) origin() joblog.Origin {
+	s := r.source
+	return joblog.Origin{File: s.File, FirstID: s.FirstID, FirstTime: s.FirstTime, TimeColumn: s.TimeColumn, FirstRow: s.FirstRow}
+}
 
 // sameFirstID reports whether two origins describe the same cell of a first row.
 func sameFirstID(a, b joblog.Origin) bool {
 	return a.FirstID != nil && b.FirstID != nil && a.FirstID.Cmp(b.FirstID) == 0 && a.TimeColumn == b.TimeColumn
 }
 
-// areDifferentTables is true only if neither origin can be the other after a move.
+// areDifferentTables reports whether two origins are certainly different tables, and
+// not one table that has moved.
 func areDifferentTables(a, b joblog.Origin) bool {
 	if sameFirstID(a, b) && a.FirstTime != b.FirstTime {
 		return true
@@ -38,8 +44,7 @@ func areDifferentTables(a, b joblog.Origin) bool {
 func mayBeCopies(a, b joblog.Origin) bool { return a.FirstRow != 0 && a.FirstRow == b.FirstRow }
 
 // changeOfOrigin says why the table may not be the one that the job has read, or returns "".
-func (j *openJob) changeOfOrigin(was joblog.Origin) string {
-	is := j.origin
+func (j *job) changeOfOrigin(was, is joblog.Origin) string {
 	switch {
 	case was.File != is.File:
 		return fmt.Sprintf("it read the file %s, and now reads %s", was.File, is.File)
@@ -53,36 +58,36 @@ func (j *openJob) changeOfOrigin(was joblog.Origin) string {
 
 // checkOrigin keeps a cursor from being used on another table. It refuses a usage
 // job, and has a readings job start again. It returns the origins of all jobs.
-func (r *run) checkOrigin(ctx context.Context, s *start) (map[string]joblog.Origin, error) {
-	origins, err := r.loader.store.Jobs.Origins(ctx)
+func (r *run) checkOrigin(ctx context.Context, s *ledgerState) (map[string]joblog.Origin, error) {
+	j, is := r.job, r.origin()
+	origins, err := j.loader.store.Jobs.Origins(ctx)
 	if err != nil {
 		return nil, err
 	}
-	was, known := origins[r.name]
-	counted := r.isUsage() && slices.ContainsFunc(s.positions, hasCounted)
-	switch change := r.changeOfOrigin(was); {
+	was, known := origins[j.name]
+	counted := j.isUsage() && slices.ContainsFunc(s.positions, hasCounted)
+	switch change := j.changeOfOrigin(was, is); {
 	case was.Forgotten != "":
 		// A job that is forgotten during a run must not start again on that run's --force.
-		if r.isUsage() && was.Forgotten == definingPart(r.definition(), "table") && !areDifferentTables(was, r.origin) && (!r.options.Force || r.hasBegun) {
-			return nil, r.refuse("table", "the job was forgotten after it had counted uses from %s, so it would count them again from the first row: "+
-				"remove it from the configuration, or use --force if its start_id leaves out what it counted", r.identity)
+		if j.isUsage() && was.Forgotten == definingPart(j.definition(r.source), "table") && !areDifferentTables(was, is) && (!r.options.Force || r.passedChecks) {
+			return nil, j.refuse("table", "the job was forgotten after it had counted uses from %s, so it would count them again from the first row: "+
+				"remove it from the configuration, or use --force if its start_id leaves out what it counted", r.source.Identity)
 		}
 	case !known || change == "" || s.highest() == rowid.None:
 	case counted && !r.options.Force:
-		return nil, r.refuse("dsn", "may not lead to the table whose rows the job has counted up to ID %v: %s. Another table's rows up to that ID would be skipped, "+
+		return nil, j.refuse("dsn", "may not lead to the table whose rows the job has counted up to ID %v: %s. Another table's rows up to that ID would be skipped, "+
 			"so give it a job of its own. If this is the same table and it has only moved, say so once with --force", s.highest(), change)
 	case counted:
-		r.logger.Warn("--force takes this for the same table, so the job goes on from its cursor", "change", change)
+		j.logger.Warn("--force takes this for the same table, so the job goes on from its cursor", "change", change)
 	default:
-		r.logger.Info("this may be another table, so the job loads every row again; what it loaded before stays until --clear", "change", change)
-		// The cursor goes first. With the new origin stored, nothing would show that it is another table's.
-		reset := ledger.Move{Source: s.source, From: s.stored, To: make([]string, len(s.stored))}
-		if err := r.loader.move(ctx, reset); err != nil {
+		j.logger.Info("this may be another table, so the job loads every row again; what it loaded before stays until --clear", "change", change)
+		// Drop the cursor first. Once the new origin is stored, nothing would show that the cursor is another table's.
+		reset := removal(s.name, s.stored)
+		if err := j.loader.move(ctx, reset); err != nil {
 			return nil, err
 		}
 		s.stored, s.positions = reset.To, slices.Repeat([]joblog.Position{{Cursor: rowid.None}}, len(s.stored))
 	}
-	is := r.origin
 	is.EarliestID = is.FirstID
 	if known && s.highest() != rowid.None {
 		if is.FirstID == nil {
@@ -91,22 +96,18 @@ func (r *run) checkOrigin(ctx context.Context, s *start) (map[string]joblog.Orig
 		}
 		is.EarliestID, is.Gone = cmp.Or(was.EarliestID, is.FirstID), cmp.Or(r.goneRows(s, was), was.Gone)
 	}
-	origins[r.name] = is
-	return origins, r.loader.store.Jobs.SetOrigin(ctx, r.name, is)
+	origins[j.name] = is
+	return origins, j.loader.store.Jobs.SetOrigin(ctx, j.name, is)
 }
 
 // goneRows returns the IDs that one shard has and another lacks, and that have
 // since left the start of the table. It returns nil if there are none.
-func (r *run) goneRows(s *start, was joblog.Origin) *joblog.Gone {
+func (r *run) goneRows(s *ledgerState, was joblog.Origin) *joblog.Gone {
 	lacking := rowid.Range{First: joblog.Lowest(s.positions).Cursor.Plus(1), Last: s.highest()}
-	archived := rowid.Range{First: rowid.FromBig(was.EarliestID, rowid.Max), Last: rowid.FromBig(r.origin.FirstID, rowid.Max).Minus(1)}
-	gone := lacking.Within(archived).Within(r.ids)
+	archived := rowid.Range{First: rowid.FromBig(was.EarliestID, rowid.Max), Last: rowid.FromBig(r.source.FirstID, rowid.Max).Minus(1)}
+	gone := lacking.Within(archived).Within(r.job.ids)
 	if gone.Empty() {
 		return nil
 	}
-	return &joblog.Gone{First: gone.First.Big(), Last: gone.Last.Big(), Found: r.loader.now().UnixMilli()}
-}
-
-func hasCounted(p joblog.Position) bool {
-	return p.Cursor != rowid.None && !parseDivide(p.Detail).countedNothing()
+	return &joblog.Gone{First: gone.First.Big(), Last: gone.Last.Big(), Found: r.job.loader.now().UnixMilli()}
 }

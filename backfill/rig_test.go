@@ -2,7 +2,6 @@ package backfill_test
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -23,11 +22,18 @@ import (
 	"github.com/tallymeter/tallymeter/internal/joblog"
 	"github.com/tallymeter/tallymeter/internal/layout"
 	"github.com/tallymeter/tallymeter/internal/ledger"
-	"github.com/tallymeter/tallymeter/internal/setting"
 	"github.com/tallymeter/tallymeter/internal/store"
 	"github.com/tallymeter/tallymeter/internal/testenv"
 	"github.com/tallymeter/tallymeter/schema"
 )
+
+var (
+	everyJob = backfill.RunOptions{}
+	everyRow = backfill.VerifyOptions{}
+	repair   = backfill.VerifyOptions{Repair: true}
+)
+
+func only(job string) backfill.RunOptions { return backfill.RunOptions{Jobs: []string{job}} }
 
 // rig is a database, a Redis, and the job "j" between them.
 type rig struct {
@@ -47,10 +53,12 @@ func onEachDatabase(t *testing.T, test func(*rig)) {
 	}
 }
 
+func sqliteRig(t *testing.T) *rig { return newRig(t, testenv.SQLite(t)) }
+
 func newRig(t *testing.T, db testenv.Database) *rig {
 	r := &rig{T: t, db: db, redis: testenv.Redis(t), settings: backfill.DefaultSettings(), config: backfill.DefaultConfig(), job: backfill.DefaultJob(), logs: &logBuffer{}}
 	r.client = r.redis.Client()
-	r.settings.Shards, r.settings.BucketSlots, r.settings.UsageRetentionDays = 4, 8, 0
+	r.settings.Shards, r.settings.BucketSlots = 4, 8
 	r.settings.Logger = slog.New(slog.NewTextHandler(r.logs, nil))
 	r.config.Jobs = map[string]backfill.Job{}
 	r.job.DSN, r.job.Table = db.DSN, "t"
@@ -75,15 +83,15 @@ func (r *rig) exec(statement string) {
 	r.must(err)
 }
 
-// by picks the text for the rig's database.
-func (r *rig) by(sqlite, mysql, postgres string) string {
+// dialect picks the text for the rig's database.
+func (r *rig) dialect(sqlite, mysql, postgres string) string {
 	return map[string]string{"sqlite": sqlite, "mysql": mysql, "postgres": postgres}[r.db.Kind]
 }
 
 // create makes the usual table, whose rows are (id, site, at, v).
 func (r *rig) create(rows ...string) {
 	r.Helper()
-	r.exec("CREATE TABLE t (id BIGINT PRIMARY KEY, site VARCHAR(20), at " + r.by("DATETIME", "DATETIME", "TIMESTAMP") + ", v DECIMAL(20,6))")
+	r.exec("CREATE TABLE t (id BIGINT PRIMARY KEY, site VARCHAR(20), at " + r.dialect("DATETIME", "DATETIME", "TIMESTAMP") + ", v DECIMAL(20,6))")
 	r.insert(rows...)
 }
 
@@ -120,40 +128,49 @@ func (r *rig) loader() *backfill.Loader {
 	return l
 }
 
-// run wants one result, as "rows rejected cursor complete".
-func (r *rig) run(options backfill.RunOptions, want string) {
+// result is a backfill.Result that is short to write. Its Cursor is a number, the
+// digits of a number, or nil.
+type result struct {
+	Rows, Rejected int
+	Cursor         any
+	Complete       bool
+}
+
+// run runs the jobs, and checks the result of the first.
+func (r *rig) run(options backfill.RunOptions, want result) {
 	r.Helper()
 	results, err := r.loader().Run(r.Context(), options)
 	r.must(err)
-	if got := results[0]; fmt.Sprint(got.Rows, got.Rejected, got.Cursor, got.Complete) != want {
-		r.Fatalf("got %+v, want %s\n%s", results, want, r.logs)
+	got := results[0]
+	if got.Rows != int64(want.Rows) || got.Rejected != int64(want.Rejected) || fmt.Sprint(got.Cursor) != fmt.Sprint(want.Cursor) || got.Complete != want.Complete {
+		r.Fatalf("got %+v, want %+v\n%s", results, want, r.logs)
 	}
 }
 
-// refused wants an error with exit status 2 that holds each text.
-func (r *rig) refused(options backfill.RunOptions, texts ...string) {
+// wantRefusal checks that a run is refused, with a message that holds each text.
+func (r *rig) wantRefusal(options backfill.RunOptions, texts ...string) {
 	r.Helper()
 	_, err := r.loader().Run(r.Context(), options)
-	_, wrong := errors.AsType[*setting.Error](err)
 	for _, text := range texts {
-		if !wrong || !strings.Contains(err.Error(), text) {
+		if !backfill.IsRefusal(err) || !strings.Contains(err.Error(), text) {
 			r.Fatalf("got %v, want a refusal with %q", err, text)
 		}
 	}
 }
 
-// verify wants one verdict, as "checked missing different superseded repaired".
-func (r *rig) verify(options backfill.VerifyOptions, want string) {
+// verify verifies the jobs, and checks the counts of the first.
+func (r *rig) verify(options backfill.VerifyOptions, want backfill.Verdict) {
 	r.Helper()
 	verdicts, err := r.loader().Verify(r.Context(), options)
 	r.must(err)
-	if v := verdicts[0]; fmt.Sprint(v.Checked, v.Missing, v.Different, v.Superseded, v.Repaired) != want {
-		r.Fatalf("got %+v, want %s\n%s", v, want, r.logs)
+	want.Job = verdicts[0].Job
+	if verdicts[0] != want {
+		r.Fatalf("got %+v, want %+v\n%s", verdicts[0], want, r.logs)
 	}
 }
 
-// holds compares all readings, each as "site time value" and any further fields.
-func (r *rig) holds(want ...string) {
+// wantReadings compares all readings, each as "site time value" and any further fields.
+func (r *rig) wantReadings(want ...string) {
 	r.Helper()
 	finder, err := buckets.Open(r.Context(), r.client, r.settings.App)
 	r.must(err)
@@ -183,8 +200,8 @@ func (r *rig) store() *store.Store {
 	return store.New(r.client, l, store.Retention{})
 }
 
-// uses wants the sum of the default category's counts by key.
-func (r *rig) uses(want int) {
+// wantUses checks the total of the default category's uses.
+func (r *rig) wantUses(want int) {
 	r.Helper()
 	q := counters.Query{Category: "config", From: calendar.Date(2024, 1, 1), To: calendar.Date(2024, 3, 1), Today: calendar.Date(2024, 3, 1)}
 	totals, err := counters.NewReader(r.client, r.store().Layout, 0).Totals(r.Context(), q, 0)
@@ -223,7 +240,7 @@ func (r *rig) status() joblog.Job {
 	return status.Jobs[slices.IndexFunc(status.Jobs, func(j joblog.Job) bool { return j.Job == "j" })]
 }
 
-func (r *rig) logged(text string) {
+func (r *rig) wantLog(text string) {
 	r.Helper()
 	if !strings.Contains(r.logs.String(), text) {
 		r.Fatalf("the log lacks %q:\n%s", text, r.logs)

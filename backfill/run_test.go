@@ -17,22 +17,20 @@ import (
 	"github.com/tallymeter/tallymeter/internal/testenv"
 )
 
-func sqliteRig(t *testing.T) *rig { return newRig(t, testenv.SQLite(t)) }
-
 func TestUsageThatCouldCountTwiceIsRefused(t *testing.T) {
 	onEachDatabase(t, func(r *rig) {
 		r.create("1, 'a', '2024-01-01', 1", "2, 'a', '2024-01-02', NULL", "3, 'b', '2024-01-02', 100", "4, 'b', '2024-01-02', 1.5", "5, 'b', '2024-02-01', 1000")
 		r.asUsage()
 		r.job.Before, r.job.EndID = "2024-02-01", big.NewInt(5)
 		r.stream(`{"key":"a","time":"2024-01-31T23:59:59Z"}`)
-		r.refused(plain, "j.before", "2024-01-31T23:59:59Z", "--force")
-		r.uses(1)
+		r.wantRefusal(everyJob, "j.before", "2024-01-31T23:59:59Z", "--force")
+		r.wantUses(1)
 		force := backfill.RunOptions{Force: true}
-		r.run(force, "5 1 5 true")
-		r.run(force, "0 0 5 true")
+		r.run(force, result{Rows: 5, Rejected: 1, Cursor: 5, Complete: true})
+		r.run(force, result{Cursor: 5, Complete: true})
 
-		r.refused(backfill.RunOptions{Force: true, Clear: true}, "--clear", "usage")
-		r.refused(backfill.RunOptions{Force: true, EndID: big.NewInt(3)}, "--end-id", "twice")
+		r.wantRefusal(backfill.RunOptions{Force: true, Clear: true}, "--clear", "usage")
+		r.wantRefusal(backfill.RunOptions{Force: true, EndID: big.NewInt(3)}, "--end-id", "twice")
 		good := r.job
 		r.exec("CREATE VIEW other AS SELECT * FROM t")
 		for key, change := range map[string]func(){
@@ -41,19 +39,19 @@ func TestUsageThatCouldCountTwiceIsRefused(t *testing.T) {
 			"columns": func() { r.job.Columns.Count = "" }, "timezone": func() { r.job.Timezone = "Asia/Tokyo" },
 		} {
 			change()
-			r.refused(force, "j."+key+": has changed")
+			r.wantRefusal(force, "j."+key+": has changed")
 			r.job = good
 		}
 		r.config.Jobs["renamed"] = good
-		r.refused(backfill.RunOptions{Force: true, Jobs: []string{"renamed"}}, `the job "j" has counted`)
-		r.uses(103)
+		r.wantRefusal(backfill.RunOptions{Force: true, Jobs: []string{"renamed"}}, `the job "j" has counted`)
+		r.wantUses(103)
 
 		r.insert("6, 'c', '2024-01-03', 10000")
 		good.StartID, good.EndID = big.NewInt(6), nil
 		r.config.Jobs["renamed"] = good
-		r.run(backfill.RunOptions{Force: true, Jobs: []string{"renamed"}}, "1 0 6 true")
-		r.uses(10103)
-		if _, err := r.loader().Verify(r.Context(), all); err == nil || !strings.Contains(err.Error(), "for readings jobs") {
+		r.run(backfill.RunOptions{Force: true, Jobs: []string{"renamed"}}, result{Rows: 1, Cursor: 6, Complete: true})
+		r.wantUses(10103)
+		if _, err := r.loader().Verify(r.Context(), everyRow); err == nil || !strings.Contains(err.Error(), "for readings jobs") {
 			r.Errorf("verify of usage: %v", err)
 		}
 	})
@@ -113,17 +111,17 @@ func TestRandomRunsEndLikeTheModel(t *testing.T) {
 				stop()
 			}
 			untilLoss.Store(0)
-			_, err := r.loader().Run(t.Context(), plain)
+			_, err := r.loader().Run(t.Context(), everyJob)
 			r.must(err)
 			if usage {
-				r.uses(sum)
+				r.wantUses(sum)
 				return
 			}
 			var want []string
 			for _, reading := range slots {
 				want = append(want, reading)
 			}
-			r.holds(want...)
+			r.wantReadings(want...)
 		})
 	}
 }
@@ -141,41 +139,41 @@ func TestRedisLosesAShardJustAfterTheLastWrite(t *testing.T) {
 		}
 		return err
 	})
-	r.run(plain, "40 0 40 true")
-	r.uses(40 * 41 / 2)
+	r.run(everyJob, result{Rows: 40, Cursor: 40, Complete: true})
+	r.wantUses(40 * 41 / 2)
 	r.must(r.client.FlushAll(t.Context()).Err())
-	r.run(plain, "40 0 40 true")
-	r.uses(40 * 41 / 2)
+	r.run(everyJob, result{Rows: 40, Cursor: 40, Complete: true})
+	r.wantUses(40 * 41 / 2)
 }
 
 func TestAnOverlapIsNeverLeftHalfWritten(t *testing.T) {
 	r := sqliteRig(t)
 	r.job.PageSize = 1
 	r.create("1, 'a', '2024-01-01', 1", "2, 'b', '2024-01-01', 2", "3, 'a', '2024-01-01', 3")
-	r.run(plain, "3 0 3 true")
+	r.run(everyJob, result{Rows: 3, Cursor: 3, Complete: true})
 	ctx, stop := context.WithCancel(t.Context())
 	_, err := r.loader().Run(ctx, backfill.RunOptions{Progress: func(string, int64, float64) { stop() }})
 	r.must(err)
-	r.holds("a 2024-01-01T00:00:00Z 3", "b 2024-01-01T00:00:00Z 2")
+	r.wantReadings("a 2024-01-01T00:00:00Z 3", "b 2024-01-01T00:00:00Z 2")
 
 	r.insert("4, 'c', '2024-01-01', 4", "5, 'd', '2024-01-01', 5")
-	r.run(backfill.RunOptions{MaxRows: 1}, "4 0 4 false")
-	r.holds("a 2024-01-01T00:00:00Z 3", "b 2024-01-01T00:00:00Z 2", "c 2024-01-01T00:00:00Z 4")
-	r.run(backfill.RunOptions{MaxRows: 1}, "1 0 5 true")
+	r.run(backfill.RunOptions{MaxRows: 1}, result{Rows: 4, Cursor: 4, Complete: false})
+	r.wantReadings("a 2024-01-01T00:00:00Z 3", "b 2024-01-01T00:00:00Z 2", "c 2024-01-01T00:00:00Z 4")
+	r.run(backfill.RunOptions{MaxRows: 1}, result{Rows: 1, Cursor: 5, Complete: true})
 }
 
 func TestARangeLeavesTheCursorAlone(t *testing.T) {
 	r := sqliteRig(t)
 	rows, want := grid(10, 1)
 	r.create(rows...)
-	r.run(backfill.RunOptions{StartID: big.NewInt(7), EndID: big.NewInt(8)}, "2 0 <nil> true")
+	r.run(backfill.RunOptions{StartID: big.NewInt(7), EndID: big.NewInt(8)}, result{Rows: 2, Cursor: nil, Complete: true})
 	if last := r.status().LastSuccess; !last.IsZero() {
 		t.Errorf("a range made the last success %v, which would hide a missed night", last)
 	}
-	r.run(backfill.RunOptions{MaxRows: 2}, "2 0 2 false")
-	r.run(backfill.RunOptions{StartID: big.NewInt(10)}, "1 0 2 true")
-	r.holds(want[0], want[1], want[6], want[7], want[9])
-	r.run(plain, "8 0 10 true")
+	r.run(backfill.RunOptions{MaxRows: 2}, result{Rows: 2, Cursor: 2, Complete: false})
+	r.run(backfill.RunOptions{StartID: big.NewInt(10)}, result{Rows: 1, Cursor: 2, Complete: true})
+	r.wantReadings(want[0], want[1], want[6], want[7], want[9])
+	r.run(everyJob, result{Rows: 8, Cursor: 10, Complete: true})
 	if fields := r.client.HKeys(t.Context(), "tallymeter:{0}:#ledger").Val(); len(fields) != 2 {
 		t.Errorf("the ledger has %q, want the settings and one position", fields)
 	}
@@ -186,30 +184,30 @@ func TestAChangedReadingsJobLoadsAgain(t *testing.T) {
 	rows, want := grid(2, 3)
 	r.create(rows...)
 	r.job.Before, r.job.OverlapRows = "2024-01-02", 0
-	r.run(plain, "6 0 6 true")
-	r.holds(want[:2]...)
+	r.run(everyJob, result{Rows: 6, Cursor: 6, Complete: true})
+	r.wantReadings(want[:2]...)
 	r.job.Before = ""
-	r.run(plain, "6 0 6 true")
-	r.holds(want...)
+	r.run(everyJob, result{Rows: 6, Cursor: 6, Complete: true})
+	r.wantReadings(want...)
 }
 
-func TestClear(t *testing.T) {
+func TestClearRemovesOnlyBackfilledReadingsAndMustFinish(t *testing.T) {
 	r := sqliteRig(t)
 	rows, want := grid(30, 10)
 	r.create(rows...)
 	other := r.job
 	r.job.Where, other.Where = "site <> 's0'", "site = 's0'"
 	r.config.Jobs["k"] = other
-	r.run(plain, "290 0 300 true")
+	r.run(everyJob, result{Rows: 290, Cursor: 300, Complete: true})
 	r.stream(`{"site":"s1","time":"2024-01-02","value":-1}`)
 	r.exec("DELETE FROM t WHERE id > 1")
 
 	clearJ := backfill.RunOptions{Clear: true, Jobs: []string{"j"}}
-	r.refused(clearJ, "--clear", `"k"`)
+	r.wantRefusal(clearJ, "--clear", `"k"`)
 	delete(r.config.Jobs, "k")
-	r.refused(clearJ, "--clear", `"k"`, "--force")
+	r.wantRefusal(clearJ, "--clear", `"k"`, "--force")
 	want[31] = "s1 2024-01-02T00:00:00Z -1"
-	r.holds(want...)
+	r.wantReadings(want...)
 
 	// A clear that is cut short bars runs until it is repeated.
 	ctx, stop := context.WithCancel(t.Context())
@@ -223,16 +221,16 @@ func TestClear(t *testing.T) {
 	clearJ.Force = true
 	_, err := r.loader().Run(ctx, clearJ)
 	r.must(err)
-	if _, err := r.loader().Run(t.Context(), plain); err == nil || !strings.Contains(err.Error(), "--clear again") {
+	if _, err := r.loader().Run(t.Context(), everyJob); err == nil || !strings.Contains(err.Error(), "--clear again") {
 		t.Fatalf("a run during a clear gave %v", err)
 	}
-	r.run(clearJ, "0 0 <nil> true")
-	r.holds(want[31])
+	r.run(clearJ, result{Cursor: nil, Complete: true})
+	r.wantReadings(want[31])
 	if keys := r.client.Keys(t.Context(), "*#[rb]:*").Val(); len(keys) != 2 {
 		t.Errorf("left are %q, want one bucket and its series' list", keys)
 	}
 	r.config.Jobs["k"] = other
-	r.run(backfill.RunOptions{Jobs: []string{"k"}}, "1 0 1 true")
+	r.run(backfill.RunOptions{Jobs: []string{"k"}}, result{Rows: 1, Cursor: 1, Complete: true})
 }
 
 func TestARunThatSleptThroughAClearWritesNothingStale(t *testing.T) {
@@ -243,11 +241,11 @@ func TestARunThatSleptThroughAClearWritesNothingStale(t *testing.T) {
 		if !cleared {
 			cleared = true
 			r.exec("DELETE FROM t WHERE id = 1")
-			r.run(backfill.RunOptions{Clear: true}, "1 0 2 true")
+			r.run(backfill.RunOptions{Clear: true}, result{Rows: 1, Cursor: 2, Complete: true})
 		}
 	}})
 	r.must(err)
-	r.holds("b 2024-01-01T00:00:00Z 2")
+	r.wantReadings("b 2024-01-01T00:00:00Z 2")
 }
 
 func TestASpotCheckFollowsAFailure(t *testing.T) {
@@ -255,11 +253,11 @@ func TestASpotCheckFollowsAFailure(t *testing.T) {
 	rows, _ := grid(1, 40)
 	r.create(rows[:3]...)
 	r.job.Retries = 0
-	r.run(plain, "3 0 3 true")
+	r.run(everyJob, result{Rows: 3, Cursor: 3, Complete: true})
 	r.insert("4, 'new', '2024-01-01', 1")
 	r.exec("UPDATE t SET v = 9 WHERE id = 1")
 	r.onScripts(func(func() error) error { return fmt.Errorf("no route") })
-	if _, err := r.loader().Run(t.Context(), plain); err == nil {
+	if _, err := r.loader().Run(t.Context(), everyJob); err == nil {
 		t.Fatal("the run did not fail")
 	}
 	if job := r.status(); job.Cursor.Int64() != 3 || job.Runs[0].SpotCheck != "3 checked, 0 missing, 1 different" || job.Runs[1].State != "complete" {
@@ -317,14 +315,14 @@ func TestScheduleRepeatsAndCounts(t *testing.T) {
 	}
 }
 
-func TestOnRedisCluster(t *testing.T) {
+func TestRunClearAndRepairWorkOnRedisCluster(t *testing.T) {
 	cluster, r := testenv.RedisCluster(t, 3, 0), sqliteRig(t)
 	rows, _ := grid(20, 20)
 	r.create(rows...)
 	r.config.Jobs["j"] = r.job
 	l, err := backfill.New(cluster.Client(), r.settings, r.config)
 	r.must(err)
-	for _, options := range []backfill.RunOptions{plain, {Clear: true, MaxRows: 300}} {
+	for _, options := range []backfill.RunOptions{everyJob, {Clear: true, MaxRows: 300}} {
 		_, err = l.Run(t.Context(), options)
 		r.must(err)
 	}

@@ -2,7 +2,6 @@ package backfill
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"time"
 
@@ -12,8 +11,8 @@ import (
 	"github.com/tallymeter/tallymeter/internal/setting"
 )
 
-// appointment is a job's next run.
-type appointment struct {
+// scheduledJob is a job with the time of its next run.
+type scheduledJob struct {
 	job      *job
 	schedule cron.Schedule
 	due      time.Time
@@ -31,77 +30,79 @@ type scheduleMetrics struct {
 // job that falls due meanwhile waits its turn, and one that falls due during its
 // own run skips that time. A failed run is logged, and the schedule goes on.
 func (l *Loader) Schedule(ctx context.Context, registry prometheus.Registerer, names ...string) error {
-	agenda, err := l.agenda(names)
+	scheduled, err := l.scheduledJobs(names)
 	if err != nil {
 		return err
 	}
-	metrics, err := l.newMetrics(ctx, registry, agenda)
+	metrics, err := l.newMetrics(ctx, registry, scheduled)
 	if err != nil {
 		return unlessStopped(ctx, err)
 	}
-	for _, a := range agenda {
-		if err := a.job.try(ctx); err != nil {
+	for _, s := range scheduled {
+		if err := s.job.checkSource(ctx); err != nil {
 			return err
 		}
-		a.book(l)
+		s.planNextRun()
 	}
-	for len(agenda) > 0 {
-		a := slices.MinFunc(agenda, func(a, b *appointment) int { return a.due.Compare(b.due) })
-		if !l.sleepUntil(ctx, a.due) {
+	for len(scheduled) > 0 {
+		s := slices.MinFunc(scheduled, func(a, b *scheduledJob) int { return a.due.Compare(b.due) })
+		if !l.sleepUntil(ctx, s.due) {
 			return nil
 		}
-		l.runScheduled(ctx, a.job, metrics)
-		if a.runs++; a.job.Repeat >= 0 && a.runs > a.job.Repeat {
-			a.job.logger.Info("the job has had all its scheduled runs", "runs", a.runs)
-			agenda = slices.DeleteFunc(agenda, func(b *appointment) bool { return b == a })
+		l.runScheduled(ctx, s.job, metrics)
+		s.runs++
+		if repeat := s.job.settings.Repeat; repeat >= 0 && s.runs > repeat {
+			s.job.logger.Info("the job has had all its scheduled runs", "runs", s.runs)
+			scheduled = slices.DeleteFunc(scheduled, func(b *scheduledJob) bool { return b == s })
 		} else if ctx.Err() == nil {
-			a.book(l)
+			s.planNextRun()
 		}
 	}
-	<-ctx.Done() // a supervisor would answer an exit by starting the runs again
+	<-ctx.Done() // if the program ended, a supervisor would restart it and repeat the runs
 	return nil
 }
 
-// try returns only a wrong setting, since a database that is down now may be up
-// by the first run.
-func (j *job) try(ctx context.Context) error {
-	o, err := j.withoutRetries().open(ctx)
+// checkSource opens the job's source once. It returns an error only for a wrong
+// setting, since a database that is down now may be up by the first run.
+func (j *job) checkSource(ctx context.Context) error {
+	reader, err := j.withoutRetries().open(ctx)
 	if err == nil {
-		o.close()
+		reader.Close()
 		return nil
 	}
-	if wrong, ok := errors.AsType[*setting.Error](j.explain(err)); ok {
-		return j.failToBegin(ctx, wrong, true)
+	if wrapped := j.wrapError(err); IsRefusal(wrapped) {
+		return j.recordOpenFailure(ctx, wrapped, true)
 	}
 	j.logger.Warn("the database cannot be read now", "error", err)
 	return nil
 }
 
-func (l *Loader) agenda(names []string) ([]*appointment, error) {
+func (l *Loader) scheduledJobs(names []string) ([]*scheduledJob, error) {
 	jobs, err := l.choose(names)
 	if err != nil {
 		return nil, err
 	}
-	var agenda []*appointment
+	var scheduled []*scheduledJob
 	for _, j := range jobs {
-		if j.Cron == "" && len(names) == 0 {
+		if j.settings.Cron == "" && len(names) == 0 {
 			continue
 		}
-		schedule, err := parseCron(j.Cron)
+		schedule, err := parseCron(j.settings.Cron)
 		if err != nil {
 			return nil, j.refuse("cron", "%w", err)
 		}
-		agenda = append(agenda, &appointment{job: j, schedule: schedule})
+		scheduled = append(scheduled, &scheduledJob{job: j, schedule: schedule})
 	}
-	if len(agenda) == 0 {
+	if len(scheduled) == 0 {
 		return nil, setting.Errorf("backfill.jobs", "has no enabled job with a cron, so there is nothing to schedule")
 	}
-	return agenda, nil
+	return scheduled, nil
 }
 
-func (a *appointment) book(l *Loader) {
-	a.due = a.schedule.Next(l.now().In(l.rules.Zone))
-	a.job.logger.Info("waiting for the next run", "at", a.due.Format(time.RFC3339))
+func (s *scheduledJob) planNextRun() {
+	l := s.job.loader
+	s.due = s.schedule.Next(l.now().In(l.rules.Zone))
+	s.job.logger.Info("waiting for the next run", "at", s.due.Format(time.RFC3339))
 }
 
 // sleepUntil looks at the clock each minute, since a timer does not follow a
@@ -134,9 +135,9 @@ func (l *Loader) runScheduled(ctx context.Context, j *job, metrics *scheduleMetr
 	}
 }
 
-// newMetrics takes the last successes from Redis, so that a restart neither
-// hides a missed night nor reports one.
-func (l *Loader) newMetrics(ctx context.Context, registry prometheus.Registerer, agenda []*appointment) (*scheduleMetrics, error) {
+// newMetrics takes the last successes from Redis, so that a restart does not
+// change whether a missed run raises an alert.
+func (l *Loader) newMetrics(ctx context.Context, registry prometheus.Registerer, scheduled []*scheduledJob) (*scheduleMetrics, error) {
 	labels := []string{"backfill_job"}
 	m := &scheduleMetrics{
 		rows: prometheus.NewCounterVec(prometheus.CounterOpts{
@@ -153,12 +154,12 @@ func (l *Loader) newMetrics(ctx context.Context, registry prometheus.Registerer,
 	if err != nil {
 		return nil, err
 	}
-	for _, a := range agenda {
-		m.rows.WithLabelValues(a.job.name)
-		m.failures.WithLabelValues(a.job.name)
-		success := m.success.WithLabelValues(a.job.name)
+	for _, s := range scheduled {
+		m.rows.WithLabelValues(s.job.name)
+		m.failures.WithLabelValues(s.job.name)
+		success := m.success.WithLabelValues(s.job.name)
 		for _, j := range status.Jobs {
-			if j.Job == a.job.name && !j.LastSuccess.IsZero() {
+			if j.Job == s.job.name && !j.LastSuccess.IsZero() {
 				success.Set(float64(j.LastSuccess.Unix()))
 			}
 		}

@@ -1,6 +1,7 @@
 package backfill
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"sync"
@@ -9,9 +10,10 @@ import (
 	"github.com/tallymeter/tallymeter/internal/table"
 )
 
-// Source is a table that is not in SQL. One goroutine calls it at a time.
+// Source gives a job its rows from somewhere other than SQL. Pass one to
+// [Loader.Add]. One goroutine calls it at a time.
 type Source interface {
-	// Rows returns the first limit rows whose ID is from or more, by ascending
+	// Rows returns the first limit rows whose ID is at least from, by ascending
 	// ID. Fewer than limit means that no more exist. A call that fails is made
 	// again, up to the job's Retries.
 	Rows(ctx context.Context, from int64, limit int) ([]Row, error)
@@ -26,30 +28,43 @@ type Row struct {
 	Fields map[string]string
 }
 
-// sourceTable lets a Source be paged like SQL.
-type sourceTable struct {
-	source  Source
-	calling *sync.Mutex // verify may begin a second scan while the first reads ahead
-	columns []table.Column
+// userSource adapts a program's Source to the interface that runs and verify read.
+type userSource struct {
+	source   Source
+	identity string
+	columns  []table.Column
+	calling  sync.Mutex // verify may begin a second scan while the first reads ahead
 }
 
-func (sourceTable) Bounds(context.Context) (rowid.Range, error) {
+func userSourceOpener(source Source) sourceOpener {
+	return func(_ context.Context, j *job) (table.Source, error) {
+		return &userSource{source: source, identity: "source " + cmp.Or(j.settings.Table, j.name), columns: j.mapping.Columns.Selected()}, nil
+	}
+}
+
+func (s *userSource) Describe() table.Description {
+	return table.Description{Identity: s.identity, ForwardOnly: true}
+}
+
+func (*userSource) Close() error { return nil }
+
+func (*userSource) Bounds(context.Context) (rowid.Range, error) {
 	return rowid.Range{First: rowid.Min, Last: rowid.Signed(1<<63 - 1)}, nil
 }
 
 // Back counts IDs rather than rows, since a Source cannot be read backwards.
-func (sourceTable) Back(_ context.Context, r rowid.Range, n int64) (rowid.ID, error) {
+func (*userSource) Back(_ context.Context, r rowid.Range, n int64) (rowid.ID, error) {
 	return rowid.Higher(r.First, r.Last.Plus(1).Minus(uint64(n))), nil
 }
 
-func (s sourceTable) Read(ctx context.Context, r rowid.Range, limit int, p *table.Page) error {
+func (s *userSource) Read(ctx context.Context, r rowid.Range, limit int, p *table.Page) error {
 	s.calling.Lock()
 	defer s.calling.Unlock()
-	rows, err := s.source.Rows(ctx, r.First.Int64(), limit)
+	found, err := s.source.Rows(ctx, r.First.Int64(), limit)
 	if err != nil {
 		return fmt.Errorf("reading the source from ID %v: %w", r.First, err)
 	}
-	for _, row := range rows {
+	for _, row := range found {
 		if r.Last.Less(rowid.Signed(row.ID)) {
 			break
 		}

@@ -6,8 +6,6 @@ import (
 	"github.com/tallymeter/tallymeter/backfill"
 )
 
-var repair = backfill.VerifyOptions{Repair: true}
-
 func TestVerifyTellsEditsFromSupersededRows(t *testing.T) {
 	onEachDatabase(t, func(r *rig) {
 		r.create(
@@ -15,17 +13,17 @@ func TestVerifyTellsEditsFromSupersededRows(t *testing.T) {
 			"3, 'late', '2024-01-01 18:00:00', 3", "4, 'late', '2024-01-01 10:00:00', 4",
 			"5, 'moved', '2024-01-01 18:00:00', 5", "6, 'edited', '2024-01-01', 6",
 		)
-		r.run(plain, "6 0 6 true")
-		r.verify(all, "6 0 0 2 0")
+		r.run(everyJob, result{Rows: 6, Cursor: 6, Complete: true})
+		r.verify(everyRow, backfill.Verdict{Checked: 6, Superseded: 2})
 
 		r.exec("UPDATE t SET v = v * 10 WHERE id IN (1, 6)")
 		r.exec("UPDATE t SET at = '2024-01-01 09:00:00' WHERE id = 5")
 		r.insert("7, 'new', '2024-01-01', 7", "8, 'new', '2024-01-01', 8")
-		r.verify(all, "8 2 2 2 0")
-		r.logged(`msg="a row is different" job=j id=6 site=edited meter="" address="" table="60 at 2024-01-01T00:00:00Z" redis="6 at 2024-01-01T00:00:00Z"`)
-		r.verify(repair, "8 2 2 2 4")
-		r.verify(all, "8 0 0 3 0")
-		r.holds("tie 2024-01-01T00:00:00Z 2", "late 2024-01-01T18:00:00Z 3", "moved 2024-01-01T09:00:00Z 5",
+		r.verify(everyRow, backfill.Verdict{Checked: 8, Missing: 2, Different: 2, Superseded: 2})
+		r.wantLog(`msg="a row is different" job=j id=6 site=edited meter="" address="" table="60 at 2024-01-01T00:00:00Z" redis="6 at 2024-01-01T00:00:00Z"`)
+		r.verify(repair, backfill.Verdict{Checked: 8, Missing: 2, Different: 2, Superseded: 2, Repaired: 4})
+		r.verify(everyRow, backfill.Verdict{Checked: 8, Superseded: 3})
+		r.wantReadings("tie 2024-01-01T00:00:00Z 2", "late 2024-01-01T18:00:00Z 3", "moved 2024-01-01T09:00:00Z 5",
 			"edited 2024-01-01T00:00:00Z 60", "new 2024-01-01T00:00:00Z 8")
 	})
 }
@@ -39,12 +37,12 @@ func TestRepairOfASampleWritesTheSlotsWinner(t *testing.T) {
 	r.job.Columns.Attributes = []string{"site"}
 	for range 5 {
 		r.must(r.client.FlushAll(t.Context()).Err())
-		r.verify(backfill.VerifyOptions{Sample: 1, Repair: true}, "1 1 0 0 1")
-		r.holds("a 2024-01-01T00:00:00Z 9 [] [{site a}]")
+		r.verify(backfill.VerifyOptions{Sample: 1, Repair: true}, backfill.Verdict{Checked: 1, Missing: 1, Repaired: 1})
+		r.wantReadings("a 2024-01-01T00:00:00Z 9 [] [{site a}]")
 	}
 	r.job.Columns.Attributes = []string{"id"}
-	r.verify(repair, "9 0 1 8 1")
-	r.holds("a 2024-01-01T00:00:00Z 9 [] [{id 9}]")
+	r.verify(repair, backfill.Verdict{Checked: 9, Different: 1, Superseded: 8, Repaired: 1})
+	r.wantReadings("a 2024-01-01T00:00:00Z 9 [] [{id 9}]")
 }
 
 func TestVerifyWithMoreDifferencesThanMemory(t *testing.T) {
@@ -53,11 +51,11 @@ func TestVerifyWithMoreDifferencesThanMemory(t *testing.T) {
 	r.create(rows...)
 	r.config.Memory, r.job.PageSize = 64<<10, 50
 	r.exec("UPDATE t SET v = -v")
-	r.run(backfill.RunOptions{MaxRows: 500}, "500 0 500 false")
+	r.run(backfill.RunOptions{MaxRows: 500}, result{Rows: 500, Cursor: 500, Complete: false})
 	r.exec("UPDATE t SET v = -v")
-	r.verify(repair, "800 300 500 0 800")
-	r.holds(want...)
-	r.verify(backfill.VerifyOptions{Sample: 70}, "70 0 0 0 0")
+	r.verify(repair, backfill.Verdict{Checked: 800, Missing: 300, Different: 500, Repaired: 800})
+	r.wantReadings(want...)
+	r.verify(backfill.VerifyOptions{Sample: 70}, backfill.Verdict{Checked: 70})
 }
 
 func TestAnotherJobsRowSupersedes(t *testing.T) {
@@ -66,7 +64,7 @@ func TestAnotherJobsRowSupersedes(t *testing.T) {
 	other := r.job
 	r.job.Where, other.Where = "id = 1", "id = 2"
 	r.config.Jobs["k"] = other
-	r.run(plain, "1 0 1 true")
-	r.verify(repair, "1 0 0 1 0")
-	r.holds("a 2024-01-01T00:00:00Z 2")
+	r.run(everyJob, result{Rows: 1, Cursor: 1, Complete: true})
+	r.verify(repair, backfill.Verdict{Checked: 1, Superseded: 1})
+	r.wantReadings("a 2024-01-01T00:00:00Z 2")
 }

@@ -22,7 +22,7 @@ import (
 
 func start(t *testing.T, s *apptest.Stack, args ...string) *testenv.Process {
 	cmd := exec.Command(testenv.Build(t, "./cmd/backfill"), append(args, "--json", "--config", s.ConfigFile())...)
-	cmd.Env = append(os.Environ(), "TZ=Pacific/Auckland") // on which nothing may depend
+	cmd.Env = append(os.Environ(), "TZ=Pacific/Auckland") // no result may depend on the machine's zone
 	return testenv.StartCmd(t, cmd)
 }
 
@@ -69,7 +69,7 @@ func awaitCursor(t *testing.T, s *apptest.Stack, job string, past int64) (cursor
 	return cursor
 }
 
-func TestB7KilledRepeatedAndRacedRuns(t *testing.T) {
+func TestKilledRepeatedAndRacedRunsEqualOneCleanRun(t *testing.T) {
 	const n = 3000
 	var rows []string
 	for i := range n {

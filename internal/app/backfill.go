@@ -17,6 +17,7 @@ import (
 
 	"github.com/tallymeter/tallymeter/backfill"
 	"github.com/tallymeter/tallymeter/internal/config"
+	"github.com/tallymeter/tallymeter/internal/redisconn"
 )
 
 // Backfill is what the backfill command runs.
@@ -30,28 +31,35 @@ type Backfill struct {
 	Terminal io.Writer
 }
 
-// LimitMemory has the collector keep the process under twice backfill.memory,
-// unless GOMEMLIMIT is set. Left alone, it lets the heap double between its runs.
+// LimitMemory makes the garbage collector keep the process under twice backfill.memory,
+// unless GOMEMLIMIT is set. By default, the heap may double between collections.
 func (b Backfill) LimitMemory() {
 	const least = 48 << 20 // below this, the program's own needs would keep the collector busy
 	if debug.SetMemoryLimit(-1) == math.MaxInt64 {
 		debug.SetMemoryLimit(max(b.Config.Backfill.Memory/2*3, least))
 		if os.Getenv("GOGC") == "" {
-			debug.SetGCPercent(300) // the drivers make garbage of every cell, and the limit now bounds it
+			debug.SetGCPercent(300) // the drivers allocate for every cell, so collect less often within the limit
 		}
 	}
 }
 
-// withLoader waits for Redis, and calls use.
+// withLoader waits until Redis is ready, and then calls use with a Loader.
 func (b Backfill) withLoader(ctx context.Context, use func(*backfill.Loader) error) error {
 	cfg := b.Config
 	s, err := OpenStore(ctx, cfg, b.Logger)
 	if err != nil {
 		return err
 	}
-	defer func() { _ = s.Close() }() // nothing is left to write
-	loader, err := backfill.NewOnStore(s, backfill.Settings{
-		Earliest: cfg.Rules().Earliest, MaxFuture: cfg.MaxFuture, ReadingRetentionDays: cfg.Readings.RetentionDays, Logger: b.Logger,
+	_ = s.Close() // this store only checked Redis; the Loader makes its own, as it does for any program
+	client, err := redisconn.Open(cfg.Redis)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = client.Close() }() // nothing is left to write
+	loader, err := backfill.New(client, backfill.Settings{
+		App: cfg.App, Timezone: cfg.Timezone, Earliest: cfg.Rules().Earliest, MaxFuture: cfg.MaxFuture,
+		Shards: cfg.Redis.Shards, Slot: cfg.Readings.Slot.String(), BucketSlots: cfg.Readings.BucketSlots,
+		ReadingRetentionDays: cfg.Readings.RetentionDays, Logger: b.Logger,
 	}, cfg.Backfill)
 	if err != nil {
 		return err

@@ -12,8 +12,8 @@ import (
 // barSteps is the bar's length. It shows a share, since the number of rows is not known.
 const barSteps = 1_000_000
 
-// UseTerminal draws the bar on a terminal, and has each log line take the
-// bar's place rather than follow it.
+// UseTerminal draws the bar on a terminal, and makes each log line
+// erase the bar first, so that the two do not share a line.
 func (b *Backfill) UseTerminal(terminal io.Writer) {
 	b.Terminal, b.Logger = terminal, slog.New(slog.NewTextHandler(lineEraser{terminal}, nil))
 }
@@ -28,11 +28,11 @@ func (e lineEraser) Write(line []byte) (int, error) {
 // progressBar draws one job's progress at a time. A bar that cannot be drawn is no
 // reason to stop a load, so its errors are dropped.
 type progressBar struct {
-	out   io.Writer
-	bar   *progressbar.ProgressBar
-	job   string
-	began time.Time
-	first int64 // the rows read by then
+	out         io.Writer
+	bar         *progressbar.ProgressBar
+	job         string
+	began       time.Time
+	rowsAtStart int64 // the rows that had been read when the bar began
 }
 
 // updater returns nil without a terminal, which leaves progress to the log.
@@ -46,11 +46,11 @@ func (p *progressBar) updater() func(job string, rows int64, done float64) {
 func (p *progressBar) update(job string, rows int64, done float64) {
 	if job != p.job {
 		p.close()
-		p.job, p.began, p.first = job, time.Now(), rows
+		p.job, p.began, p.rowsAtStart = job, time.Now(), rows
 		p.bar = progressbar.NewOptions(barSteps, progressbar.OptionSetWriter(p.out), progressbar.OptionSetWidth(24),
 			progressbar.OptionSetDescription(job), progressbar.OptionThrottle(200*time.Millisecond), progressbar.OptionClearOnFinish())
 	} else {
-		p.bar.Describe(fmt.Sprintf("%s: %d rows, %.0f/s", job, rows, float64(rows-p.first)/time.Since(p.began).Seconds()))
+		p.bar.Describe(fmt.Sprintf("%s: %d rows, %.0f/s", job, rows, float64(rows-p.rowsAtStart)/time.Since(p.began).Seconds()))
 	}
 	_ = p.bar.Set(int(min(done, 1) * barSteps))
 }

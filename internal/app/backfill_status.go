@@ -25,14 +25,14 @@ func (b Backfill) Status(ctx context.Context, names []string) error {
 	if err != nil {
 		return err
 	}
-	jobs := map[string]joblog.Job{}
+	byName := map[string]joblog.Job{}
 	for name, job := range b.Config.Backfill.Jobs {
-		jobs[name] = joblog.Job{Job: name, Kind: job.Kind, Runs: []joblog.Run{}}
+		byName[name] = joblog.Job{Job: name, Kind: job.Kind, Runs: []joblog.Run{}}
 	}
 	for _, job := range status.Jobs {
-		jobs[job.Job] = job
+		byName[job.Job] = job
 	}
-	all := slices.Sorted(maps.Keys(jobs))
+	all := slices.Sorted(maps.Keys(byName))
 	if len(names) == 0 {
 		names = all
 	}
@@ -40,7 +40,7 @@ func (b Backfill) Status(ctx context.Context, names []string) error {
 		b.Logger.Info("no job is configured or has run", "app", b.Config.App)
 	}
 	for _, name := range names {
-		job, known := jobs[name]
+		job, known := byName[name]
 		if !known {
 			return setting.Errorf("--job", "there is no job %q; the jobs are [%s]", name, strings.Join(all, ", "))
 		}

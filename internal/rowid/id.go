@@ -1,4 +1,5 @@
-// Package rowid holds the IDs of a table's rows, and ranges of them. It does no I/O.
+// Package rowid holds the IDs of a source's rows, and ranges of them. Signed and
+// unsigned 64-bit IDs sort together, and arithmetic on them never wraps. It does no I/O.
 package rowid
 
 import (
@@ -36,10 +37,10 @@ func Parse(text string) (ID, bool) {
 	return Signed(n), err == nil
 }
 
-// FromBig returns n, which fits 64 bits, or otherwise if n is nil.
-func FromBig(n *big.Int, otherwise ID) ID {
+// FromBig returns the ID n, which must fit in 64 bits. It returns ifNil if n is nil.
+func FromBig(n *big.Int, ifNil ID) ID {
 	if n == nil {
-		return otherwise
+		return ifNil
 	}
 	id, _ := Parse(n.String())
 	return id
@@ -82,7 +83,7 @@ func (a ID) Minus(n uint64) ID {
 	return ID{a.high - int64(borrow), low}
 }
 
-// Since returns a - b, cut to the range of its type.
+// Since returns a - b, limited to the range of a uint64.
 func (a ID) Since(b ID) uint64 {
 	low, borrow := bits.Sub64(a.low, b.low, 0)
 	switch high := a.high - b.high - int64(borrow); {

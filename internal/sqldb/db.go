@@ -1,5 +1,6 @@
 // Package sqldb opens SQLite, MySQL and PostgreSQL databases for reading, and hides how
-// their dialects spell names and parameters.
+// their dialects spell names and parameters. Sessions are in UTC, and are read-only
+// wherever the server allows it. No error from this package quotes a password.
 package sqldb
 
 import (
@@ -59,7 +60,7 @@ func Open(dsn string) (*DB, error) {
 	if err != nil {
 		return nil, fmt.Errorf("dsn: %w", err)
 	}
-	// Servers and firewalls drop idle connections without a word.
+	// Servers and firewalls drop idle connections without telling the client.
 	db.SetConnMaxIdleTime(time.Minute)
 	return &DB{DB: db, Kind: at.kind}, nil
 }

@@ -11,7 +11,7 @@ import (
 	"testing"
 )
 
-func TestPasswordsAsPasted(t *testing.T) {
+func TestPasswordsAreTakenAsPasted(t *testing.T) {
 	for _, password := range []string{"plain", "p@ss", "a/b", "12/3", "a#b?c", "100%", "a:b", "a+b c", "密码", "@@", "[x]&y=z"} {
 		for _, written := range []string{password, strings.ReplaceAll(url.QueryEscape(password), "+", "%20")} {
 			at, err := parse("mariadb://me:" + written + "@db.invalid:3307/shop?tls=true")
@@ -31,7 +31,7 @@ func TestPasswordsAsPasted(t *testing.T) {
 	}
 }
 
-func TestBadDSNsKeepThePassword(t *testing.T) {
+func TestErrorsAboutADSNNeverQuoteThePassword(t *testing.T) {
 	for dsn, want := range map[string]string{
 		"me:hunter2@tcp(db:3306)/shop":                     "mysql://",
 		"jdbc:mysql://db/shop?password=hunter2":            "mysql://",
@@ -56,7 +56,7 @@ func TestBadDSNsKeepThePassword(t *testing.T) {
 	}
 }
 
-func TestSQLite(t *testing.T) {
+func TestASQLiteFileIsOnlyReadAndItsNamesAreQuoted(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "my #1 100%.db")
 	if _, err := Open("sqlite://" + path); !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("a missing file gave %v", err)

@@ -17,6 +17,7 @@ import (
 	"github.com/tallymeter/tallymeter/internal/setting"
 )
 
+// mysqlOptions are the options that a DSN may have.
 // The driver sends any option that it does not know to the server as a SET statement, and
 // others, such as parseTime and loc, would change what a time means.
 var mysqlOptions = []string{
@@ -81,8 +82,8 @@ func openMySQL(at location) (*sql.DB, error) {
 	return sql.OpenDB(readOnly{connector}), nil
 }
 
-// readOnly uses a statement because MySQL and MariaDB name the variable differently. A server
-// that refuses the statement, as TiDB does, is read without it.
+// readOnly makes each new session read-only. It uses a statement because MySQL and MariaDB
+// name the variable differently. A server that refuses it, as TiDB does, is read without it.
 type readOnly struct{ driver.Connector }
 
 // writableWarning is given once, since a catalog connects again at each refresh.

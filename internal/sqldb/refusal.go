@@ -35,7 +35,7 @@ func Refused(err error) bool {
 	)
 	switch {
 	case errors.As(err, &my):
-		state := string(my.SQLState[:2]) // login, syntax or access, and data
+		state := string(my.SQLState[:2]) // 28 is a failed login, 42 bad syntax or no access, and 22 bad data
 		return (state == "28" || state == "42" || state == "22") && my.Number != 1203 && my.Number != 1226
 	case errors.As(err, &pg):
 		return slices.Contains([]string{"28", "42", "22", "3D", "3F"}, pg.Code[:2]) || pg.Code == "08P01" && poolerRefusal.MatchString(pg.Message)

@@ -1,5 +1,3 @@
-// Package table reads rows in ID order, a page at a time, from SQL or from
-// anything else that can be asked for the rows from an ID on.
 package table
 
 import (
@@ -10,26 +8,8 @@ import (
 	"github.com/tallymeter/tallymeter/internal/rowid"
 )
 
-// Table is rows with unique IDs, and the same columns in each.
-type Table interface {
-	// Bounds returns a range that holds all present rows.
-	Bounds(ctx context.Context) (rowid.Range, error)
-	// Read gives p the rows in r by ascending ID, until it has been given limit.
-	Read(ctx context.Context, r rowid.Range, limit int, p *Page) error
-	// Back returns where the last n rows of r begin, or r.First if there are fewer.
-	Back(ctx context.Context, r rowid.Range, n int64) (rowid.ID, error)
-}
-
-// Fault is something wrong with a table that trying again will not mend.
-type Fault struct {
-	Key     string // of the job, such as "columns.id"
-	Message string
-}
-
-func (f *Fault) Error() string { return f.Key + ": " + f.Message }
-
-// Page is rows with their cells as text. It holds no pointer for a row, so
-// filling it again allocates nothing and the collector has nothing to follow.
+// Page is rows with their cells as text. All cells share one buffer, so filling
+// a page again allocates nothing, and the garbage collector has little to scan.
 type Page struct {
 	IDs []rowid.ID
 	// Text ends with the cell being written: append to it, then call EndCell.
@@ -61,10 +41,10 @@ func (p *Page) Cell(row, column int) ([]byte, bool) {
 }
 
 // fill reads up to limit rows of r, and returns what is left of r. It asks for
-// one row more, or a repeated ID at the page's edge would be skipped unseen.
-func (p *Page) fill(ctx context.Context, t Table, r rowid.Range, limit int) (rest rowid.Range, err error) {
+// one extra row, so that it also notices an ID that repeats across two pages.
+func (p *Page) fill(ctx context.Context, source Source, r rowid.Range, limit int) (rest rowid.Range, err error) {
 	*p = Page{IDs: slices.Grow(p.IDs[:0], min(limit, 1<<13)+1), Text: p.Text[:0], cells: p.cells[:0]}
-	if err := t.Read(ctx, r, limit+1, p); err != nil {
+	if err := source.Read(ctx, r, limit+1, p); err != nil {
 		return r, err
 	}
 	last := r.First.Minus(1)

@@ -2,6 +2,7 @@ package table
 
 import (
 	"context"
+	"errors"
 	"math"
 	"math/rand/v2"
 	"sync"
@@ -10,26 +11,76 @@ import (
 	"github.com/tallymeter/tallymeter/internal/rowid"
 )
 
-// Pace is how hard a table may be read.
+// Pace is how hard a source may be read.
 type Pace struct {
 	PageSize, Workers int
 	RowsPerSecond     int // 0 is no limit
 }
 
-// Reader pages through a table.
+// Reader pages through a source.
 type Reader struct {
-	Table Table
+	Source Source
 	// Pace is asked before each page, so a change takes effect during a scan.
 	Pace func() Pace
 	// Retry runs one query until it succeeds or is given up.
 	Retry func(ctx context.Context, query func() error) error
 
-	due time.Time // when the rows read so far are within the rate
+	due time.Time // the earliest time at which the rate allows the rows read so far
+}
+
+// Close closes the source. It was only read, so an error would change nothing.
+func (r *Reader) Close() { _ = r.Source.Close() }
+
+// Present returns the part of ids in which the source has rows now. A scan keeps
+// to this range and leaves newer rows to the next run. Otherwise one worker could
+// read a range before its rows arrive, while the next worker moves past them.
+func (r *Reader) Present(ctx context.Context, ids rowid.Range) (bounds rowid.Range, err error) {
+	err = r.Retry(ctx, func() (err error) {
+		bounds, err = r.Source.Bounds(ctx)
+		return err
+	})
+	return bounds.Within(ids), err
+}
+
+// Back is the source's Back, with retries.
+func (r *Reader) Back(ctx context.Context, ids rowid.Range, n int64) (first rowid.ID, err error) {
+	err = r.Retry(ctx, func() (err error) {
+		first, err = r.Source.Back(ctx, ids, n)
+		return err
+	})
+	return first, err
+}
+
+// HasMoreThan reports whether ids holds more than n rows.
+func (r *Reader) HasMoreThan(ctx context.Context, ids rowid.Range, n int64) (bool, error) {
+	ids, err := r.Present(ctx, ids)
+	if err != nil {
+		return false, err
+	}
+	if !r.Source.Describe().ForwardOnly {
+		// Back passes over the last n rows without reading their cells.
+		first, err := r.Back(ctx, ids, n)
+		if err != nil {
+			return false, err
+		}
+		ids.Last, n = rowid.Lower(ids.Last, first.Minus(1)), 0
+	}
+	enough := errors.New("enough rows have been seen")
+	err = r.Scan(ctx, ids, func(p *Page) error {
+		n -= int64(len(p.IDs))
+		if n < 0 {
+			return enough
+		}
+		return nil
+	})
+	if errors.Is(err, enough) {
+		return true, nil
+	}
+	return false, err
 }
 
 // query is the reading of one page.
 type query struct {
-	open bool // it runs to the end of the scan
 	page *Page
 	rest rowid.Range
 	err  error
@@ -42,7 +93,7 @@ type query struct {
 // Where a page begins is known only once the page before has ended. So after a
 // full page, the workers take the ranges that would hold a page each if the IDs
 // went on as densely. A range that proves too full or too thin ends the
-// guessing, and the next query has no upper bound, which leaps any gap.
+// guessing. The next query then has no upper bound, so it crosses any gap at once.
 func (r *Reader) Scan(ctx context.Context, ids rowid.Range, visit func(*Page) error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	var running sync.WaitGroup
@@ -60,7 +111,7 @@ func (r *Reader) Scan(ctx context.Context, ids rowid.Range, visit func(*Page) er
 			if n := len(spare); n > 0 {
 				q.page, spare = spare[n-1], spare[:n-1]
 			}
-			if q.open = width == 0 || pace.Workers == 1; !q.open {
+			if width != 0 && pace.Workers != 1 {
 				part.Last = rowid.Lower(ids.Last, ids.First.Plus(width-1))
 			}
 			ids.First, queue = part.Last.Plus(1), append(queue, q)
@@ -73,7 +124,8 @@ func (r *Reader) Scan(ctx context.Context, ids rowid.Range, visit func(*Page) er
 	for begin(r.Pace()); len(queue) > 0; {
 		q := queue[0]
 		queue = queue[1:]
-		if <-q.done; q.err != nil {
+		<-q.done
+		if q.err != nil {
 			return q.err
 		}
 		pace, rows := r.Pace(), q.page.IDs
@@ -97,8 +149,8 @@ func (r *Reader) Scan(ctx context.Context, ids rowid.Range, visit func(*Page) er
 	return nil
 }
 
-// widthOf leaves a margin where IDs have holes, since a range that is too full
-// wastes the queries after it.
+// widthOf guesses how many IDs will hold the next page. It guesses low where IDs
+// have gaps, since a range that is too full wastes the queries after it.
 func widthOf(page []rowid.ID) uint64 {
 	width := page[len(page)-1].Plus(1).Since(page[0])
 	if width > uint64(len(page)) {
@@ -107,7 +159,7 @@ func widthOf(page []rowid.ID) uint64 {
 	return width
 }
 
-// pageSize keeps a slow rate even, rather than a burst and a long pause.
+// pageSize makes pages smaller under a low rate limit, so that the load is even.
 func (p Pace) pageSize() int {
 	if p.RowsPerSecond == 0 {
 		return p.PageSize
@@ -117,14 +169,14 @@ func (p Pace) pageSize() int {
 
 func (r *Reader) read(ctx context.Context, ids rowid.Range, limit int, p *Page) (rest rowid.Range, err error) {
 	err = r.Retry(ctx, func() (err error) {
-		rest, err = p.fill(ctx, r.Table, ids, limit)
+		rest, err = p.fill(ctx, r.Source, ids, limit)
 		return err
 	})
 	return rest, err
 }
 
-// wait holds rows back until the rate allows them. A pause earns at most a
-// second's rows.
+// wait holds rows back until the rate allows them. After a pause, the reader
+// may catch up on at most one second's rows.
 func (r *Reader) wait(ctx context.Context, rows int, pace Pace) error {
 	now := time.Now()
 	if pace.RowsPerSecond == 0 || now.Sub(r.due) > time.Second {

@@ -12,14 +12,14 @@ import (
 	"github.com/tallymeter/tallymeter/internal/rowid"
 )
 
-// sorted is a Table of IDs alone, which counts its queries.
-type sorted struct {
-	Table
+// idSource is a Source of IDs alone, which counts its queries.
+type idSource struct {
+	Source
 	ids     []rowid.ID
 	queries atomic.Int64
 }
 
-func (s *sorted) Read(_ context.Context, r rowid.Range, limit int, p *Page) error {
+func (s *idSource) Read(_ context.Context, r rowid.Range, limit int, p *Page) error {
 	s.queries.Add(1)
 	for _, id := range s.ids {
 		if !id.Less(r.First) && !r.Last.Less(id) && len(p.IDs) < limit {
@@ -29,16 +29,16 @@ func (s *sorted) Read(_ context.Context, r rowid.Range, limit int, p *Page) erro
 	return nil
 }
 
-func readerOf(t Table, pace Pace) *Reader {
-	return &Reader{Table: t, Pace: func() Pace { return pace }, Retry: func(_ context.Context, query func() error) error { return query() }}
+func readerOf(source Source, pace Pace) *Reader {
+	return &Reader{Source: source, Pace: func() Pace { return pace }, Retry: func(_ context.Context, query func() error) error { return query() }}
 }
 
-func TestB1EveryRowIsReadOnceAndGapsCostNothing(t *testing.T) {
+func TestEveryRowIsReadOnceAndGapsCostNothing(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		table, id := &sorted{}, rapid.SampledFrom([]rowid.ID{rowid.None, rowid.Signed(-20), rowid.Max.Minus(200)}).Draw(t, "start")
+		source, id := &idSource{}, rapid.SampledFrom([]rowid.ID{rowid.None, rowid.Signed(-20), rowid.Max.Minus(200)}).Draw(t, "start")
 		for _, step := range rapid.SliceOfN(rapid.SampledFrom([]uint64{1, 1, 1, 1, 2, 7, 1e12, 1 << 62}), 0, 200).Draw(t, "steps") {
 			if next := id.Plus(step); !rowid.Max.Less(next) {
-				id, table.ids = next, append(table.ids, next)
+				id, source.ids = next, append(source.ids, next)
 			}
 		}
 		pace := Pace{PageSize: rapid.IntRange(1, 20).Draw(t, "page"), Workers: rapid.IntRange(1, 4).Draw(t, "workers")}
@@ -47,29 +47,29 @@ func TestB1EveryRowIsReadOnceAndGapsCostNothing(t *testing.T) {
 			got = append(got, p.IDs...)
 			return nil
 		}
-		if err := readerOf(table, pace).Scan(context.Background(), rowid.Range{First: rowid.Min, Last: rowid.Max}, collect); err != nil || !slices.Equal(got, table.ids) {
-			t.Fatalf("scanned %v, %v; want %v", got, err, table.ids)
+		if err := readerOf(source, pace).Scan(context.Background(), rowid.Range{First: rowid.Min, Last: rowid.Max}, collect); err != nil || !slices.Equal(got, source.ids) {
+			t.Fatalf("scanned %v, %v; want %v", got, err, source.ids)
 		}
-		if n, most := table.queries.Load(), (len(got)/pace.PageSize+1)*(pace.Workers+2); n > int64(most) {
+		if n, most := source.queries.Load(), (len(got)/pace.PageSize+1)*(pace.Workers+2); n > int64(most) {
 			t.Fatalf("%d queries for %d rows", n, len(got))
 		}
 		got = nil
-		err := readerOf(table, pace).Sample(context.Background(), rowid.Range{First: rowid.Min, Last: rowid.Max}, collect)
-		if slices.SortFunc(got, rowid.ID.Compare); err != nil || !slices.Equal(got, table.ids) {
-			t.Fatalf("sampled %v, %v; want %v", got, err, table.ids)
+		err := readerOf(source, pace).Sample(context.Background(), rowid.Range{First: rowid.Min, Last: rowid.Max}, collect)
+		if slices.SortFunc(got, rowid.ID.Compare); err != nil || !slices.Equal(got, source.ids) {
+			t.Fatalf("sampled %v, %v; want %v", got, err, source.ids)
 		}
 	})
 }
 
-func TestB10ARepeatedIDIsFoundWhereverItLies(t *testing.T) {
+func TestARepeatedIDIsFoundWhereverItLies(t *testing.T) {
 	for repeated := range 30 {
 		for size := 1; size < 8; size++ {
-			table := &sorted{}
+			source := &idSource{}
 			for id := range 30 {
-				table.ids = append(table.ids, rowid.Signed(int64(id)))
+				source.ids = append(source.ids, rowid.Signed(int64(id)))
 			}
-			table.ids = slices.Insert(table.ids, repeated, table.ids[repeated])
-			err := readerOf(table, Pace{PageSize: size, Workers: 3}).Scan(t.Context(), rowid.Range{First: rowid.Min, Last: rowid.Max}, func(*Page) error { return nil })
+			source.ids = slices.Insert(source.ids, repeated, source.ids[repeated])
+			err := readerOf(source, Pace{PageSize: size, Workers: 3}).Scan(t.Context(), rowid.Range{First: rowid.Min, Last: rowid.Max}, func(*Page) error { return nil })
 			if _, found := errors.AsType[*Fault](err); !found {
 				t.Errorf("ID %d twice, in pages of %d: got %v", repeated, size, err)
 			}

@@ -12,10 +12,10 @@ import (
 	"github.com/tallymeter/tallymeter/internal/sqldb"
 )
 
-// queryTimeout ends a query on a connection that died without a word.
+// queryTimeout ends a query on a connection that has died without an error.
 const queryTimeout = 5 * time.Minute
 
-// SQL is a table or a view. It is safe for concurrent use.
+// SQL is the Source for a table or a view.
 type SQL struct {
 	db *sqldb.DB
 	// The parts of a query, quoted.
@@ -24,20 +24,16 @@ type SQL struct {
 	// binary says to use MySQL's binary protocol. As text, a FLOAT has only six digits.
 	binary bool
 
-	// Identity names the table in a way that survives a new host or password.
-	Identity string
-	// File is the path of a SQLite file.
-	File string
-	// FirstID is the table's lowest ID, or rowid.None. FirstCell is that row's first column after the ID.
-	FirstID   rowid.ID
-	FirstCell string
-	// FirstRow is a checksum of that row's chosen columns, or 0.
-	FirstRow uint32
+	about Description
+
 	// Unindexed says that the database must sort to give the rows in ID order.
 	Unindexed bool
 	// ZeroFilled are the columns of names that MySQL shows with leading zeros.
 	ZeroFilled []string
 }
+
+// Describe implements Source.
+func (s *SQL) Describe() Description { return s.about }
 
 // Close closes the connections.
 func (s *SQL) Close() error { return s.db.Close() }
@@ -58,9 +54,9 @@ func (s *SQL) Bounds(ctx context.Context) (rowid.Range, error) {
 	return r, nil
 }
 
-// Read implements Table.
+// Read implements Source.
 func (s *SQL) Read(ctx context.Context, r rowid.Range, limit int, p *Page) error {
-	return s.each(ctx, s.page(s.selected, r, "ASC", int64(limit)), func(row []driver.Value) error {
+	return s.each(ctx, s.pageQuery(s.selected, r, "ASC", int64(limit)), func(row []driver.Value) error {
 		id, err := s.idOf(row[0])
 		p.IDs = append(p.IDs, id)
 		for i, value := range row[1:] {
@@ -71,12 +67,12 @@ func (s *SQL) Read(ctx context.Context, r rowid.Range, limit int, p *Page) error
 	})
 }
 
-// Back implements Table. It reads IDs only.
+// Back implements Source. It reads IDs only.
 func (s *SQL) Back(ctx context.Context, r rowid.Range, n int64) (rowid.ID, error) {
 	const step = 50_000
 	for n > 0 && !r.Empty() {
 		limit, found := min(n, step), int64(0)
-		err := s.each(ctx, s.page(s.id, r, "DESC", limit), func(row []driver.Value) error {
+		err := s.each(ctx, s.pageQuery(s.id, r, "DESC", limit), func(row []driver.Value) error {
 			id, err := s.idOf(row[0])
 			r.Last, found = id.Minus(1), found+1
 			return err
@@ -89,9 +85,9 @@ func (s *SQL) Back(ctx context.Context, r rowid.Range, n int64) (rowid.ID, error
 	return r.Last.Plus(1), nil
 }
 
-// page spells the IDs out, since no driver takes the whole of both 64-bit
-// ranges as parameters, and a user's condition may hold a "?".
-func (s *SQL) page(columns string, r rowid.Range, order string, limit int64) string {
+// pageQuery puts the IDs in the text, since no driver takes the whole of both
+// 64-bit ranges as parameters, and a user's condition may hold a "?".
+func (s *SQL) pageQuery(columns string, r rowid.Range, order string, limit int64) string {
 	return fmt.Sprintf("SELECT %s FROM %s WHERE %s >= %v AND %[3]s <= %[5]v%s ORDER BY %[3]s %[7]s LIMIT %d",
 		columns, s.table, s.id, r.First, r.Last, s.where, order, limit)
 }
@@ -101,15 +97,15 @@ func (s *SQL) idOf(value driver.Value) (rowid.ID, error) {
 		return rowid.Signed(n), nil
 	}
 	text := string(plain.appendText(nil, value))
-	// SQLite has no numbers of other types: this would be text, which sorts as text.
+	// SQLite gives every integer as an int64. Anything else is text, which sorts in another order.
 	if id, ok := rowid.Parse(text); ok && s.db.Kind != sqldb.SQLite {
 		return id, nil
 	}
 	return rowid.ID{}, &Fault{"columns.id", fmt.Sprintf("must be a column of 64-bit integers, and %s holds %.40q", s.id, text)}
 }
 
-// each visits a query's rows as the driver gives them, which spares each cell
-// the conversion and the copy of Rows.Scan.
+// each visits a query's rows as the driver gives them. This avoids the
+// conversion and the copy that Rows.Scan makes of each cell.
 func (s *SQL) each(ctx context.Context, query string, visit func([]driver.Value) error) error {
 	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()

@@ -12,36 +12,31 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tallymeter/tallymeter/internal/rowid"
 	"github.com/tallymeter/tallymeter/internal/sqldb"
 )
 
-// Spec says what to read.
+// Spec says which table to read, and how.
 type Spec struct {
 	DSN, Table, Where string
-	// Columns has the ID first. The others are a page's columns, in order.
-	Columns []Column
+	Columns           Columns
 	// KeepZeros reads the names in ZEROFILL columns with their leading zeros.
 	KeepZeros bool
 }
-
-// Column is a column's name, and the job's key that gave it.
-type Column struct{ Key, Name string }
 
 // holdsNames reports whether a column's text is stored as it is, and not as a number or a time.
 func (c Column) holdsNames() bool {
 	return !slices.Contains([]string{"columns.id", "columns.time", "columns.value", "columns.values", "columns.count"}, c.Key)
 }
 
-// OpenSQL connects, and tries everything that a scan will rely on. What the
-// database refuses is a *Fault, and any other error may pass.
+// OpenSQL connects, and tries everything that a scan will rely on. If the
+// database refuses something, the error is a *Fault. Other errors may be temporary.
 func OpenSQL(ctx context.Context, spec Spec) (*SQL, error) {
 	db, err := sqldb.Open(spec.DSN)
 	if err != nil {
 		return nil, &Fault{"dsn", strings.TrimPrefix(err.Error(), "dsn: ")}
 	}
 	db.SetMaxIdleConns(64)
-	s := &SQL{db: db, table: db.Quote(spec.Table)}
+	s := &SQL{db: db, table: db.Quote(spec.Table), about: Description{TimeColumn: spec.Columns.Time}}
 	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
 	if err := s.inspect(ctx, spec); err != nil {
@@ -52,7 +47,7 @@ func OpenSQL(ctx context.Context, spec Spec) (*SQL, error) {
 
 func (s *SQL) inspect(ctx context.Context, spec Spec) error {
 	if err := s.identify(ctx, spec.Table); err != nil {
-		return blame("dsn", err)
+		return asFault("dsn", err)
 	}
 	if err := s.findColumns(ctx, spec); err != nil {
 		return err
@@ -65,16 +60,17 @@ func (s *SQL) inspect(ctx context.Context, spec Spec) error {
 		return &Fault{"columns.id", s.id + " is NULL in some rows, which paging by it would skip: give them IDs, or leave them out with where"}
 	})
 	if err != nil {
-		return blame("where", err)
+		return asFault("where", err)
 	}
 	s.Unindexed = s.sortsByID(ctx)
 	bounds, err := s.Bounds(ctx)
-	if s.FirstID = rowid.None; err != nil || bounds.Empty() || len(s.types) == 0 {
+	if err != nil || bounds.Empty() || len(s.types) == 0 {
 		return err
 	}
 	return s.each(ctx, fmt.Sprintf("SELECT %s FROM %s WHERE %s = %v LIMIT 1", s.selected, s.table, s.id, bounds.First), func(row []driver.Value) error {
-		s.FirstID, s.FirstCell = bounds.First, string(s.types[0].appendText(nil, row[1]))
-		s.FirstRow = crc32.ChecksumIEEE(fmt.Append(nil, row))
+		s.about.FirstID = bounds.First.Big()
+		s.about.FirstTime = strings.ToValidUTF8(string(s.types[0].appendText(nil, row[1])), "?")
+		s.about.FirstRow = crc32.ChecksumIEEE(fmt.Append(nil, row))
 		return nil
 	})
 }
@@ -91,12 +87,12 @@ func (s *SQL) identify(ctx context.Context, table string) error {
 		return err
 	}
 	if s.db.Kind == sqldb.SQLite {
-		s.File = database
+		s.about.File = database
 	}
 	if !strings.Contains(table, ".") {
 		table = schema + "." + table
 	}
-	s.Identity = strings.ToLower(strings.TrimLeft(filepath.Base(database)+"."+table, "."))
+	s.about.Identity = strings.ToLower(strings.TrimLeft(filepath.Base(database)+"."+table, "."))
 	return nil
 }
 
@@ -106,15 +102,16 @@ var (
 )
 
 func (s *SQL) findColumns(ctx context.Context, spec Spec) error {
-	present, err := s.describe(ctx, "*")
+	wanted := append([]Column{{Key: "columns.id", Name: spec.Columns.ID}}, spec.Columns.Selected()...)
+	present, err := s.columnTypes(ctx, "*")
 	var refused *Fault
-	if errors.As(blame("table", err), &refused) {
+	if errors.As(asFault("table", err), &refused) {
 		// A user who is granted only some columns may not ask for all.
 		var quoted []string
-		for _, c := range spec.Columns {
+		for _, c := range wanted {
 			quoted = append(quoted, s.db.QuoteColumn(c.Name))
 		}
-		if present, err = s.describe(ctx, strings.Join(quoted, ", ")); err != nil {
+		if present, err = s.columnTypes(ctx, strings.Join(quoted, ", ")); err != nil {
 			return refused
 		}
 	}
@@ -129,7 +126,7 @@ func (s *SQL) findColumns(ctx context.Context, spec Spec) error {
 	for _, c := range present {
 		names = append(names, c.Name())
 	}
-	for i, c := range spec.Columns {
+	for i, c := range wanted {
 		at := slices.Index(names, c.Name)
 		if at < 0 {
 			at = slices.IndexFunc(names, func(name string) bool { return strings.EqualFold(name, c.Name) })
@@ -137,7 +134,7 @@ func (s *SQL) findColumns(ctx context.Context, spec Spec) error {
 		name, typeName := c.Name, ""
 		if at >= 0 {
 			name, typeName = names[at], present[at].DatabaseTypeName()
-		} else if _, err := s.describe(ctx, s.db.QuoteColumn(name)); err != nil || s.db.Kind != sqldb.SQLite { // its rowid is hidden
+		} else if _, err := s.columnTypes(ctx, s.db.QuoteColumn(name)); err != nil || s.db.Kind != sqldb.SQLite { // SQLite does not list its rowid column
 			return &Fault{c.Key, fmt.Sprintf("%s has no column %q; its columns are %s", spec.Table, c.Name, strings.Join(names, ", "))}
 		}
 		quoted := s.db.QuoteColumn(name)
@@ -155,17 +152,18 @@ func (s *SQL) findColumns(ctx context.Context, spec Spec) error {
 			s.ZeroFilled = append(s.ZeroFilled, name)
 			if spec.KeepZeros {
 				quoted = "CONCAT(" + quoted + ")"
+				s.about.CellOptions = []string{"keep_zeros"}
 			}
 		}
 		t := typeOf(s.db.Kind, typeName)
-		s.binary = s.binary || t == single && s.db.Kind == sqldb.MySQL
+		s.binary = s.binary || t == float32Bits && s.db.Kind == sqldb.MySQL
 		s.types, selected = append(s.types, t), append(selected, quoted)
 	}
 	s.selected = strings.Join(selected, ", ")
 	return nil
 }
 
-func (s *SQL) describe(ctx context.Context, columns string) ([]*sql.ColumnType, error) {
+func (s *SQL) columnTypes(ctx context.Context, columns string) ([]*sql.ColumnType, error) {
 	rows, err := s.db.QueryContext(ctx, "SELECT "+columns+" FROM "+s.table+" LIMIT 0")
 	if err != nil {
 		return nil, err
@@ -174,8 +172,9 @@ func (s *SQL) describe(ctx context.Context, columns string) ([]*sql.ColumnType, 
 	return types, errors.Join(err, rows.Close(), rows.Err())
 }
 
-// sortsByID asks the planner, which also sees through a view. It serves only a
-// warning, so a plan that may not be seen counts as good.
+// sortsByID reports whether the database must sort to give rows in ID order. It
+// asks the planner, which also sees through a view. The answer is only used for
+// a warning, so it is false if the user may not see the plan.
 func (s *SQL) sortsByID(ctx context.Context) (sorts bool) {
 	// MySQL gives a table, a tree or JSON, by its explain_format.
 	explain, sign := "EXPLAIN", `Using filesort|-> Sort\b|"sort_fields"|"using_filesort": true`
@@ -214,8 +213,8 @@ func (s *SQL) findZeroFilled(ctx context.Context) (names []string, err error) {
 	return names, err
 }
 
-// blame turns an error into a Fault of key if the server refused the request.
-func blame(key string, err error) error {
+// asFault turns an error into a Fault of key if the server refused the request.
+func asFault(key string, err error) error {
 	if sqldb.Refused(err) {
 		return &Fault{key, sqldb.WithAdvice(err).Error()}
 	}

@@ -28,7 +28,7 @@ func TestAWALFileInAReadOnlyDirectoryGetsAdviceThatWorks(t *testing.T) {
 			runtime.LockOSThread()
 			const nobody = 65534
 			_ = syscall.Setfsuid(nobody)
-			columns := []table.Column{{Key: "columns.id", Name: "id"}, {Key: "columns.time", Name: "at"}}
+			columns := table.Columns{ID: "id", Time: "at"}
 			s, err := table.OpenSQL(t.Context(), table.Spec{DSN: db.DSN, Table: "t", Columns: columns})
 			if err == nil {
 				err = s.Close()

@@ -1,54 +1,39 @@
-package backfill
+package table
 
 import (
 	"bytes"
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 	"unsafe"
 
-	"github.com/tallymeter/tallymeter/internal/table"
 	"github.com/tallymeter/tallymeter/schema"
 )
 
-// places says where a page has each field. A field with no column is at -1.
-type places struct {
-	time, site, meter, address, value, key, category, count int
-	values, attributes                                      int // the first of each
+// Mapping says how rows become records.
+type Mapping struct {
+	Columns Columns
+	// Usage is true if the rows are uses, and false if they are readings.
+	Usage bool
+	// Zone is the zone of times that carry none.
+	Zone *time.Location
+	// Cutoff is the time, in Unix milliseconds, from which rows are left to the stream.
+	Cutoff int64
 }
 
-// selection returns the columns to read, apart from the ID.
-func (c Columns) selection() (columns []table.Column, at places) {
-	add := func(key string, names ...string) int {
-		if len(names) == 0 || names[0] == "" {
-			return -1
-		}
-		for _, name := range names {
-			columns = append(columns, table.Column{Key: "columns." + key, Name: name})
-		}
-		return len(columns) - len(names)
-	}
-	at = places{
-		time: add("time", c.Time), site: add("site", c.Site), meter: add("meter", c.Meter), address: add("address", c.Address),
-		value: add("value", c.Value), key: add("key", c.Key), category: add("category", c.Category), count: add("count", c.Count),
-		values: add("values", c.Values...), attributes: add("attributes", c.Attributes...),
-	}
-	return columns, at
-}
+// ErrPastCutoff says that a row is left to the stream. The row is not at fault.
+var ErrPastCutoff = errors.New("left to the stream")
 
-// errLeft is the verdict on a row from the job's before on.
-var errLeft = errors.New("left to the stream")
+// Decoder turns rows into checked records. A record points into the page, and is
+// valid until the next call. Each error but ErrPastCutoff is a *schema.Rejection.
+type Decoder struct {
+	mapping Mapping
+	at      columnIndexes
+	checker *schema.Decoder
 
-// rowDecoder turns rows into checked records. A record points into the page,
-// and is valid until the next call. Each error but errLeft is a *schema.Rejection.
-type rowDecoder struct {
-	job     *job
-	at      places
-	decoder *schema.Decoder
-
-	page *table.Page
+	page *Page
 	now  int64
 
 	// Meters report together, so a row's time is mostly that of the row before.
@@ -59,24 +44,20 @@ type rowDecoder struct {
 	usage   schema.Usage
 }
 
-// newDecoder judges a reading's age by the app's stored retention, if it has one.
-func (j *job) newDecoder(ctx context.Context) (*rowDecoder, error) {
-	retention, err := j.loader.store.Ledger.Retention(ctx)
-	if err != nil {
-		return nil, err
-	}
-	rules := j.loader.rules
-	if retention.Known() || retention.ReadingDays > 0 {
-		rules.ReadingRetentionDays = retention.ReadingDays
-	}
-	decoder, err := schema.NewDecoder(rules)
-	_, at := j.Columns.selection()
-	return &rowDecoder{job: j, at: at, decoder: decoder}, err
+// NewDecoder returns a Decoder that rejects the rows which break the rules.
+func NewDecoder(mapping Mapping, rules schema.Rules) (*Decoder, error) {
+	checker, err := schema.NewDecoder(rules)
+	_, at := mapping.Columns.arrange()
+	return &Decoder{mapping: mapping, at: at, checker: checker}, err
 }
 
-func (d *rowDecoder) turnTo(p *table.Page) { d.page, d.now = p, d.job.loader.now().UnixMilli() }
+// SetPage chooses the page to decode, and the time against which its rows' ages are checked.
+func (d *Decoder) SetPage(p *Page, now time.Time) { d.page, d.now = p, now.UnixMilli() }
 
-func (d *rowDecoder) cell(row, column int) []byte {
+// LastTime returns the time of the row that was last decoded or found to be past the cutoff.
+func (d *Decoder) LastTime() int64 { return d.lastTime }
+
+func (d *Decoder) cell(row, column int) []byte {
 	if column < 0 {
 		return nil
 	}
@@ -84,7 +65,7 @@ func (d *rowDecoder) cell(row, column int) []byte {
 	return text
 }
 
-func (d *rowDecoder) time(row int) (int64, error) {
+func (d *Decoder) time(row int) (int64, error) {
 	text := d.cell(row, d.at.time)
 	if len(text) == 0 {
 		return 0, &schema.Rejection{Reason: schema.ReasonMissingField, Message: "time: NULL or empty"}
@@ -96,22 +77,22 @@ func (d *rowDecoder) time(row int) (int64, error) {
 		}
 		d.lastText, d.lastTime = append(d.lastText[:0], text...), ms
 	}
-	if d.lastTime >= d.job.before {
-		return 0, errLeft
+	if d.lastTime >= d.mapping.Cutoff {
+		return 0, ErrPastCutoff
 	}
 	return d.lastTime, nil
 }
 
-func (d *rowDecoder) parseTime(text []byte) (int64, error) {
-	if !d.job.isUsage() {
-		return d.decoder.ReadingTime(text, d.job.zone)
+func (d *Decoder) parseTime(text []byte) (int64, error) {
+	if !d.mapping.Usage {
+		return d.checker.ReadingTime(text, d.mapping.Zone)
 	}
-	t, err := schema.ParseTime(view(text), d.job.zone)
+	t, err := schema.ParseTime(view(text), d.mapping.Zone)
 	return t.UnixMilli(), inField("time", err)
 }
 
 // decimal takes empty text for NULL, which is how a CSV import leaves one.
-func (d *rowDecoder) decimal(row, column int, field string) (value schema.Decimal, present bool, err error) {
+func (d *Decoder) decimal(row, column int, field string) (value schema.Decimal, present bool, err error) {
 	text := d.cell(row, column)
 	if len(text) == 0 {
 		return value, false, nil
@@ -120,7 +101,8 @@ func (d *rowDecoder) decimal(row, column int, field string) (value schema.Decima
 	return value, true, inField(field, err)
 }
 
-func (d *rowDecoder) readingAt(row int) (r *schema.Reading, err error) {
+// Reading decodes a row of the page as a reading.
+func (d *Decoder) Reading(row int) (r *schema.Reading, err error) {
 	r = &d.reading
 	if r.Time, err = d.time(row); err != nil {
 		return nil, err
@@ -130,7 +112,7 @@ func (d *rowDecoder) readingAt(row int) (r *schema.Reading, err error) {
 		return nil, err
 	}
 	r.Values, r.Attributes = r.Values[:0], r.Attributes[:0]
-	for i, name := range d.job.Columns.Values {
+	for i, name := range d.mapping.Columns.Values {
 		value, present, err := d.decimal(row, d.at.values+i, name)
 		if err != nil {
 			return nil, err
@@ -139,15 +121,16 @@ func (d *rowDecoder) readingAt(row int) (r *schema.Reading, err error) {
 			r.Values = append(r.Values, schema.Field{Name: name, Value: value})
 		}
 	}
-	for i, name := range d.job.Columns.Attributes {
+	for i, name := range d.mapping.Columns.Attributes {
 		if text, present := d.page.Cell(row, d.at.attributes+i); present {
 			r.Attributes = append(r.Attributes, schema.Attribute{Name: name, Value: view(text)})
 		}
 	}
-	return r, d.decoder.CheckReading(r, d.now)
+	return r, d.checker.CheckReading(r, d.now)
 }
 
-func (d *rowDecoder) usageAt(row int) (u *schema.Usage, err error) {
+// Usage decodes a row of the page as the uses of one key.
+func (d *Decoder) Usage(row int) (u *schema.Usage, err error) {
 	u = &d.usage
 	if u.Time, err = d.time(row); err != nil {
 		return nil, err
@@ -158,21 +141,21 @@ func (d *rowDecoder) usageAt(row int) (u *schema.Usage, err error) {
 	}
 	u.Category, u.Uses = d.cell(row, d.at.category), slices.Grow(u.Uses[:0], 1)[:1]
 	u.Uses[0] = schema.Use{Key: d.cell(row, d.at.key), Count: count}
-	return u, d.decoder.CheckUsage(u, d.now)
+	return u, d.checker.CheckUsage(u, d.now)
 }
 
-// subjectAt says which data lacks a rejected row.
-func (d *rowDecoder) subjectAt(row int) schema.Subject {
+// Subject says which series or key a rejected row was about, as far as that can be read.
+func (d *Decoder) Subject(row int) schema.Subject {
 	text := func(column int) string { return view(d.cell(row, column)) }
 	s := schema.Subject{IsReading: true, Site: text(d.at.site), Meter: text(d.at.meter), Address: text(d.at.address)}
-	if d.job.isUsage() {
+	if d.mapping.Usage {
 		s = schema.Subject{Category: cmp.Or(text(d.at.category), schema.DefaultCategory), Key: text(d.at.key)}
 	}
 	at, _ := d.time(row)
-	return d.decoder.CheckSubject(s, at, d.now)
+	return d.checker.CheckSubject(s, at, d.now)
 }
 
-func (d *rowDecoder) count(row int) (uint64, error) {
+func (d *Decoder) count(row int) (uint64, error) {
 	value, present, err := d.decimal(row, d.at.count, "count")
 	if err != nil || !present {
 		return 1, err
@@ -191,16 +174,17 @@ func inField(field string, err error) error {
 	if err == nil {
 		return nil
 	}
-	r := rejectionOf(err)
+	r := RejectionOf(err)
 	return &schema.Rejection{Reason: r.Reason, Message: field + ": " + r.Message}
 }
 
-func rejectionOf(err error) *schema.Rejection {
+// RejectionOf returns the reason and the message of an error from a Decoder.
+func RejectionOf(err error) *schema.Rejection {
 	if r, ok := errors.AsType[*schema.Rejection](err); ok {
 		return r
 	}
 	return &schema.Rejection{Reason: schema.ReasonMalformed, Message: err.Error()}
 }
 
-// view spares a cell its copy. A batch copies what it keeps.
+// view returns a cell as a string without copying it. A batch copies what it keeps.
 func view(text []byte) string { return unsafe.String(unsafe.SliceData(text), len(text)) }

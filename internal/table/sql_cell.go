@@ -10,15 +10,15 @@ import (
 	"github.com/tallymeter/tallymeter/internal/sqldb"
 )
 
-// columnType is what a driver's value leaves unsaid about its column.
+// columnType is what must be known about a column, beyond a driver's value, to spell its cells.
 type columnType int
 
 const (
 	plain   columnType = iota
 	instant            // a time that the server gives in UTC; other times carry no zone
 	date
-	single // a 32-bit float, whose 0.1 is not that of 64 bits
-	padded // text that PostgreSQL fills up with spaces
+	float32Bits // a 32-bit float, which would gain false digits if printed as 64 bits
+	padded      // text that PostgreSQL fills up with spaces
 )
 
 func typeOf(kind sqldb.Kind, name string) columnType {
@@ -28,7 +28,7 @@ func typeOf(kind sqldb.Kind, name string) columnType {
 	case "postgres DATE":
 		return date
 	case "mysql FLOAT", "postgres FLOAT4":
-		return single
+		return float32Bits
 	case "postgres BPCHAR":
 		return padded
 	}
@@ -55,7 +55,7 @@ func (t columnType) appendText(dst []byte, value driver.Value) []byte {
 	case float32:
 		return strconv.AppendFloat(dst, float64(v), 'f', -1, 32)
 	case float64:
-		if t == single {
+		if t == float32Bits {
 			return strconv.AppendFloat(dst, v, 'f', -1, 32)
 		}
 		return strconv.AppendFloat(dst, v, 'f', -1, 64)

@@ -1,0 +1,116 @@
+package verify
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/tallymeter/tallymeter/internal/element"
+	"github.com/tallymeter/tallymeter/internal/layout"
+	"github.com/tallymeter/tallymeter/internal/lists"
+)
+
+// The memory that a row and a bucket take while they are held, not counting their text.
+const (
+	rowBytes    = 96
+	bucketBytes = 160
+)
+
+const (
+	bucketsPerRead    = 500
+	loggedDifferences = 20
+)
+
+// addPending holds a row back, so that its bucket is read once for many rows.
+func (v *verifier) addPending(bucket []byte, row slotRow) {
+	pending := v.pending[string(bucket)]
+	if pending == nil {
+		pending = new([]slotRow)
+		v.pending[string(bucket)] = pending
+		v.pendingBytes += int64(bucketBytes + len(bucket))
+	}
+	*pending = append(*pending, row)
+	v.pendingBytes += int64(rowBytes + len(row.element))
+	v.counts.Checked++
+}
+
+// comparePending reads the slots of the pending rows from Redis, and compares each.
+func (v *verifier) comparePending(ctx context.Context) error {
+	s := v.job.Store
+	for part := range slices.Chunk(slices.Sorted(maps.Keys(v.pending)), bucketsPerRead) {
+		stretches := make([]lists.Stretch, len(part))
+		for i, bucket := range part {
+			stretch := lists.Stretch{BucketID: bucketOf(bucket), First: s.Layout.BucketSlots}
+			for _, row := range *v.pending[bucket] {
+				stretch.First, stretch.Last = min(stretch.First, row.index), max(stretch.Last, row.index)
+			}
+			stretches[i] = stretch
+		}
+		var held [][]string
+		err := v.job.Retry.Do(ctx, func() (err error) {
+			held, err = s.Readings.ReadStretches(ctx, stretches)
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		for i, bucket := range part {
+			for _, row := range *v.pending[bucket] {
+				v.compare(bucket, row, element.Element(held[i][row.index-stretches[i].First]))
+			}
+			delete(v.pending, bucket)
+		}
+		if v.mismatchBytes > v.options.Memory/2 {
+			if err := v.resolveMismatches(ctx); err != nil {
+				return err
+			}
+		}
+	}
+	v.pendingBytes = 0
+	return nil
+}
+
+// compare counts a row by what its slot holds, or leaves it to the second pass.
+func (v *verifier) compare(bucket string, row slotRow, held element.Element) {
+	switch {
+	case held == row.element:
+	case held.FromStream():
+		// If only the stream's flag differs, Redis has this same reading.
+		const fromStream = 0x80
+		if held[0]&^fromStream != row.element[0] || held[1:] != row.element[1:] {
+			v.counts.Superseded++
+		}
+	case held == "":
+		v.counts.Missing++
+		v.logDifference("missing", bucket, row, held)
+		if v.options.Repair {
+			v.addMismatch(bucket, row, held)
+		}
+	default:
+		v.addMismatch(bucket, row, held)
+	}
+}
+
+func (v *verifier) logDifference(kind, bucket string, row slotRow, held element.Element) {
+	v.differencesSeen++
+	if v.differencesSeen > loggedDifferences {
+		return
+	}
+	l, id := v.job.Store.Layout, bucketOf(bucket)
+	site, meter, address := element.SplitName(id.Series)
+	start := l.SlotStart(l.SlotAt(layout.Place{Bucket: id.Number, Index: row.index}))
+	describe := func(e element.Element) string {
+		if e == "" {
+			return "nothing"
+		}
+		at := l.Calendar.Time(start + e.Offset()).Format(time.RFC3339Nano)
+		if content, err := e.Decode(nil); err == nil {
+			return fmt.Sprintf("%v at %s", content.Value, at)
+		}
+		return "several fields at " + at
+	}
+	v.job.Logger.Warn("a row is "+kind, "id", row.id.String(), "site", site, "meter", meter, "address", address,
+		"table", describe(row.element), "redis", describe(held))
+}

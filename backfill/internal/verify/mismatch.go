@@ -1,0 +1,169 @@
+package verify
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/tallymeter/tallymeter/internal/element"
+	"github.com/tallymeter/tallymeter/internal/ledger"
+	"github.com/tallymeter/tallymeter/internal/rowid"
+	"github.com/tallymeter/tallymeter/internal/table"
+)
+
+// mismatchBytes is the memory that a mismatch and its map entry take, not counting their text.
+const mismatchBytes = 320
+
+// mismatch is a slot that does not hold some of its rows. Each such row was either
+// edited after it was loaded, or superseded by another row. Redis does not store
+// which row a reading came from, so only another pass over all rows can tell which.
+type mismatch struct {
+	bucket    string
+	held      element.Element
+	unmatched []slotRow
+
+	// winner is the row that should hold the slot. Its ID is rowid.None until one is found.
+	winner      slotRow
+	winnerShape string
+	// heldByOtherJob says that the slot rightly holds a row of another job.
+	heldByOtherJob bool
+}
+
+// isCorrect reports whether the slot holds what it should.
+func (m *mismatch) isCorrect() bool { return m.heldByOtherJob || m.held == m.winner.element }
+
+func (v *verifier) addMismatch(bucket string, row slotRow, held element.Element) {
+	slot := string(appendNumber([]byte(bucket), int64(row.index)))
+	m := v.mismatches[slot]
+	if m == nil {
+		m = &mismatch{bucket: bucket, held: held, winner: slotRow{id: rowid.None}}
+		v.mismatches[slot] = m
+		v.mismatchBytes += int64(mismatchBytes + 2*len(slot) + len(held))
+	}
+	m.unmatched = append(m.unmatched, row)
+	v.mismatchBytes += int64(rowBytes + 2*len(row.element))
+}
+
+// resolveMismatches is the second pass. It finds each slot's winner, and then counts and repairs.
+func (v *verifier) resolveMismatches(ctx context.Context) error {
+	if len(v.mismatches) == 0 {
+		return nil
+	}
+	v.job.Logger.Info("reading the table again, to tell superseded rows from differences", "slots", len(v.mismatches))
+	var guard []ledger.Move
+	if v.options.Repair {
+		err := v.job.Retry.Do(ctx, func() (err error) {
+			guard, err = v.job.RepairGuard(ctx)
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	err := v.scanMismatched(ctx, v.job.Input, func(m *mismatch, row slotRow, shape []byte) {
+		if row.element.Beats(m.winner.element) {
+			m.winner, m.winnerShape = row, string(shape)
+		}
+	})
+	if err != nil {
+		return err
+	}
+	if err := v.searchOtherJobs(ctx); err != nil {
+		return err
+	}
+	var wrong []*mismatch
+	for _, slot := range slices.Sorted(maps.Keys(v.mismatches)) {
+		m := v.mismatches[slot]
+		v.countMismatch(m)
+		if len(m.unmatched) > 0 && m.winner.id != rowid.None {
+			wrong = append(wrong, m)
+		}
+	}
+	v.mismatches, v.mismatchBytes = map[string]*mismatch{}, 0
+	if !v.options.Repair {
+		return nil
+	}
+	return v.repair(ctx, wrong, guard)
+}
+
+// scanMismatched visits each row of input that belongs in a mismatched slot.
+func (v *verifier) scanMismatched(ctx context.Context, input Input, visit func(m *mismatch, row slotRow, shape []byte)) error {
+	ids, err := input.Reader.Present(ctx, input.IDs)
+	if err != nil {
+		return err
+	}
+	decoder, err := input.NewDecoder(ctx)
+	if err != nil {
+		return err
+	}
+	slots := locator{layout: v.job.Store.Layout}
+	return input.Reader.Scan(ctx, ids, func(p *table.Page) error {
+		decoder.SetPage(p, v.job.Now())
+		for row, id := range p.IDs {
+			reading, err := decoder.Reading(row)
+			if err != nil {
+				continue
+			}
+			slots.locate(reading)
+			if m := v.mismatches[string(slots.slotKey())]; m != nil {
+				found := slots.row(id, reading)
+				visit(m, found, slots.shape)
+			}
+		}
+		return nil
+	})
+}
+
+// searchOtherJobs looks in the other jobs' rows for the readings that this job
+// cannot account for. Between jobs the later time wins, and at equal times either may.
+func (v *verifier) searchOtherJobs(ctx context.Context) error {
+	var others []OtherJob
+	err := v.job.Retry.Do(ctx, func() (err error) {
+		others, err = v.job.Others(ctx)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	for _, other := range others {
+		if !v.anyMayBeFromOtherJob() {
+			break
+		}
+		err := other(ctx, func(input Input) error {
+			return v.scanMismatched(ctx, input, func(m *mismatch, row slotRow, _ []byte) {
+				m.heldByOtherJob = m.heldByOtherJob || row.element == m.held && m.held.Beats(m.winner.element)
+			})
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (v *verifier) anyMayBeFromOtherJob() bool {
+	for _, m := range v.mismatches {
+		if m.held != "" && !m.isCorrect() && m.held.Beats(m.winner.element) {
+			return true
+		}
+	}
+	return false
+}
+
+// countMismatch counts a slot's rows as superseded or different, and drops the
+// superseded ones from it. The first pass has already counted the missing ones.
+func (v *verifier) countMismatch(m *mismatch) {
+	if m.held == "" {
+		return
+	}
+	m.unmatched = slices.DeleteFunc(m.unmatched, func(row slotRow) bool {
+		// If an edit between the passes has left the slot with no winner, the row counts as different.
+		if m.isCorrect() || row.id != m.winner.id && m.winner.id != rowid.None {
+			v.counts.Superseded++
+			return true
+		}
+		v.counts.Different++
+		v.logDifference("different", m.bucket, row, m.held)
+		return false
+	})
+}

@@ -1,0 +1,26 @@
+package backfill
+
+import (
+	"context"
+
+	"github.com/tallymeter/tallymeter/internal/table"
+)
+
+// openSQL opens the table that a job's DSN and Table name. It warns of what
+// would make the load slow, or change a name.
+func openSQL(ctx context.Context, j *job) (table.Source, error) {
+	s := j.settings
+	t, err := table.OpenSQL(ctx, table.Spec{DSN: s.DSN, Table: s.Table, Where: s.Where, Columns: j.mapping.Columns, KeepZeros: s.KeepZeros})
+	if err != nil {
+		return nil, err
+	}
+	if t.Unindexed {
+		j.logger.Warn("the ID column has no index that the database will use, so each page may read the whole table: create one",
+			"table", s.Table, "column", s.Columns.ID)
+	}
+	if len(t.ZeroFilled) > 0 && !s.KeepZeros {
+		j.logger.Warn("names in ZEROFILL columns lose their leading zeros, so 000042 is stored as 42: to keep them, set backfill.jobs."+j.name+".keep_zeros to true",
+			"columns", t.ZeroFilled)
+	}
+	return t, nil
+}
