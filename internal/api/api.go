@@ -33,9 +33,9 @@ type Options struct {
 	// Rules are the consumer's.
 	Rules     schema.Rules
 	Publisher Publisher
-	// Metrics gets /metrics, and Page gets / and all under /ui/. Neither needs the token.
-	Metrics, Page http.Handler
-	Logger        *slog.Logger
+	// Metrics serves /metrics, which needs no token.
+	Metrics http.Handler
+	Logger  *slog.Logger
 }
 
 type server struct {
@@ -75,10 +75,8 @@ func New(o Options) (http.Handler, error) {
 	if o.Metrics != nil {
 		s.mux.Handle("GET /metrics", o.Metrics)
 	}
-	if o.Page != nil {
-		s.mux.Handle("GET /{$}", o.Page)
-		s.mux.Handle("GET /ui/", o.Page)
-	}
+	s.mux.Handle("GET /{$}", pageHandler())
+	s.mux.Handle("GET /ui/", pageHandler())
 	s.mux.HandleFunc(anyPath, s.noRoute)
 	return s.guard(s.mux), nil
 }

@@ -42,14 +42,13 @@ func TestWithoutATokenOnlyLocalPagesAreServed(t *testing.T) {
 func TestTheTokenGuardsV1Only(t *testing.T) {
 	s := newSite(t)
 	s.Config.Token = "sesame"
-	s.Page = http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})
-	s.Metrics = s.Page
+	s.Metrics = http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})
 	for header, status := range map[string]int{"Bearer sesame": 200, "bearer sesame": 200, "Bearer sesam": 401, "Basic sesame": 401, "": 401} {
 		s.want(s.withHeader("GET", "/v1/usage", "Authorization", header), status, "")
 	}
 	s.want(s.get("/%761/usage"), 401, "unauthorized")
 	s.want(s.post("/v1/usage", `{"key":"a"}`), 401, "unauthorized")
-	for _, target := range []string{"/", "/ui/usage", "/metrics", "/healthz", "/readyz"} {
+	for _, target := range []string{"/", "/ui/usage.js", "/metrics", "/healthz", "/readyz"} {
 		s.want(s.withHeader("GET", target, "Host", "tally.example"), 200, "")
 	}
 }

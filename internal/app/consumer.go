@@ -16,7 +16,6 @@ import (
 	"github.com/tallymeter/tallymeter/internal/api"
 	"github.com/tallymeter/tallymeter/internal/config"
 	"github.com/tallymeter/tallymeter/internal/kafka"
-	"github.com/tallymeter/tallymeter/internal/page"
 	"github.com/tallymeter/tallymeter/internal/progress"
 	"github.com/tallymeter/tallymeter/internal/redisconn"
 	"github.com/tallymeter/tallymeter/internal/report"
@@ -140,7 +139,7 @@ func (p *parts) close() {
 func (p *parts) handler(cfg config.Config, log *slog.Logger) (http.Handler, error) {
 	return api.New(api.Options{
 		Options: p.queryOptions(cfg), Config: cfg.HTTP, Rules: cfg.Rules(), Publisher: p.publisher,
-		Metrics: metricsHandler(p.registry), Page: page.Handler(), Logger: log,
+		Metrics: metricsHandler(p.registry), Logger: log,
 	})
 }
 

@@ -1,4 +1,4 @@
-package page
+package api
 
 import (
 	"net/http"
@@ -8,9 +8,9 @@ import (
 	"testing"
 )
 
-func get(path string) *httptest.ResponseRecorder {
+func getPageFile(path string) *httptest.ResponseRecorder {
 	reply := httptest.NewRecorder()
-	Handler().ServeHTTP(reply, httptest.NewRequest(http.MethodGet, path, nil))
+	pageHandler().ServeHTTP(reply, httptest.NewRequest(http.MethodGet, path, nil))
 	return reply
 }
 
@@ -18,7 +18,7 @@ func TestEveryFileThatThePageNamesIsServed(t *testing.T) {
 	named := regexp.MustCompile(`(?:"ui/|from '\./)([\w.]+)`)
 	seen := map[string]bool{}
 	for queue := []string{"/"}; len(queue) > 0; queue = queue[1:] {
-		reply := get(queue[0])
+		reply := getPageFile(queue[0])
 		if reply.Code != http.StatusOK || !strings.Contains(reply.Header().Get("Content-Security-Policy"), "default-src 'none'") {
 			t.Fatalf("%s: status %d, headers %v", queue[0], reply.Code, reply.Header())
 		}
@@ -28,7 +28,7 @@ func TestEveryFileThatThePageNamesIsServed(t *testing.T) {
 			}
 		}
 	}
-	entries, err := files.ReadDir("ui")
+	entries, err := pageFiles.ReadDir("ui")
 	if err != nil {
 		t.Fatal(err)
 	}
