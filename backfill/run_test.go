@@ -96,7 +96,8 @@ func TestRandomRunsEndLikeTheModel(t *testing.T) {
 				ctx, stop := context.WithCancel(t.Context())
 				pages := random.IntN(30)
 				options := backfill.RunOptions{MaxRows: random.Int64N(300), Progress: func(string, int64, float64) {
-					if pages--; pages == 0 {
+					pages--
+					if pages == 0 {
 						stop()
 					}
 				}}

@@ -55,7 +55,8 @@ func TestEveryRowIsReadOnceAndGapsCostNothing(t *testing.T) {
 		}
 		got = nil
 		err := readerOf(source, pace).Sample(context.Background(), rowid.Range{First: rowid.Min, Last: rowid.Max}, collect)
-		if slices.SortFunc(got, rowid.ID.Compare); err != nil || !slices.Equal(got, source.ids) {
+		slices.SortFunc(got, rowid.ID.Compare)
+		if err != nil || !slices.Equal(got, source.ids) {
 			t.Fatalf("sampled %v, %v; want %v", got, err, source.ids)
 		}
 	})
