@@ -85,15 +85,15 @@ func (c *consumer) surveyIfGone(ctx context.Context, topics kafka.Metadata) {
 	}
 }
 
-// noteDoubt stores that a partition's log has changed in a way that cannot be
-// followed, if what Resume returned says so. A restored broker hides the evidence
+// noteDoubt stores that a partition's log was truncated, or has changed in a way that
+// cannot be followed, if what Resume returned says so. A restored broker hides the evidence
 // once its epoch has caught up, so a Stop is noted too.
 func (l *lane) noteDoubt(ctx context.Context, id kafka.ID, stored []string, r progress.Resumption, resumeErr error) error {
 	var stop progress.Stop
-	if !r.Guessed && !errors.As(resumeErr, &stop) {
+	if !r.Guessed && !r.Truncated && !errors.As(resumeErr, &stop) {
 		return nil
 	}
 	return l.Store.Ledger.Doubts().Set(ctx, map[string]ledger.Doubt{
-		ledger.LogKey(id.String(), stored[0]): {Kind: l.kindOf(id.Topic), Source: id.String()},
+		ledger.LogKey(id.String(), stored[0]): {Kind: l.kindOf(id.Topic), Source: id.String(), Truncated: r.Truncated && !r.Guessed},
 	})
 }

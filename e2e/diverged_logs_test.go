@@ -57,7 +57,7 @@ func TestOtherRecordsAtTheSameEpochAndOffsetsAreRead(t *testing.T) {
 	editLedgers(t, s, "at:epochs:"+s.Usage+"/0", `:\d{13}$`, ":1")
 	countAndStop(s, 20)
 	s.Send(s.Usage, 0, uses(1, 1)...)
-	s.Start().Await(totals, totalAndCodes, "[21,[]]")
+	s.Start().Await(totals, totalAndCodes, `[21,["records_lost"]]`)
 }
 
 func TestALeaderFromBeforeThePositionStopsItsPartition(t *testing.T) {
@@ -102,8 +102,8 @@ func TestALeaderThatReturnsUncleanlyCountsEachRecordOnce(t *testing.T) {
 
 	handOver(second, first)
 	running.Send(topic, 0, uses(1, 1)...)
-	c.Await(totals, totalAndCodes, "[100,[]]")
-	stopped.Start().Await(totals, totalAndCodes, "[100,[]]")
+	c.Await(totals, totalAndCodes, `[100,["records_lost"]]`)
+	stopped.Start().Await(totals, totalAndCodes, `[100,["records_lost"]]`)
 	released.Start().Await(totals, totalAndCodes, `[51,["records_lost"]]`)
 }
 
@@ -145,7 +145,8 @@ func TestRecordsAfterARestoredKafkaDiskAllCount(t *testing.T) {
 	// The new records take the very epoch and offsets of those that were lost.
 	restart()
 	running.Send(topic, 0, uses(300, 1)...)
-	for _, c := range []*apptest.Instance{c, old, stopped.Start()} {
-		c.Await(totals, totalAndCodes, "[500,[]]")
+	old.Await(totals, totalAndCodes, "[500,[]]")
+	for _, c := range []*apptest.Instance{c, stopped.Start()} {
+		c.Await(totals, totalAndCodes, `[500,["records_lost"]]`)
 	}
 }

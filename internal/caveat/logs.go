@@ -47,16 +47,20 @@ func (s *Source) deletions(ctx context.Context, kind Kind, deleted map[string]le
 	return causes, nil
 }
 
-// changedLogs are the partitions in which nothing showed for certain where to go on.
+// changedLogs are the partitions that were truncated, or in which nothing showed for certain where to go on.
 func (s *Source) changedLogs(ctx context.Context, kind Kind) ([]Cause, error) {
 	doubts, err := s.Store.Ledger.Doubts().All(ctx)
 	var causes []Cause
 	for _, name := range slices.Sorted(maps.Keys(doubts)) {
 		if d := doubts[name]; d.Kind == kind {
+			effect := "It is not certain where the two part, so records may be missing or counted twice."
+			if d.Truncated {
+				effect = "Kafka dropped its latest records. Those that had been read stay counted, but any that were still unread are missing."
+			}
 			causes = append(causes, Cause{
 				Code: RecordsLost, ID: NewID("doubt", name), Scope: Scope{Kind: kind},
-				Message: fmt.Sprintf("Partition %s is no longer the log that was read, as after an unclean election, a restore or a move to another cluster. "+
-					"It is not certain where the two part, so records may be missing or counted twice.", d.Source),
+				Message: fmt.Sprintf("Partition %s is no longer the log that was read, as after an unclean election, a restore or a move to another cluster. %s",
+					d.Source, effect),
 			})
 		}
 	}

@@ -37,6 +37,8 @@ func (l *Ledger) LogEnds() Notes[int64] { return Notes[int64]{l.client, l.layout
 type Doubt struct {
 	Kind   change.Kind `json:"kind"`
 	Source string      `json:"source"`
+	// Truncated says that the place is certain, and that the doubt is only about unread records beyond it.
+	Truncated bool `json:"truncated,omitempty"`
 }
 
 // Doubts has each Doubt under a name that tells it from later ones.

@@ -24,6 +24,8 @@ type Resumption struct {
 	Replaced bool
 	// Guessed says that the log has changed, and that nothing tells where some shard should go on.
 	Guessed bool
+	// Truncated says that the log has lost records which some shard had applied, and so perhaps unread ones too.
+	Truncated bool
 	// Trail follows the reading from here on.
 	Trail *Trail
 }
@@ -71,6 +73,7 @@ func Resume(ctx context.Context, leader Log, p kafka.Partition, bounds kafka.Bou
 				return Resumption{}, err
 			}
 			located[state], r.Guessed = at, r.Guessed || at.guessed
+			r.Truncated = r.Truncated || at.Offset < held.Offset
 		}
 		if at.Offset < bounds.Start {
 			losses = append(losses, change.Loss{Log: log, From: at.Offset, To: bounds.Start})
