@@ -65,6 +65,8 @@ type consumer struct {
 	// joined is false until the first generation. Till then a refusal that the
 	// Client has confirmed is a wrong configuration. Later it may be a passing one.
 	joined bool
+	// firstBroker is the index of the broker that is asked first for the group's coordinator.
+	firstBroker int
 }
 
 // Run consumes until ctx ends, then flushes and returns nil. It waits out

@@ -26,8 +26,8 @@ const (
 	maxLanes    = 8 // of each kind
 )
 
-// takePart is a member of the group until ctx ends or the topics change. It
-// joins only with topics that exist, since a missing one would empty
+// takePart is a member of the group until ctx ends, the topics change or a broker
+// does not answer. It joins only with topics that exist, since a missing one would empty
 // everybody's assignment.
 func (c *consumer) takePart(ctx context.Context, sizes map[string]int) error {
 	dialer, err := c.Kafka.Dialer()
@@ -38,7 +38,7 @@ func (c *consumer) takePart(ctx context.Context, sizes map[string]int) error {
 	dealer.sizes.Store(&sizes)
 	group, err := kafkago.NewConsumerGroup(kafkago.ConsumerGroupConfig{
 		ID:                c.Kafka.Group,
-		Brokers:           c.Kafka.Brokers,
+		Brokers:           slices.Concat(c.Kafka.Brokers[c.firstBroker:], c.Kafka.Brokers[:c.firstBroker]),
 		Dialer:            dialer,
 		Topics:            slices.Sorted(maps.Keys(sizes)),
 		GroupBalancers:    []kafkago.GroupBalancer{dealer},
@@ -66,6 +66,12 @@ func (c *consumer) takePart(ctx context.Context, sizes map[string]int) error {
 			return kafka.SessionTimeoutError(c.Kafka.SessionTimeout)
 		case err != nil:
 			c.groupWait.Fail(kafka.Explain(err))
+			// kafka-go asks only the first broker that takes a connection, even if that one never answers.
+			if _, answered := errors.AsType[kafkago.Error](err); !answered && len(c.Kafka.Brokers) > 1 {
+				c.firstBroker = (c.firstBroker + 1) % len(c.Kafka.Brokers)
+				waiting.Sleep(ctx, joinBackoff)
+				return nil
+			}
 		default:
 			c.joined = true
 			c.groupWait.Over()
