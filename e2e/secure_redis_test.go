@@ -140,6 +140,8 @@ func TestAFlushThatLacksOneCommandWritesNothing(t *testing.T) {
 	t.Parallel()
 	testenv.RequireReal(t)
 	const use, reading = `{"key":"a","gauges":{"g":1}}`, `{"site":"S","time":"2024-01-01","value":7}`
+	// A consumer stores the settings, and a position and a list of epochs for each partition of both topics.
+	const startFields = 1 + 2*2*apptest.Partitions
 	// Each of these is sent after other writes of the same script.
 	for command, record := range map[string]string{"ZINCRBY": use, "SADD": use, "HINCRBY": use, "LTRIM": "not json", "ZADD": reading} {
 		t.Run(command, func(t *testing.T) {
@@ -160,8 +162,8 @@ func TestAFlushThatLacksOneCommandWritesNothing(t *testing.T) {
 				return all
 			}
 			testenv.Eventually(t, func() error {
-				if n := admin.HLen(t.Context(), ledger).Val(); n <= 2*apptest.Partitions {
-					return fmt.Errorf("the ledger has %d fields, not the settings and every partition", n)
+				if n := admin.HLen(t.Context(), ledger).Val(); n < startFields {
+					return fmt.Errorf("the ledger has %d fields, want %d", n, startFields)
 				}
 				return nil
 			})
