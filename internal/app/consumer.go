@@ -49,6 +49,7 @@ func (c Consumer) Run(ctx context.Context) error {
 		return err
 	}
 	defer parts.close()
+	parts.store.SetsRetention = !c.APIOnly
 	handler, err := parts.handler(cfg, log)
 	if err != nil {
 		return err

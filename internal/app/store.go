@@ -21,7 +21,7 @@ const (
 )
 
 // NewStore returns the store that cfg describes, without connecting. Close it
-// when done. A flush or a sweep through it makes cfg's retention the app's.
+// when done. It leaves the app's retention alone, which only a running consumer sets.
 func NewStore(cfg config.Config) (*store.Store, error) {
 	l, err := layout.New(cfg.App, layout.Settings{
 		Shards: cfg.Redis.Shards, Timezone: cfg.Timezone, Slot: cfg.Readings.Slot, BucketSlots: cfg.Readings.BucketSlots,
@@ -29,15 +29,10 @@ func NewStore(cfg config.Config) (*store.Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	s, err := store.Open(cfg.Redis, l, store.Retention{UsageDays: cfg.Usage.RetentionDays, ReadingDays: cfg.Readings.RetentionDays})
-	if err != nil {
-		return nil, err
-	}
-	s.SetsRetention = true
-	return s, nil
+	return store.Open(cfg.Redis, l, store.Retention{UsageDays: cfg.Usage.RetentionDays, ReadingDays: cfg.Readings.RetentionDays})
 }
 
-// OpenStore returns a store for backfill, which leaves the app's retention alone.
+// OpenStore returns a store for backfill.
 // It waits until Redis answers, and fails if Redis refuses us, is unsafe, or holds
 // the app under other settings. It stores nothing: a writer calls Ledger.SaveSettings.
 func OpenStore(ctx context.Context, cfg config.Config, log *slog.Logger) (*store.Store, error) {
@@ -45,7 +40,6 @@ func OpenStore(ctx context.Context, cfg config.Config, log *slog.Logger) (*store
 	if err != nil {
 		return nil, err
 	}
-	s.SetsRetention = false
 	if err := awaitStore(ctx, s, log); err != nil {
 		_ = s.Close() // err says more
 		return nil, err
