@@ -102,11 +102,11 @@ func (r *reduction) fold(ctx context.Context, fn rollup.Func) plan[Period] {
 
 // delta reads on both sides of the window, for as long as package rollup asks.
 func (r *reduction) delta(ctx context.Context, rules rollup.Rules) plan[Period] {
-	w, ahead := r.window, r.window.slots()+rollup.Context
+	w, ahead := r.window, r.window.slots()+rollup.LookBack
 	// A reading just before the window can count as taken inside it.
 	boundary, _ := r.layout.Calendar.Boundaries(r.layout.Slot, w.from)
 	w.low = min(w.low, r.layout.SlotOf(boundary))
-	earliest, latest := r.layout.SlotOf(dawn.UnixMilli()), r.layout.SlotOf(dusk.UnixMilli())
+	earliest, latest := r.layout.SlotOf(minTime.UnixMilli()), r.layout.SlotOf(maxTime.UnixMilli())
 	return plan[Period]{slots: ahead, open: func(names []string) ([]source[Period], error) {
 		deltas, scans := make([]*rollup.Delta, len(names)), make([]*lists.Scan, len(names))
 		sources := make([]source[Period], len(names))
@@ -114,8 +114,8 @@ func (r *reduction) delta(ctx context.Context, rules rollup.Rules) plan[Period] 
 			deltas[i], scans[i] = rollup.NewDelta(r.periods, rules, w.from, w.to), r.reader.Forward(name, w.low, latest)
 			sources[i] = func(yield func(Period) bool) error { return r.sumRises(ctx, scans[i], deltas[i], yield) }
 		}
-		err := r.lookBack(ctx, names, earliest, w.low-1, rollup.Context, func(i int, earlier *lists.Reading) bool {
-			return !w.pick(earlier) || !earlier.HasValue || deltas[i].Recall(rollup.Reading{Time: earlier.Time, Value: earlier.Value})
+		err := r.lookBack(ctx, names, earliest, w.low-1, rollup.LookBack, func(i int, earlier *lists.Reading) bool {
+			return !w.pick(earlier) || !earlier.HasValue || deltas[i].AddEarlier(rollup.Reading{Time: earlier.Time, Value: earlier.Value})
 		})
 		if err != nil {
 			return nil, err
@@ -144,7 +144,8 @@ func (r *reduction) sumRises(ctx context.Context, scan *lists.Scan, delta *rollu
 func (r *reduction) period(p *rollup.Period) Period {
 	start := p.Start
 	if r.periods.Step == calendar.StepAll {
-		if start = r.window.from; r.openStart {
+		start = r.window.from
+		if r.openStart {
 			start = p.First.Time
 		}
 	}

@@ -29,7 +29,7 @@ type plan[T any] struct {
 
 // answer runs the plan that prepare makes of a query's window.
 func answer[T any](ctx context.Context, f *Finder, q Query, prepare func(window) (plan[T], error)) iter.Seq2[Result[T], error] {
-	return failable(func(yield func(Result[T]) bool) error {
+	return withError(func(yield func(Result[T]) bool) error {
 		w, err := f.window(q)
 		if err != nil {
 			return err
@@ -57,7 +57,7 @@ func (p plan[T]) run(ctx context.Context, f *Finder, filter Filter, yield func(R
 			return false
 		}
 		for i, name := range batch {
-			if !yield(Result[T]{seriesNamed(name), failable(sources[i])}) {
+			if !yield(Result[T]{seriesNamed(name), withError(sources[i])}) {
 				return false
 			}
 		}

@@ -31,7 +31,7 @@ func (f *Finder) combine(ctx context.Context, q Query, a Aggregation) iter.Seq2[
 		lastOfGroup := by.fill(*q.After, lists.Beyond)
 		q.After = &lastOfGroup
 	}
-	return failable(func(yield func(Result[Period]) bool) error {
+	return withError(func(yield func(Result[Period]) bool) error {
 		switch {
 		case a.Combine == "":
 			return badQuery("group_by needs combine=sum")

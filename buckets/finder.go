@@ -73,7 +73,7 @@ func seriesNamed(name string) (s Series) {
 
 // Series yields the series that match, ordered by the bytes of site, meter and address.
 func (f *Finder) Series(ctx context.Context, filter Filter) iter.Seq2[Series, error] {
-	return failable(func(yield func(Series) bool) error {
+	return withError(func(yield func(Series) bool) error {
 		return f.find(ctx, filter, lists.BySite, func(name string) bool { return yield(seriesNamed(name)) })
 	})
 }
@@ -86,8 +86,8 @@ type Result[T any] struct {
 	Items iter.Seq2[T, error]
 }
 
-// failable makes an iterator of a function that yields values and may then fail.
-func failable[T any](run func(yield func(T) bool) error) iter.Seq2[T, error] {
+// withError makes an iterator of a function that yields values and may then fail.
+func withError[T any](run func(yield func(T) bool) error) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
 		wanted := true
 		err := run(func(value T) bool {

@@ -41,7 +41,8 @@ func eachScene(t *testing.T, check func(t *testing.T, s *scene)) {
 			var records []string
 			for range 200 {
 				start, end := slotOf(s.slot, at)
-				if at = end; random.IntN(5) == 0 {
+				at = end
+				if random.IntN(5) == 0 {
 					continue
 				}
 				register += random.Int64N(4) * 25
@@ -103,7 +104,8 @@ func TestAggregatesMatchTheModel(t *testing.T) {
 			})
 			expect(t, fmt.Sprint(q, a), got, spell(want, func(p *modelPeriod) string {
 				if a.Step == "all" {
-					if p.start = q.From; q.From.IsZero() {
+					p.start = q.From
+					if q.From.IsZero() {
 						p.start = p.first.time
 					}
 				}

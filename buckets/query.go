@@ -9,8 +9,8 @@ import (
 	"github.com/tallymeter/tallymeter/schema"
 )
 
-// mostValues bounds each list of a Filter, since every value is sought in every shard.
-const mostValues = 1000
+// maxFilterValues bounds each list of a Filter, since every value is sought in every shard.
+const maxFilterValues = 1000
 
 // Filter chooses series. All of its conditions must hold, and the zero value matches all.
 type Filter struct {
@@ -33,8 +33,8 @@ type Query struct {
 }
 
 func (f *Finder) find(ctx context.Context, filter Filter, order lists.By, yield func(name string) bool) error {
-	if n := max(len(filter.Sites), len(filter.Meters), len(filter.Addresses)); n > mostValues {
-		return badQuery("a filter has %d values, and the limit is %d", n, mostValues)
+	if n := max(len(filter.Sites), len(filter.Meters), len(filter.Addresses)); n > maxFilterValues {
+		return badQuery("a filter has %d values, and the limit is %d", n, maxFilterValues)
 	}
 	after := ""
 	if filter.After != nil {
@@ -47,10 +47,10 @@ func (f *Finder) find(ctx context.Context, filter Filter, order lists.By, yield 
 	}, order, after, yield)
 }
 
-// No reading lies outside these, and open ends stand for them.
+// No reading lies outside these two times. They take the place of a query's open ends.
 var (
-	dawn = time.Date(0, 1, 1, 0, 0, 0, 0, time.UTC)
-	dusk = time.Date(10001, 1, 1, 0, 0, 0, 0, time.UTC)
+	minTime = time.Date(0, 1, 1, 0, 0, 0, 0, time.UTC)
+	maxTime = time.Date(10001, 1, 1, 0, 0, 0, 0, time.UTC)
 )
 
 // window is a query's range and field, in the terms of the stored data.
@@ -64,7 +64,7 @@ func (f *Finder) window(q Query) (window, error) {
 	if !q.From.IsZero() && !q.To.IsZero() && q.To.Before(q.From) {
 		return window{}, badQuery("from (%s) is after to (%s)", q.From.Format(time.RFC3339), q.To.Format(time.RFC3339))
 	}
-	w := window{from: millisecond(q.From, dawn), to: millisecond(q.To, dusk), field: q.Field}
+	w := window{from: millisecond(q.From, minTime), to: millisecond(q.To, maxTime), field: q.Field}
 	w.low, w.high = f.layout.SlotOf(w.from), f.layout.SlotOf(w.to-1)
 	if w.from >= w.to {
 		w.high = w.low - 1
@@ -77,10 +77,10 @@ func millisecond(t, open time.Time) int64 {
 	switch {
 	case t.IsZero():
 		t = open
-	case t.Before(dawn):
-		t = dawn
-	case t.After(dusk):
-		t = dusk
+	case t.Before(minTime):
+		t = minTime
+	case t.After(maxTime):
+		t = maxTime
 	}
 	return t.Add(time.Millisecond - 1).UnixMilli()
 }
@@ -88,10 +88,11 @@ func millisecond(t, open time.Time) int64 {
 // slots is how many slots to read ahead for each of many series.
 func (w window) slots() int { return int(min(max(w.high-w.low+1, 1), 2048)) }
 
-// holds reports whether r belongs to the answer, and puts the field in its place.
+// holds reports whether r belongs to the answer. Like pick, it may replace r's value.
 func (w window) holds(r *lists.Reading) bool { return r.Time >= w.from && r.Time < w.to && w.pick(r) }
 
-// pick makes the field r's value, and reports whether r has it.
+// pick replaces r's value with that of the query's field, if the query names one. It reports
+// whether r has that field.
 func (w window) pick(r *lists.Reading) bool {
 	if w.field == "" {
 		return true

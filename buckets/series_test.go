@@ -33,7 +33,8 @@ func (a *app) pages(f buckets.Filter, size int) (all []buckets.Series) {
 		page := 0
 		for s, err := range a.Series(a.t.Context(), f) {
 			all = append(all, must(s, err))
-			if page++; page == size {
+			page++
+			if page == size {
 				break
 			}
 		}

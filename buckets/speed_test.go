@@ -36,7 +36,8 @@ func TestAYearOfDaysIsOneRoundTrip(t *testing.T) {
 	query()
 	var seen traffic
 	a.client.AddHook(&seen)
-	if query(); seen.trips.Load() != 1 {
+	query()
+	if seen.trips.Load() != 1 {
 		t.Errorf("%d round trips", seen.trips.Load())
 	}
 }

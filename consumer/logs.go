@@ -93,7 +93,7 @@ func (l *lane) noteDoubt(ctx context.Context, id kafka.ID, stored []string, r pr
 	if !r.Guessed && !r.Truncated && !errors.As(resumeErr, &stop) {
 		return nil
 	}
-	return l.Store.Ledger.Doubts().Set(ctx, map[string]ledger.Doubt{
+	return l.Store.Ledger.UncertainResumes().Set(ctx, map[string]ledger.UncertainResume{
 		ledger.LogKey(id.String(), stored[0]): {Kind: l.kindOf(id.Topic), Source: id.String(), Truncated: r.Truncated && !r.Guessed},
 	})
 }

@@ -1,4 +1,9 @@
-// Package api serves Tallymeter's HTTP routes. docs/api.md describes them.
+// Package api owns Tallymeter's HTTP routes and the page. It reads a request's parameters,
+// asks package query for the answer, and writes the reply as JSON or CSV. docs/api.md
+// describes the routes.
+//
+// It guarantees that an unknown or malformed parameter is refused, and that a reply which
+// fails halfway cannot be mistaken for a complete one.
 package api
 
 import (
@@ -78,7 +83,7 @@ func New(o Options) (http.Handler, error) {
 	s.mux.Handle("GET /{$}", pageHandler())
 	s.mux.Handle("GET /ui/", pageHandler())
 	s.mux.HandleFunc(anyPath, s.noRoute)
-	return s.guard(s.mux), nil
+	return s.checkAccess(s.mux), nil
 }
 
 // timeText spells Unix milliseconds as replies do.

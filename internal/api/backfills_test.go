@@ -24,7 +24,7 @@ func (s *site) load(kind string, complete bool) {
 		joblog.Run{Started: s.Now(), State: joblog.Started, Rows: 7, Cursor: to.Cursor.Big()}))
 }
 
-func TestO3AHalfLoadedTableIsACaveat(t *testing.T) {
+func TestAHalfLoadedTableIsACaveat(t *testing.T) {
 	s := newSite(t)
 	s.use("live", 1, span(0, 29)...)
 	s.use("rare", 1, 40)
@@ -39,7 +39,7 @@ func TestO3AHalfLoadedTableIsACaveat(t *testing.T) {
 		{"readings", true, "rare=unused", "]"},
 	} {
 		s.load(step.kind, step.complete)
-		if got := s.verdicts("?prefix=rare"); got != step.report {
+		if got := s.reportStates("?prefix=rare"); got != step.report {
 			t.Errorf("%+v: the report is %s", step, got)
 		}
 		s.want(s.get("/v1/readings"), http.StatusOK, `"caveats":[`+step.readings)

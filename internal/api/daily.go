@@ -38,8 +38,10 @@ func (s *server) getDaily(c *call) error {
 	keyRows := 0
 	if !byKey {
 		days = cutPage(days, part)
-	} else if keyRows = daily.Rows; part.limit > 0 {
-		keyRows = min(keyRows, part.limit*len(days))
+	} else if part.limit > 0 {
+		keyRows = min(daily.Rows, part.limit*len(days))
+	} else {
+		keyRows = daily.Rows
 	}
 
 	switch {
@@ -70,7 +72,8 @@ func (s *server) getDaily(c *call) error {
 	return c.json(reply)
 }
 
-// sendKeysByDay holds one day's keys at a time.
+// sendKeysByDay writes a CSV row for each day and key. It holds only one day's keys in memory
+// at a time.
 func (s *server) sendKeysByDay(c *call, q counters.Query, days []calendar.Day, daily counters.Daily, part page) error {
 	t := c.csv(q.Category+"-daily", "date", "key", "count")
 	for _, day := range days {

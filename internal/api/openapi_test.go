@@ -25,7 +25,7 @@ func describedSite(t *testing.T) *site {
 	s.must(s.Store.Ledger.SaveSettings(t.Context()))
 	s.catalog([]any{"never", nil, "shop"})
 	s.use("a", 1, 0)
-	s.troubled()
+	s.addProblems()
 	s.flush(func(b *aggregator.Batch, from *change.Source) {
 		b.AddUsage(from, &schema.Usage{Category: []byte("config"), Time: s.start(0), Gauges: []schema.Gauge{{Key: []byte("g"), Value: 0.5}}})
 		for _, ago := range []int{5, 4, 1} {
@@ -105,7 +105,8 @@ func TestOpenAPIDescribesTheRealReplies(t *testing.T) {
 			_, list, _ := strings.Cut(refusal.Body.String(), "this route takes ")
 			taken := strings.Fields(strings.NewReplacer(",", "", `"}}`, "", "none", "").Replace(list))
 			slices.Sort(taken)
-			if slices.Sort(described); !slices.Equal(taken, described) {
+			slices.Sort(described)
+			if !slices.Equal(taken, described) {
 				t.Errorf("%s takes %v, and is described with %v", path, taken, described)
 			}
 		}

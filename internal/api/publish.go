@@ -81,7 +81,8 @@ func (s *server) publish(c *call, topic string, d *decoders, encode encoder) err
 	if err != nil {
 		return err
 	}
-	// The consumer judges a record by its Kafka timestamp, so it reaches our verdict.
+	// The consumer checks a record against its Kafka timestamp. That is set to the time used
+	// here, so the consumer accepts what we accept.
 	now := s.Now()
 	total, err := eachRecord(body, func(record []byte) error {
 		_, value, err := encode(d, record, now.UnixMilli())
@@ -127,7 +128,7 @@ func (c *call) body() ([]byte, error) {
 	if c.r.ContentLength > maxBodyBytes {
 		return nil, errBodyTooLarge
 	}
-	// A writer that has no deadlines has no connection to stall either.
+	// This fails only for a writer without a connection, which cannot stall.
 	_ = http.NewResponseController(c.w).SetReadDeadline(time.Now().Add(c.timeout))
 	body, err := io.ReadAll(http.MaxBytesReader(c.w, c.r.Body, maxBodyBytes))
 	switch _, tooLarge := errors.AsType[*http.MaxBytesError](err); {

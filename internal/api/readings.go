@@ -8,10 +8,10 @@ import (
 
 // readingRoutes registers /v1/series and the GET routes under /v1/readings.
 func (s *server) readingRoutes() {
-	s.heavy("GET /v1/series", s.getSeries)
-	s.heavy("GET /v1/readings", s.getReadings)
-	s.heavy("GET /v1/readings/latest", func(c *call) error { return serveItems(s, c, query.Latest, pointFormat("latest")) })
-	s.heavy("GET /v1/readings/gaps", func(c *call) error { return serveItems(s, c, query.Gaps, gapFormat) })
+	s.heavyRoute("GET /v1/series", s.getSeries)
+	s.heavyRoute("GET /v1/readings", s.getReadings)
+	s.heavyRoute("GET /v1/readings/latest", func(c *call) error { return serveItems(s, c, query.Latest, pointFormat("latest")) })
+	s.heavyRoute("GET /v1/readings/gaps", func(c *call) error { return serveItems(s, c, query.Gaps, gapFormat) })
 }
 
 func (s *server) getReadings(c *call) error {

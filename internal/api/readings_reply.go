@@ -55,7 +55,8 @@ func (f itemFormat[T]) sendJSON(c *call, results query.Results[T], page *query.P
 				return err
 			}
 			body.element(f.json(item))
-			if items++; items > maxRows || len(body.text) > maxReplyBytes {
+			items++
+			if items > maxRows || len(body.text) > maxReplyBytes {
 				break
 			}
 		}

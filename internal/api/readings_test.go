@@ -125,7 +125,7 @@ func TestReadingsAsJSON(t *testing.T) {
 	}
 }
 
-func TestO1ReadingsAsCSV(t *testing.T) {
+func TestReadingsAsCSV(t *testing.T) {
 	r := newMeterRig(t, 4)
 	r.write(someMeters)
 	for target, want := range map[string]string{
@@ -183,7 +183,7 @@ func TestReadingsRefuseBadParameters(t *testing.T) {
 	}
 }
 
-func TestReadingsSayWhatIsAmiss(t *testing.T) {
+func TestReadingsReportCaveatsAndFailures(t *testing.T) {
 	r := newMeterRig(t, 4)
 	r.write(someMeters)
 	r.check(r.client.Del(t.Context(), "meters:#settings").Err())

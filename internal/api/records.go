@@ -63,11 +63,11 @@ type decoders struct {
 }
 
 func newDecoders(rules schema.Rules, n int) (chan *decoders, error) {
-	if tell := rules.OnUnknownField; tell != nil {
-		var told sync.Map // each Decoder bounds how many it adds
+	if onUnknown := rules.OnUnknownField; onUnknown != nil {
+		var reported sync.Map // each Decoder bounds how many it adds
 		rules.OnUnknownField = func(name string) {
-			if _, again := told.LoadOrStore(name, true); !again {
-				tell(name)
+			if _, again := reported.LoadOrStore(name, true); !again {
+				onUnknown(name)
 			}
 		}
 	}
@@ -85,9 +85,10 @@ func newDecoders(rules schema.Rules, n int) (chan *decoders, error) {
 	return idle, nil
 }
 
-// choose lets a user post both a topic's own records and the documented ones.
-// Trying one way and then the other would not do: either can succeed while it
-// ignores a time or a count. So a record that uses any name from fields is read by them.
+// choose returns the decoder for a record, so that a user can post both a topic's own field
+// names and the documented ones. A record that uses any name from fields is read by those
+// names. Trying one decoder and then the other would not be safe, because either can succeed
+// while it ignores a time or a count.
 func (d *decoders) choose(record []byte, fields map[string][]string) *schema.Decoder {
 	if len(fields) == 0 {
 		return d.plain

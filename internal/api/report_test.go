@@ -20,8 +20,8 @@ import (
 
 const reportRoute = "/v1/usage/config/report"
 
-// verdicts returns a report's caveats and then its keys, as in "lagging a=unknown".
-func (s *site) verdicts(query string) string {
+// reportStates returns a report's caveats and then its keys, as in "lagging a=unknown".
+func (s *site) reportStates(query string) string {
 	s.Helper()
 	var reply struct {
 		Caveats []caveat.Caveat
@@ -66,7 +66,7 @@ func TestReportStates(t *testing.T) {
 		"?sort=-count&limit=3":           "busy=active ahead=active stray=unlisted",
 		"?days=90&q=ld":                  "Old=active held=active",
 	} {
-		if got := s.verdicts(query); got != "silent_group "+want {
+		if got := s.reportStates(query); got != "silent_group "+want {
 			t.Errorf("%s:\ngot  %s\nwant silent_group %s", query, got, want)
 		}
 	}
@@ -79,19 +79,20 @@ func TestReportStates(t *testing.T) {
 	}
 }
 
-func TestS14ALateEventLeavesTheLastUse(t *testing.T) {
+func TestALateEventLeavesTheLastUse(t *testing.T) {
 	s := newSite(t)
 	s.use("a", 1, 1)
 	s.use("a", 1, 3)
 	s.want(s.get(reportRoute), http.StatusOK, `"state":"active","count":2,"last_used":"`+s.date(1)+`"`)
 }
 
-func TestO3NoKeyIsUnusedWhenTheEvidenceIsNotWhole(t *testing.T) {
+func TestNoKeyIsUnusedWhenTheEvidenceIsNotWhole(t *testing.T) {
 	behind := func(waited time.Duration, fromCall int) func(*site) {
 		return func(s *site) {
 			calls := 0
 			s.status = func(context.Context) (status progress.Status, _ error) {
-				if calls++; calls == fromCall {
+				calls++
+				if calls == fromCall {
 					status.Partitions = []progress.Partition{{Lag: 9, Waited: waited}}
 				}
 				return status, nil
@@ -164,7 +165,7 @@ func TestO3NoKeyIsUnusedWhenTheEvidenceIsNotWhole(t *testing.T) {
 			if name == "1% rejected" { // too few records that name no key to change a verdict
 				want = c.caveat + " dead=unused"
 			}
-			if got := s.verdicts("?prefix=dead"); got != want {
+			if got := s.reportStates("?prefix=dead"); got != want {
 				t.Errorf("got %s, want %s", got, want)
 			}
 		})
@@ -175,14 +176,14 @@ func TestAUseAppliedWhileProgressIsAskedIsSeen(t *testing.T) {
 	s := newSite(t)
 	s.use("live", 1, span(0, 29)...)
 	s.use("late", 1, 40)
-	if got := s.verdicts(""); got != "late=unused live=active" {
+	if got := s.reportStates(""); got != "late=unused live=active" {
 		t.Fatalf("without a catalog: %s", got)
 	}
 	s.status = func(context.Context) (progress.Status, error) {
 		s.use("late", 1, 2)
 		return progress.Status{}, nil
 	}
-	if got := s.verdicts(""); got != "late=active live=active" {
+	if got := s.reportStates(""); got != "late=active live=active" {
 		t.Errorf("got %s", got)
 	}
 }
@@ -199,7 +200,7 @@ func TestAFailedRefreshKeepsTheCatalogAndSaysSo(t *testing.T) {
 		_, err := db.DB.Exec(step[0])
 		s.must(err)
 		testenv.Eventually(t, func() error {
-			if got := s.verdicts(""); got != step[1] {
+			if got := s.reportStates(""); got != step[1] {
 				return fmt.Errorf("after %s: %s", step[0], got)
 			}
 			return nil

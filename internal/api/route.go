@@ -52,14 +52,14 @@ func (s *server) route(pattern string, h handler) {
 	})
 }
 
-// heavy registers a handler that counts against http.max_queries.
-func (s *server) heavy(pattern string, h handler) { s.route(pattern, s.gate.around(h)) }
+// heavyRoute registers a handler that counts against http.max_queries.
+func (s *server) heavyRoute(pattern string, h handler) { s.route(pattern, s.gate.around(h)) }
 
 // gate bounds how many handlers run at once.
 type gate chan struct{}
 
-// gatePatience lets a burst, such as that of a page being loaded, queue up.
-const gatePatience = 3 * time.Second
+// maxGateWait lets a burst, such as that of a page being loaded, queue up.
+const maxGateWait = 3 * time.Second
 
 func (g gate) around(h handler) handler {
 	return func(c *call) error {
@@ -67,7 +67,7 @@ func (g gate) around(h handler) handler {
 		case g <- struct{}{}:
 			defer func() { <-g }()
 			return h(c)
-		case <-time.After(min(gatePatience, c.timeout/2)):
+		case <-time.After(min(maxGateWait, c.timeout/2)):
 			return &failure{http.StatusServiceUnavailable, "busy", "too many such requests are under way: try again shortly"}
 		case <-c.ctx.Done():
 			return c.ctx.Err()
@@ -90,12 +90,12 @@ func (c *call) jsonStatus(status int, body any) error {
 	return err
 }
 
-// Write sends part of the reply. Each part earns the query more time, so a
-// long export goes on while one that stalls, at either end, frees its place.
+// Write sends part of the reply. Each part restarts the query's timeout, so a long export goes
+// on. An export that stalls, in Redis or at the client, still times out.
 func (c *call) Write(part []byte) (int, error) {
 	c.started = true
 	c.timer.Reset(c.timeout)
-	// A writer that has no deadlines has no connection to stall either.
+	// This fails only for a writer without a connection, which cannot stall.
 	_ = http.NewResponseController(c.w).SetWriteDeadline(time.Now().Add(c.timeout))
 	return c.w.Write(part)
 }

@@ -21,7 +21,8 @@ import (
 
 func (s *site) withHeader(method, target, name, value string) *httptest.ResponseRecorder {
 	r := request(method, target, strings.NewReader(`{"key":"a"}`))
-	if r.Header.Set(name, value); name == "Host" {
+	r.Header.Set(name, value)
+	if name == "Host" {
 		r.Host = value
 	}
 	return s.do(r)
@@ -53,14 +54,15 @@ func TestTheTokenGuardsV1Only(t *testing.T) {
 	}
 }
 
-func TestS13ACachedAnswerIsNotServedWhileRedisIsDown(t *testing.T) {
+func TestACachedAnswerIsNotServedWhileRedisIsDown(t *testing.T) {
 	s := newSite(t)
 	s.use("a", 1, 0)
 	s.want(s.get("/v1/usage/config/totals"), 200, `"total":1`)
 	s.redis.Stop()
 	for _, target := range []string{"/v1/usage/config/totals", "/v1/usage/config/report?format=csv", "/readyz"} {
 		w := s.get(target)
-		if s.want(w, 503, `"code":"unavailable"`); w.Header().Get("Retry-After") == "" {
+		s.want(w, 503, `"code":"unavailable"`)
+		if w.Header().Get("Retry-After") == "" {
 			t.Errorf("%s has no Retry-After", target)
 		}
 	}
@@ -92,23 +94,23 @@ func TestAFullGateRefusesQueriesUntilAClientGoes(t *testing.T) {
 	s.want(s.get("/v1/usage/config/totals"), 200, "")
 }
 
-// stuck makes a Redis client wait for ever.
-type stuck struct{}
+// hangingHook makes a Redis client wait for ever.
+type hangingHook struct{}
 
-func (stuck) DialHook(next redis.DialHook) redis.DialHook { return next }
+func (hangingHook) DialHook(next redis.DialHook) redis.DialHook { return next }
 
-func (stuck) ProcessHook(redis.ProcessHook) redis.ProcessHook {
+func (hangingHook) ProcessHook(redis.ProcessHook) redis.ProcessHook {
 	return func(ctx context.Context, _ redis.Cmder) error { <-ctx.Done(); return ctx.Err() }
 }
 
-func (stuck) ProcessPipelineHook(redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+func (hangingHook) ProcessPipelineHook(redis.ProcessPipelineHook) redis.ProcessPipelineHook {
 	return func(ctx context.Context, _ []redis.Cmder) error { <-ctx.Done(); return ctx.Err() }
 }
 
 func TestASlowQueryTimesOut(t *testing.T) {
 	s := newSite(t)
 	s.Config.QueryTimeout = 10 * time.Millisecond
-	s.client.AddHook(stuck{})
+	s.client.AddHook(hangingHook{})
 	s.want(s.get("/v1/status"), 503, `"code":"timeout"`)
 }
 
@@ -142,8 +144,8 @@ func TestHalfACSVCannotPassForTheWhole(t *testing.T) {
 	}
 }
 
-// troubled gives the site lag, a missing topic, a loss and a rejection.
-func (s *site) troubled() {
+// addProblems gives the site lag, a missing topic, a loss and a rejection.
+func (s *site) addProblems() {
 	s.status = func(context.Context) (progress.Status, error) {
 		return progress.Status{Partitions: []progress.Partition{{Topic: "uses", Applied: 5, End: 7, Lag: 2}}, Missing: []string{"meters"}}, nil
 	}
@@ -159,7 +161,7 @@ func TestStatusAndRejects(t *testing.T) {
 	s.status = func(context.Context) (progress.Status, error) { return progress.Status{Missing: []string{"uses"}}, nil }
 	s.want(s.get("/v1/status"), 200, `{"caught_up":true,"lag":0,"partitions":[],"missing_topics":["uses"],"lost":[],"rejected":{},"displaced":0}`)
 	s.want(s.get("/v1/rejects"), 200, `{"rejects":[]}`)
-	s.troubled()
+	s.addProblems()
 	s.want(s.get("/v1/status"), 200, `{"caught_up":false,"lag":2,"partitions":[{"topic":"uses","partition":0,"applied":5,"end":7,"lag":2,`)
 	s.want(s.get("/v1/status"), 200, `"from":100,"to":200,"records":100,`)
 	s.want(s.get("/v1/status"), 200, `"rejected":{"empty":1}`)

@@ -13,13 +13,14 @@ const defaultKeys = 100
 
 func (s *server) usageRoutes() {
 	s.route("GET /v1/usage", s.getCategories)
-	s.heavy("GET /v1/usage/{category}/totals", s.getTotals)
-	s.heavy("GET /v1/usage/{category}/daily", s.getDaily)
-	s.heavy("GET /v1/usage/{category}/gauges", s.getGauges)
-	s.heavy("GET /v1/usage/{category}/report", s.getReport)
+	s.heavyRoute("GET /v1/usage/{category}/totals", s.getTotals)
+	s.heavyRoute("GET /v1/usage/{category}/daily", s.getDaily)
+	s.heavyRoute("GET /v1/usage/{category}/gauges", s.getGauges)
+	s.heavyRoute("GET /v1/usage/{category}/report", s.getReport)
 }
 
-// category is checked because it becomes part of Redis keys.
+// category reads the category from the path. It is checked because it becomes part of Redis
+// keys.
 func (c *call) category() string {
 	category := c.r.PathValue("category")
 	if err := schema.CheckCategory(category); err != nil {

@@ -46,7 +46,7 @@ func (s *site) gauge(key string, value float64) {
 	})
 }
 
-func TestS16GaugesHaveAllTheirDigits(t *testing.T) {
+func TestGaugesHaveAllTheirDigits(t *testing.T) {
 	s := newSite(t)
 	s.gauge("MAX_MEM", 3817865216)
 	s.gauge("huge", 1e21)
@@ -57,13 +57,13 @@ func TestS16GaugesHaveAllTheirDigits(t *testing.T) {
 	s.want(s.get("/v1/usage/SYSTEM_INFO/gauges?key=low&format=csv"), http.StatusOK, "key,value,time\nlow,-0.0000001,"+at+"\n")
 }
 
-func TestO1NoFormulaFollowsAnotherSeparator(t *testing.T) {
+func TestNoFormulaFollowsAnotherSeparator(t *testing.T) {
 	s := newSite(t)
 	s.use("a;=1+1;b\t@c;1", 1, 0)
 	s.want(s.get("/v1/usage/config/totals?format=csv"), http.StatusOK, "\na;'=1+1;b\t'@c;1,1\n")
 }
 
-func TestO1O2OddKeysAreFoundAndStayText(t *testing.T) {
+func TestOddKeysAreFoundAndStayText(t *testing.T) {
 	s := newSite(t)
 	formulas := []string{"=1+1", "+1", "-1", "@SUM(A1)", " =1", "\t1", "\r=1", "＝1"}
 	plain := []string{"<img src=x onerror=alert(1)>", "a/b", "a+b", "100%", "a b", "a\nb", `a,"b"`, "超时"}

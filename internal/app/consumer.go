@@ -55,7 +55,7 @@ func (c Consumer) Run(ctx context.Context) error {
 		return err
 	}
 	// Under wrong settings every query would find nothing, so look before serving.
-	if err := checkStore(ctx, parts.store); hopeless(err) {
+	if err := checkStore(ctx, parts.store); isPermanent(err) {
 		return err
 	}
 

@@ -54,8 +54,10 @@ func checkStore(ctx context.Context, s *store.Store) error {
 	return s.Ledger.CheckSettings(ctx)
 }
 
-// hopeless reports whether waiting cannot mend an error of checkStore.
-func hopeless(err error) bool { return err != nil && (isWrongSetting(err) || redisconn.Refused(err)) }
+// isPermanent reports whether an error of checkStore is one that waiting cannot mend.
+func isPermanent(err error) bool {
+	return err != nil && (isWrongSetting(err) || redisconn.Refused(err))
+}
 
 func awaitStore(ctx context.Context, s *store.Store, log *slog.Logger) error {
 	wait := waiting.For(log, "Redis")
@@ -67,7 +69,7 @@ func awaitStore(ctx context.Context, s *store.Store, log *slog.Logger) error {
 		case err == nil:
 			wait.Over()
 			return nil
-		case hopeless(err):
+		case isPermanent(err):
 			return err
 		}
 		wait.Fail(err)
@@ -75,16 +77,17 @@ func awaitStore(ctx context.Context, s *store.Store, log *slog.Logger) error {
 	}
 }
 
-// watchStore fails if the app comes to be stored under other settings, after
-// which this instance would look for the data in the wrong places. It only warns
-// of a Redis that has become unfit, since to stop would not keep it from evicting.
+// watchStore fails if the app comes to be stored under other settings, because this instance
+// would then look for the data in the wrong places. If Redis becomes unfit, for example by
+// being allowed to evict keys, it only logs a warning: stopping would not prevent the
+// evictions.
 func watchStore(ctx context.Context, s *store.Store, log *slog.Logger) error {
 	unfit := waiting.For(log, "Redis to be fit for exact counts")
 	for waiting.Sleep(ctx, recheckEvery) {
 		if err := s.Ledger.CheckSettings(ctx); isWrongSetting(err) {
 			return err
 		}
-		if err := s.CheckServers(ctx); hopeless(err) {
+		if err := s.CheckServers(ctx); isPermanent(err) {
 			unfit.Fail(err)
 		} else if err == nil {
 			unfit.Over()
@@ -112,7 +115,8 @@ func audit(ctx context.Context, s *store.Store, log *slog.Logger) {
 	wait := waiting.For(log, "a check for lost keys")
 	var stamp ledger.Stamp
 	for waiting.Sleep(ctx, auditEvery) {
-		// The settings come first, since they tell a new app from an evicted one.
+		// The settings are saved first, because they tell a new app from one whose keys were
+		// evicted.
 		err := s.Ledger.SaveSettings(ctx)
 		if err == nil {
 			err = s.Ledger.SaveEvictions(ctx)

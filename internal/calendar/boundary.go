@@ -27,13 +27,15 @@ func (c *Calendar) Boundaries(s Slot, ms int64) (before, after int64) {
 	before = floor(here, ms)
 	after = before + s.ms
 	for i := here; before < c.spans[i].start; i-- {
-		if before = floor(i-1, c.spans[i].start-1); skips(i) {
+		before = floor(i-1, c.spans[i].start-1)
+		if skips(i) {
 			before = c.spans[i].start
 			break
 		}
 	}
 	for i := here + 1; i < len(c.spans) && after >= c.spans[i].start; i++ {
-		if after = floor(i, c.spans[i].start-1) + s.ms; skips(i) {
+		after = floor(i, c.spans[i].start-1) + s.ms
+		if skips(i) {
 			after = c.spans[i].start
 			break
 		}

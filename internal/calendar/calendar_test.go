@@ -109,7 +109,7 @@ func TestSlotsHoldTheirInstants(t *testing.T) {
 	}
 }
 
-func TestT2LocalMidnightsTakeOneSlotEach(t *testing.T) {
+func TestLocalMidnightsTakeOneSlotEach(t *testing.T) {
 	c := load(t, "Europe/Amsterdam")
 	first := c.SlotOf(Slot{}, at(t, "2024-01-01T00:00:00+01:00"))
 	for i := range 366 {
@@ -120,7 +120,7 @@ func TestT2LocalMidnightsTakeOneSlotEach(t *testing.T) {
 	}
 }
 
-func TestT3RepeatedHourIsTwoSlots(t *testing.T) {
+func TestRepeatedHourIsTwoSlots(t *testing.T) {
 	c := load(t, "Europe/Amsterdam")
 	hourly, _ := ParseSlot("1h")
 	summer, winter := at(t, "2024-10-27T02:00:00+02:00"), at(t, "2024-10-27T02:00:00+01:00")
@@ -136,7 +136,7 @@ func TestT3RepeatedHourIsTwoSlots(t *testing.T) {
 	}
 }
 
-func TestT5DayStartsAtItsFirstInstant(t *testing.T) {
+func TestDayStartsAtItsFirstInstant(t *testing.T) {
 	for _, test := range []struct {
 		zone string
 		day  Day

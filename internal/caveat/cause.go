@@ -1,11 +1,11 @@
-// Package caveat is the one source of the reasons why an answer may be wrong.
+// Package caveat owns the reasons why an answer may be wrong. No other code works out for
+// itself whether stored data is missing.
 //
-// Each reason is a [Cause], with the part of the data that it touches. A [Source]
-// gathers the causes that are open, from one function for each origin. A
-// [Question] then picks those that touch one answer, and they become that
-// answer's caveats. No route works out a loss or a doubt for itself.
+// Each reason is a [Cause], with the part of the data that it touches. A [Source] gathers the
+// causes that are open, from one function for each origin. A [Question] then picks those that
+// touch one answer, and they become that answer's caveats.
 //
-// Every cause can end: time passes, the data returns, or the operator
+// It guarantees that every cause can end: time passes, the data returns, or the operator
 // acknowledges it.
 package caveat
 

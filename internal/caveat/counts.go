@@ -8,11 +8,11 @@ import (
 )
 
 // ExpiredCounts is the cause for an answer that begins on the day first, because
-// the counts per key of earlier days are gone. left has the totals of the days
+// the counts per key of earlier days are gone. omitted has the totals of the days
 // that were asked for and left out. If nothing was used on them, the answer is right.
-func ExpiredCounts(left map[calendar.Day]counters.Count, first calendar.Day) Causes {
+func ExpiredCounts(omitted map[calendar.Day]counters.Count, first calendar.Day) Causes {
 	var uses counters.Count
-	for _, count := range left {
+	for _, count := range omitted {
 		uses = uses.Add(count)
 	}
 	if uses.IsZero() {

@@ -8,7 +8,7 @@ import (
 	"github.com/tallymeter/tallymeter/internal/joblog"
 )
 
-// jobs are the backfills whose rows Redis does not all hold.
+// jobs returns the causes for backfills whose rows are not all in Redis.
 func (s *Source) jobs(ctx context.Context, _ Kind) ([]Cause, error) {
 	loads, err := s.Store.Jobs.Loads(ctx, s.Jobs)
 	var causes []Cause

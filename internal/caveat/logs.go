@@ -9,7 +9,8 @@ import (
 	"github.com/tallymeter/tallymeter/internal/ledger"
 )
 
-// deletedTopics are those that may have held unread records when they were deleted.
+// deletedTopics returns a cause for each topic that may have held unread records when it was
+// deleted.
 func (s *Source) deletedTopics(ctx context.Context, kind Kind) ([]Cause, error) {
 	deleted, err := s.Store.Ledger.DeletedLogs().All(ctx)
 	if err != nil {
@@ -47,12 +48,13 @@ func (s *Source) deletions(ctx context.Context, kind Kind, deleted map[string]le
 	return causes, nil
 }
 
-// changedLogs are the partitions that were truncated, or in which nothing showed for certain where to go on.
+// changedLogs returns a cause for each partition whose log was truncated, or was replaced so
+// that it was not certain from which offset to go on.
 func (s *Source) changedLogs(ctx context.Context, kind Kind) ([]Cause, error) {
-	doubts, err := s.Store.Ledger.Doubts().All(ctx)
+	resumes, err := s.Store.Ledger.UncertainResumes().All(ctx)
 	var causes []Cause
-	for _, name := range slices.Sorted(maps.Keys(doubts)) {
-		if d := doubts[name]; d.Kind == kind {
+	for _, name := range slices.Sorted(maps.Keys(resumes)) {
+		if d := resumes[name]; d.Kind == kind {
 			effect := "It is not certain where the two part, so records may be missing or counted twice."
 			if d.Truncated {
 				effect = "Kafka dropped its latest records. Those that had been read stay counted, but any that were still unread are missing."

@@ -11,7 +11,7 @@ import (
 	"github.com/tallymeter/tallymeter/internal/change"
 )
 
-// losses are the records that Kafka no longer had when they were to be read.
+// losses returns the causes for records that Kafka no longer had when they were to be read.
 func (s *Source) losses(ctx context.Context, _ Kind) ([]Cause, error) {
 	losses, err := s.Store.Ledger.Losses(ctx)
 	var causes []Cause
@@ -29,8 +29,9 @@ func (s *Source) losses(ctx context.Context, _ Kind) ([]Cause, error) {
 	return causes, err
 }
 
-// trimmedCause is for the partitions of one topic that had lost their oldest records
-// when the app first read them. Its history is whole from the latest of their beginnings.
+// trimmedCause returns one cause for the partitions of a topic that had already lost their
+// oldest records when the app first read them. The topic's history is complete from the time
+// at which the last of them begins.
 func (s *Source) trimmedCause(partitions []change.Loss) Cause {
 	l := slices.MaxFunc(partitions, func(a, b change.Loss) int { return cmp.Compare(a.Until, b.Until) })
 	id := []any{ShortHistory, l.Topic}

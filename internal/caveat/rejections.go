@@ -11,7 +11,7 @@ import (
 	"github.com/tallymeter/tallymeter/internal/ledger"
 )
 
-// rejections are the records and rows that were refused, newest first.
+// rejections returns the causes for the records and rows that were rejected, newest first.
 func (s *Source) rejections(ctx context.Context, kind Kind) ([]Cause, error) {
 	omissions, undescribed, err := s.Store.Ledger.Omissions(ctx)
 	if err != nil {
@@ -56,8 +56,9 @@ func (s *Source) omissionCause(o *ledger.StoredOmission) Cause {
 	return c
 }
 
-// undescribedRejections are those of the first release. It counted the stream's
-// usage records by their day of arrival, and of all others only the total.
+// undescribedRejections returns the causes for records that the first release rejected. That
+// release counted the stream's rejected usage records by their day of arrival, and kept only a
+// total of all the others.
 func (s *Source) undescribedRejections(t ledger.Tallies) (causes []Cause) {
 	others := -t.Described
 	for _, records := range t.Rejected {
@@ -66,7 +67,8 @@ func (s *Source) undescribedRejections(t ledger.Tallies) (causes []Cause) {
 	days := s.Store.Layout.Calendar
 	for _, day := range slices.Backward(slices.Sorted(maps.Keys(t.UsageRejected))) {
 		records := t.UsageRejected[day] - t.UsageDescribed[day]
-		if others -= records; records > 0 {
+		others -= records
+		if records > 0 {
 			causes = append(causes, Cause{
 				Code: RecordsRejected, ID: NewID(RecordsRejected, day, records), Unnamed: records,
 				Scope:   Scope{Kind: Usage, From: days.DayStart(day), Until: days.DayStart(day+1) - 1},

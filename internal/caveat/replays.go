@@ -8,7 +8,8 @@ import (
 	"github.com/tallymeter/tallymeter/internal/ledger"
 )
 
-// replays are the partitions that are read again, and that some shard has not caught up with.
+// replays returns a cause while some partition is being read again and some shard has not yet
+// caught up with it.
 func (s *Source) replays(ctx context.Context, kind Kind) ([]Cause, error) {
 	replays, err := s.Store.Ledger.Replays().All(ctx)
 	if err != nil {

@@ -1,6 +1,6 @@
-// Package change describes what one flush does to one shard. The aggregator
-// fills these types, and the packages that own Redis keys turn them into
-// arguments of the flush script.
+// Package change owns the types that describe what one flush does to one shard. The aggregator
+// fills them, and the packages that own Redis keys turn them into arguments of the flush
+// script. It does no I/O.
 package change
 
 import (
@@ -63,8 +63,8 @@ type Bucket struct {
 	log []byte
 }
 
-// Add appends an element, and returns the bytes by which the bucket grew. A
-// log takes 2 bytes a reading besides the element, so a batch holds millions.
+// Add appends an element, and returns the number of bytes by which the bucket grew. Each
+// reading takes only 2 bytes besides its element, so a batch can hold millions.
 func (b *Bucket) Add(index int, encoded []byte) int {
 	before := cap(b.log)
 	b.log = binary.AppendUvarint(b.log, uint64(index))
@@ -102,14 +102,14 @@ type Tally struct {
 // KeptRejects is how many of its latest rejections a shard keeps.
 const KeptRejects = 100
 
-// Reject tells of a rejected record or row.
+// Reject describes a rejected record or row.
 type Reject struct {
 	Source    string        `json:"source"`    // a topic, or "backfill:" and a job
 	Partition int32         `json:"partition"` // 0 for a job
 	Offset    string        `json:"offset"`    // or a row's ID, in decimal
 	Reason    schema.Reason `json:"reason"`
 	Message   string        `json:"message"`
-	Time      int64         `json:"time"` // of the verdict
+	Time      int64         `json:"time"` // when it was rejected
 }
 
 // Source is the partition or backfill job that a record comes from.

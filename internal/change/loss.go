@@ -20,8 +20,9 @@ type Loss struct {
 type LossReason string
 
 const (
-	// Compacted records were removed from among others. A shard keeps one such loss
-	// for each partition, and widens it. One with an empty range deletes it.
+	// Compacted records were removed from among others that remain. A shard keeps one such
+	// loss for each partition, and widens its range as more are found. Storing one with an
+	// empty range deletes it.
 	Compacted LossReason = "compacted"
 	// BeforeStart records were gone when the app first read the partition.
 	BeforeStart LossReason = "before_start"

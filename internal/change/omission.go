@@ -2,8 +2,9 @@ package change
 
 import "github.com/tallymeter/tallymeter/schema"
 
-// KeptOmissions is how many omissions a shard keeps with their keys or series.
-// It keeps as many again without those names, and after that one for each source.
+// KeptOmissions is how many omissions a shard stores with their keys or series. The next
+// KeptOmissions are stored without those names. Any further ones are merged into one omission
+// for each source.
 const KeptOmissions = 500
 
 // Omission says which data lacks some rejected records.

@@ -12,7 +12,8 @@ import (
 // cacheBytes holds about a hundred days on each of which 100,000 keys are used.
 const cacheBytes = 128 << 20
 
-// What things cost in memory beside their text, with their map entries.
+// These are the bytes of memory that each thing takes besides its text, including its entry in
+// a map.
 const (
 	tableBytes  = 512
 	nameBytes   = 64
@@ -43,9 +44,9 @@ type column struct {
 	token   string
 	numbers []uint32
 	counts  []uint64
-	// short says that the counts do not add up to the day's total: the set
-	// expired under a shorter retention, though a late use may have begun it anew.
-	short bool
+	// incomplete says that the counts add up to less than the day's total. That happens when
+	// the set expired under a shorter retention, even if a late use has created it again.
+	incomplete bool
 }
 
 func (c *column) bytes() int { return columnBytes + countBytes*len(c.counts) }
@@ -68,7 +69,7 @@ func (t *table) newColumn(members []redis.Z, total Count) *column {
 		}
 		sum, exact = sum.Add(CountOf(c.counts[i])), exact && z.Score < 1<<53
 	}
-	c.short = exact && sum.Cmp(total) < 0
+	c.incomplete = exact && sum.Cmp(total) < 0
 	return c
 }
 
@@ -100,9 +101,9 @@ func (c *cache) acquire(id tableID) *table {
 	return t
 }
 
-// release unlocks a table, and drops whole tables until the rest fit, which
-// also frees the names of keys that are gone. It drops them at random: queries
-// walk the shards in order, so the least recently used is the next one needed.
+// release unlocks a table, and drops whole tables until the rest fit the budget. That also
+// frees the names of keys that are no longer used. The tables are chosen at random: queries
+// read the shards in order, so the least recently used table is the next one needed.
 func (c *cache) release(id tableID, t *table) {
 	defer t.mu.Unlock()
 	c.mu.Lock()

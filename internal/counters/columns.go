@@ -10,10 +10,10 @@ import (
 )
 
 // eachColumn visits the days of a locked table, and reads those that have changed.
-func (r *Reader) eachColumn(ctx context.Context, id tableID, t *table, heads []head, visit func(calendar.Day, *column)) error {
-	var changed []head
+func (r *Reader) eachColumn(ctx context.Context, id tableID, t *table, summaries []daySummary, visit func(calendar.Day, *column)) error {
+	var changed []daySummary
 	members := 0
-	for _, h := range heads {
+	for _, h := range summaries {
 		if c := t.columns[h.day]; c != nil && c.token == h.token {
 			visit(h.day, c)
 			continue
@@ -23,7 +23,8 @@ func (r *Reader) eachColumn(ctx context.Context, id tableID, t *table, heads []h
 		if h.total.Cmp(CountOf(uint64(most))) < 0 {
 			most = int(h.total.low)
 		}
-		if members += most; members > pipelineSets*r.rangeMembers {
+		members += most
+		if members > pipelineSets*r.rangeMembers {
 			if err := r.readColumns(ctx, id, t, changed, visit); err != nil {
 				return err
 			}
@@ -34,9 +35,9 @@ func (r *Reader) eachColumn(ctx context.Context, id tableID, t *table, heads []h
 	return r.readColumns(ctx, id, t, changed, visit)
 }
 
-// readColumns reads each day between two readings of its head. If they differ,
-// a flush came in between: the counts serve this query, but are not kept.
-func (r *Reader) readColumns(ctx context.Context, id tableID, t *table, days []head, visit func(calendar.Day, *column)) error {
+// readColumns reads each day's summary before and after its counts. If the two differ, a flush
+// came in between. The counts then serve this query, but are not cached.
+func (r *Reader) readColumns(ctx context.Context, id tableID, t *table, days []daySummary, visit func(calendar.Day, *column)) error {
 	type replies struct {
 		before, after *redis.SliceCmd
 		set           *redis.ZSliceCmd
@@ -44,9 +45,9 @@ func (r *Reader) readColumns(ctx context.Context, id tableID, t *table, days []h
 	k, p := keysOf(r.layout, id.shard), r.client.Pipeline()
 	all := make([]replies, len(days))
 	for i, h := range days {
-		all[i].before = p.HMGet(ctx, k.days(id.category), headFields(h.day, h.day)...)
+		all[i].before = p.HMGet(ctx, k.days(id.category), summaryFields(h.day, h.day)...)
 		all[i].set = r.queueSet(ctx, p, k.counts(id.category, h.day))
-		all[i].after = p.HMGet(ctx, k.days(id.category), headFields(h.day, h.day)...)
+		all[i].after = p.HMGet(ctx, k.days(id.category), summaryFields(h.day, h.day)...)
 	}
 	if err := ledger.Exec(ctx, p); err != nil {
 		return err
@@ -58,15 +59,15 @@ func (r *Reader) readColumns(ctx context.Context, id tableID, t *table, days []h
 			if members, err = r.scanSet(ctx, k.counts(id.category, day)); err != nil {
 				return err
 			}
-			if got.after = r.client.HMGet(ctx, k.days(id.category), headFields(day, day)...); got.after.Err() != nil {
+			if got.after = r.client.HMGet(ctx, k.days(id.category), summaryFields(day, day)...); got.after.Err() != nil {
 				return got.after.Err()
 			}
 		}
-		before, err := parseHead(day, got.before.Val())
+		before, err := parseSummary(day, got.before.Val())
 		if err != nil {
 			return err
 		}
-		after, err := parseHead(day, got.after.Val())
+		after, err := parseSummary(day, got.after.Val())
 		if err != nil {
 			return err
 		}

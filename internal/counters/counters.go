@@ -1,6 +1,9 @@
-// Package counters keeps usage in Redis: counts in one sorted set per shard,
-// day and category, and beside them each day's total, each key's last day of
-// use, and gauges. docs/storage.md lists the keys.
+// Package counters owns the Redis keys that hold usage. The counts are in one sorted set for
+// each shard, day and category. Beside them are each day's total, each key's last day of use,
+// and the gauges. docs/storage.md lists the keys.
+//
+// It guarantees that a query never returns part of a day. The counts of each day are checked
+// against that day's total, and if some have expired, the answer begins after that day.
 package counters
 
 import (
@@ -33,7 +36,8 @@ func (k keys) gaugeTimes(category string) string { return string(k) + "#gauge-ti
 // lastUse is a sorted set of keys, scored by their last day of use.
 func (k keys) lastUse(category string) string { return string(k) + "#last:" + category }
 
-// days is a hash with the three dayFields of every day that has a use or a hold.
+// days is a hash with the three dayFields of every day on which a key was used or held. A key
+// is held by a use with a count of 0, which only moves its last day of use.
 func (k keys) days(category string) string { return string(k) + "#days:" + category }
 
 // categories is a set.
@@ -54,8 +58,8 @@ func dayFields(day calendar.Day) (low, high, token string) {
 	return low, low + ":high", low + ":token"
 }
 
-// PermanentKeys returns the keys that a shard never loses once it has them. A
-// day's counts expire, so every query checks those against the day's total.
+// PermanentKeys returns the keys that never expire once a shard has them. A day's counts are
+// not among them, so every query checks those against the day's total instead.
 func PermanentKeys(ctx context.Context, client redis.UniversalClient, l *layout.Layout, shard int) ([]string, error) {
 	k := keysOf(l, shard)
 	categories, err := client.SMembers(ctx, k.categories()).Result()

@@ -24,8 +24,8 @@ type Reader struct {
 	rangeMembers int
 }
 
-// NewReader does no I/O. retentionDays is how many days have counts, today
-// included, or 0 for all. It serves only until a consumer has stored the retention.
+// NewReader does no I/O. retentionDays is how many days have counts, today included, or 0 for
+// all. It is used only until a consumer has stored the retention in Redis.
 func NewReader(client redis.UniversalClient, l *layout.Layout, retentionDays int) *Reader {
 	return &Reader{
 		client: client, layout: l, retentionDays: retentionDays,

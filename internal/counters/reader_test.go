@@ -167,7 +167,8 @@ func TestOnlyTheNeededSetsAreRead(t *testing.T) {
 	}
 	r.add(uses...)
 	reads := func(what string, q counters.Query, want int64) {
-		if r.totals(q, 1); ranges.Load() != want {
+		r.totals(q, 1)
+		if ranges.Load() != want {
 			t.Errorf("%s read %d sets, want %d", what, ranges.Load(), want)
 		}
 		ranges.Store(0)

@@ -27,8 +27,8 @@ func (r *Reader) queueSet(ctx context.Context, p redis.Pipeliner, key string) *r
 
 func (r *Reader) isWhole(reply *redis.ZSliceCmd) bool { return len(reply.Val()) <= r.rangeMembers }
 
-// scanSet reads a large sorted set. Pages by rank would miss members as scores
-// change. ZSCAN only repeats some.
+// scanSet reads a large sorted set with ZSCAN, which may repeat a member but never misses one.
+// Reading pages by rank would miss members when scores change.
 func (r *Reader) scanSet(ctx context.Context, key string) ([]redis.Z, error) {
 	size, err := r.client.ZCard(ctx, key).Result()
 	if err != nil {
@@ -45,12 +45,14 @@ func (r *Reader) scanSet(ctx context.Context, key string) ([]redis.Z, error) {
 			if err != nil {
 				return nil, fmt.Errorf("reading %q: %w", key, err)
 			}
-			if seen[pair[0]] = struct{}{}; len(seen) > len(members) {
+			seen[pair[0]] = struct{}{}
+			if len(seen) > len(members) {
 				members = append(members, redis.Z{Member: pair[0], Score: score})
 			}
 		}
 	}
-	// No write removes a member, but a cursor means nothing to another server.
+	// No write removes a member, so a short result means that the scan went on at another
+	// server, where its cursor was not valid.
 	if int64(len(members)) < size {
 		return nil, fmt.Errorf("%q moved or shrank while it was read: try again", key)
 	}

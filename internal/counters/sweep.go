@@ -13,12 +13,12 @@ import (
 	"github.com/tallymeter/tallymeter/internal/ledger"
 )
 
-// grace keeps a day's counts a little past their retention, so that a query
+// expiryMargin keeps a day's counts a little past their retention, so that a query
 // under way at midnight, or on a machine whose clock is slow, finds them whole.
-const grace = time.Hour
+const expiryMargin = time.Hour
 
 func expiry(l *layout.Layout, day calendar.Day, retentionDays int) time.Time {
-	return time.UnixMilli(l.Calendar.DayStart(day + calendar.Day(retentionDays))).Add(grace)
+	return time.UnixMilli(l.Calendar.DayStart(day + calendar.Day(retentionDays))).Add(expiryMargin)
 }
 
 // ApplyRetention gives every day's counts in a shard their expiry, which removes

@@ -65,7 +65,7 @@ func (r *Reader) Totals(ctx context.Context, q Query, top int) (Totals, error) {
 			},
 		}
 	})
-	best.settle()
+	best.sortAndTrim()
 	totals.From, totals.Keys = from, best.keys
 	return totals, err
 }
@@ -110,16 +110,16 @@ func (r *Reader) Daily(ctx context.Context, q Query) (Daily, error) {
 	return daily, err
 }
 
-// shardSum takes one shard's days, and then gives its result to the whole.
-// Only one shard at a time is in finish.
+// shardSum adds up one shard's days with add, and then merges its result into the answer with
+// finish. Only one shard at a time runs finish.
 type shardSum struct {
 	add    func(calendar.Day, *column)
 	finish func()
 }
 
-// walk feeds the query's days to a shardSum for each shard, and returns the
-// first day. If it meets a day whose counts are gone it starts again after that
-// day, since leaving out just that shard's part would pass for an answer.
+// walk feeds the query's days to one shardSum for each shard, and returns the first day that
+// it included. If a shard's counts of a day have expired, it starts again after that day.
+// Leaving out only that shard would give a wrong sum that looks complete.
 func (r *Reader) walk(ctx context.Context, q Query, reset func(), begin func(*table) shardSum) (calendar.Day, error) {
 	stored, err := ledger.New(r.client, r.layout).Retention(ctx)
 	if err != nil {
@@ -136,16 +136,16 @@ func (r *Reader) walk(ctx context.Context, q Query, reset func(), begin func(*ta
 	shards := r.shardsOf(q.Filter)
 	for {
 		reset()
-		heads, err := r.heads(ctx, q.Category, shards, q.From, q.To)
+		summaries, err := r.summaries(ctx, q.Category, shards, q.From, q.To)
 		if err != nil {
 			return 0, err
 		}
 		var mu sync.Mutex
-		whole := q.From
+		firstComplete := q.From
 		group, ctx := errgroup.WithContext(ctx)
 		group.SetLimit(shardReaders)
 		for i, shard := range shards {
-			if len(heads[i]) == 0 {
+			if len(summaries[i]) == 0 {
 				continue
 			}
 			group.Go(func() error {
@@ -161,23 +161,23 @@ func (r *Reader) walk(ctx context.Context, q Query, reset func(), begin func(*ta
 					}
 				}
 				sum, first := begin(t), q.From
-				err := r.eachColumn(ctx, id, t, heads[i], func(day calendar.Day, c *column) {
-					if c.short {
+				err := r.eachColumn(ctx, id, t, summaries[i], func(day calendar.Day, c *column) {
+					if c.incomplete {
 						first = max(first, day+1)
 					}
 					sum.add(day, c)
 				})
 				mu.Lock()
 				defer mu.Unlock()
-				whole = max(whole, first)
+				firstComplete = max(firstComplete, first)
 				sum.finish()
 				return err
 			})
 		}
-		if err := group.Wait(); err != nil || whole == q.From {
+		if err := group.Wait(); err != nil || firstComplete == q.From {
 			return q.From, err
 		}
-		q.From = whole
+		q.From = firstComplete
 	}
 }
 
@@ -185,7 +185,7 @@ func (r *Reader) walk(ctx context.Context, q Query, reset func(), begin func(*ta
 type ranking struct {
 	top  int // 0 keeps all
 	keys []KeyCount
-	cut  bool // keys[top-1] is a bar that a key must pass
+	full bool // a further key is kept only if it ranks before keys[top-1]
 }
 
 func byUse(a, b KeyCount) int {
@@ -196,17 +196,18 @@ func byUse(a, b KeyCount) int {
 }
 
 func (r *ranking) offer(k KeyCount) {
-	if r.cut && byUse(k, r.keys[r.top-1]) > 0 {
+	if r.full && byUse(k, r.keys[r.top-1]) > 0 {
 		return
 	}
-	if r.keys = append(r.keys, k); r.top > 0 && len(r.keys)/2 >= r.top {
-		r.settle()
+	r.keys = append(r.keys, k)
+	if r.top > 0 && len(r.keys)/2 >= r.top {
+		r.sortAndTrim()
 	}
 }
 
-func (r *ranking) settle() {
+func (r *ranking) sortAndTrim() {
 	slices.SortFunc(r.keys, byUse)
 	if r.top > 0 && len(r.keys) >= r.top {
-		r.keys, r.cut = r.keys[:r.top], true
+		r.keys, r.full = r.keys[:r.top], true
 	}
 }

@@ -81,7 +81,8 @@ func BenchmarkTop100(b *testing.B) {
 			unchanged += timed(ask) / queries
 		}
 		theirs += timed(func() { want = baseline() })
-		if rounds++; !reflect.DeepEqual(got, want) {
+		rounds++
+		if !reflect.DeepEqual(got, want) {
 			b.Fatalf("got %v, want %v", got, want)
 		}
 	}

@@ -6,11 +6,11 @@ local function plan_day(categories, streamed, token)
   local uses = number()
   local first = skip(2 * uses)
 
-  local has_counts, has_days = holds(counts, 'zset'), keeps(days, 'hash')
-  keeps(last_use, 'zset')
+  local has_counts, has_days = exists_as(counts, 'zset'), permanent_exists_as(days, 'hash')
+  permanent_exists_as(last_use, 'zset')
   if has_days then
-    countable(days, low_field)
-    countable(days, high_field)
+    require_count(days, low_field)
+    require_count(days, high_field)
   end
   if clustered and has_counts and not (has_days and call('HGET', days, token_field)) then note_damage(counts) end
 
@@ -53,8 +53,8 @@ end
 local function plan_gauge(categories)
   local gauges, times = key(), key()
   local category, name, value, time, rank = arg(), arg(), arg(), arg(), arg()
-  keeps(gauges, 'zset')
-  local held = keeps(times, 'hash') and call('HGET', times, name)
+  permanent_exists_as(gauges, 'zset')
+  local held = permanent_exists_as(times, 'hash') and call('HGET', times, name)
 
   return function()
     local held_time, held_rank = string.match(held or '', '^(-?%d+) (%d+)$')
@@ -74,11 +74,11 @@ local function plan_usage()
   for i = 1, number() do writes[i] = plan_day(categories, streamed, token) end
   for _ = 1, number() do writes[#writes + 1] = plan_gauge(categories) end
   if #writes > 0 then
-    permitted('ZINCRBY', 'ZADD', 'SADD', 'HSET', 'EXPIREAT', 'PERSIST', 'DEL')
+    require_permission('ZINCRBY', 'ZADD', 'SADD', 'HSET', 'EXPIREAT', 'PERSIST', 'DEL')
   end
   if #writes > 0 or clustered then
-    keeps(categories, 'set')
-    keeps(streamed, 'zset')
+    permanent_exists_as(categories, 'set')
+    permanent_exists_as(streamed, 'zset')
   end
 
   return function()

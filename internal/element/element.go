@@ -1,5 +1,7 @@
-// Package element encodes a reading as one element of a Redis list, and a
-// series as a name. docs/storage.md has the byte diagrams.
+// Package element owns the stored form of readings. It encodes a reading as one element of a
+// Redis list, and a series as a name. Every value decodes to exactly the number that was
+// encoded, and bytes that cannot be decoded give ErrDamaged. docs/storage.md has the byte
+// diagrams.
 package element
 
 import (

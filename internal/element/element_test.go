@@ -99,7 +99,7 @@ func TestAShapedElementOfAnyOtherLengthIsDamaged(t *testing.T) {
 	}
 }
 
-func TestT8NamesRoundTripAndSortAsTheirParts(t *testing.T) {
+func TestNamesRoundTripAndSortAsTheirParts(t *testing.T) {
 	random := rand.New(rand.NewPCG(8, 8))
 	series := func() (parts [3]string) {
 		for range random.IntN(6) {

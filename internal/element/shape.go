@@ -13,8 +13,8 @@ type Shape struct {
 	Attributes []string
 }
 
-// ShapeID is a hash of the shape itself. So writers need not agree on numbers,
-// and a reader's copy stays right whatever happens to Redis.
+// ShapeID is a hash of the shape itself. So writers need not agree on IDs, and a shape that a
+// reader has cached stays right whatever happens to Redis.
 type ShapeID [8]byte
 
 // NeedsShape reports whether r holds more than a lone value.

@@ -14,9 +14,9 @@ import (
 
 const (
 	beatInterval = 2 * time.Second
-	// beatLife is how long a run may be silent before it counts as killed. Redis
+	// beatExpiry is how long a run may be silent before it counts as killed. Redis
 	// measures it, so the clocks of the hosts need not agree.
-	beatLife = 10 * time.Second
+	beatExpiry = 10 * time.Second
 )
 
 // aliveKey exists while the run that started at this time is alive.
@@ -64,9 +64,9 @@ func (h *Heartbeat) beat(ctx context.Context) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	p := h.log.client.Pipeline()
-	p.Set(ctx, h.log.aliveKey(h.job, h.started), "1", beatLife)
+	p.Set(ctx, h.log.aliveKey(h.job, h.started), "1", beatExpiry)
 	if h.extending {
-		p.Set(ctx, h.log.extendingKey(h.job), "1", beatLife)
+		p.Set(ctx, h.log.extendingKey(h.job), "1", beatExpiry)
 	}
 	_ = ledger.Exec(ctx, p)
 }
@@ -85,10 +85,11 @@ func (h *Heartbeat) SetExtending(ctx context.Context, extending bool) {
 	_ = h.log.client.Del(ctx, h.log.extendingKey(h.job)).Err()
 }
 
-// Stop leaves the keys to expire, since a reader may have seen the run unfinished a moment ago.
+// Stop ends the beats. It leaves the keys to expire, because a reader that has just seen the
+// run as unfinished would otherwise take it for killed.
 func (h *Heartbeat) Stop() { h.stop() }
 
-// markKilled turns the runs that will never end into failures.
+// markKilled marks as failed the runs that have started and will never record their end.
 func (l *Log) markKilled(ctx context.Context, job string, runs []Run) error {
 	overtaken := false
 	for i := range runs {

@@ -48,7 +48,8 @@ type Load struct {
 	runs    []Run // newest first
 }
 
-// ScopeOf returns the data that a job can write. before is math.MaxInt64 for a job that has none.
+// ScopeOf returns the data that a job can write. before is the job's cutoff in Unix
+// milliseconds, or math.MaxInt64 if it has none.
 func ScopeOf(kind, categoryColumn string, before int64) change.Scope {
 	scope := change.Scope{Kind: change.Kind(kind)}
 	if scope.Kind == change.Usage && categoryColumn == "" {
@@ -91,7 +92,7 @@ func (l *Log) Loads(ctx context.Context, configured map[string]change.Scope) ([]
 		if _, isConfigured := configured[load.Job]; !isConfigured {
 			load.takeScopeFromRuns()
 			if load.Scope.Kind == change.Readings && load.highest == rowid.None && load.Condition == Lost && !slices.Contains(writers.Val(), load.Job) {
-				load.Condition = Unloaded // a --clear has given its readings up
+				load.Condition = Unloaded // a --clear has removed its readings on purpose
 				continue
 			}
 		}
@@ -141,8 +142,8 @@ func (l *Log) readLoads(ctx context.Context, scopes map[string]change.Scope) (lo
 	return loads, racing, nil
 }
 
-// conditionOf compares the shards with each other and with the log of runs.
-// Redis can lose either, and the other then shows it.
+// conditionOf compares the shards' positions with each other and with the log of runs. If
+// Redis has lost either the positions or the log, the other still shows how far the job came.
 func conditionOf(positions []Position, runs []Run, extending bool) Condition {
 	reached, completed := rowid.None, false
 	for _, run := range runs {
@@ -150,7 +151,8 @@ func conditionOf(positions []Position, runs []Run, extending bool) Condition {
 			continue
 		}
 		reached = rowid.Higher(reached, rowid.FromBig(run.Cursor, rowid.None))
-		if completed = run.State == Complete; completed {
+		completed = run.State == Complete
+		if completed {
 			break
 		}
 	}
@@ -169,7 +171,8 @@ func conditionOf(positions []Position, runs []Run, extending bool) Condition {
 	return Partial
 }
 
-// takeScopeFromRuns passes over runs that were refused, whose settings loaded nothing.
+// takeScopeFromRuns sets the scope from the latest run. It skips runs that were refused,
+// because their settings loaded nothing.
 func (load *Load) takeScopeFromRuns() {
 	for _, run := range load.runs {
 		if run.Range == "" && (run.State != Failed || run.Cursor != nil) {

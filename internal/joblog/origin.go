@@ -7,7 +7,8 @@ import (
 	"math/big"
 )
 
-// Origin tells a job's table from others of the same name, which a position's definition cannot.
+// Origin identifies a job's table among others with the same name. The definition in a
+// Position cannot do that.
 type Origin struct {
 	// File is the path of a SQLite file.
 	File string `json:"file,omitempty"`
@@ -37,7 +38,8 @@ type Gone struct {
 // originsKey is a hash of each job's Origin, in JSON.
 func (l *Log) originsKey() string { return l.layout.App + ":#backfill-origins" }
 
-// Origins returns them by job. A job that only an earlier release has run has none.
+// Origins returns each job's origin by its name. A job that only an earlier release has run
+// has none.
 func (l *Log) Origins(ctx context.Context) (map[string]Origin, error) {
 	texts, err := l.client.HGetAll(ctx, l.originsKey()).Result()
 	if err != nil {

@@ -1,5 +1,9 @@
-// Package joblog keeps what Redis knows of backfill jobs: which there are, how
-// far each has come, and its recent runs.
+// Package joblog owns the Redis keys that describe backfill jobs: which jobs there are, where
+// their rows come from, and their recent runs. It also defines a job's position in the
+// ledgers.
+//
+// It guarantees that a job is reported as loaded only if every shard has reached the end of
+// its table.
 package joblog
 
 import (
@@ -12,9 +16,9 @@ import (
 // Source is a job's name in the ledgers.
 func Source(job string) string { return "backfill:" + job }
 
-// A clear marks every ledger, deletes, and then resets the cursors. Each flush
-// of readings compares the mark, and a finished clear leaves a new one, so a
-// run that slept through it cannot write what it read before.
+// A clear first marks every ledger, then deletes the readings, and then resets the cursors.
+// Each flush of a readings job compares the mark, and a finished clear leaves a new mark. So a
+// run that was paused during a clear cannot write the rows that it read before it.
 const (
 	ClearSource  = "backfill-clear"
 	MarkClearing = "clearing "

@@ -1,5 +1,6 @@
-// Package layout says where an app's data lives: which shard holds a key or a
-// series, how a shard's Redis keys begin, and which bucket holds a time.
+// Package layout owns the rules for where an app's data lives: which shard holds a key or a
+// series, how a shard's Redis keys begin, and which bucket holds a time. The same settings
+// always give the same places, so any program can find the data. It does no I/O.
 package layout
 
 import (

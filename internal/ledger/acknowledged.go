@@ -2,8 +2,8 @@ package ledger
 
 import "context"
 
-// acknowledgedKey is a set of the IDs of the caveats that the operator has ended.
-// If Redis loses it, they come back, which is the safe side.
+// acknowledgedKey is a set of the IDs of the caveats that the operator has ended. If Redis
+// loses the set, those caveats come back, which is safe.
 func (l *Ledger) acknowledgedKey() string { return l.layout.App + ":#acknowledged" }
 
 // Acknowledge notes that the operator has ended the caveat with this ID.

@@ -30,8 +30,8 @@ func (c *Call) Arg(args ...any) { c.Args = append(c.Args, args...) }
 // Move is one source's step in a flush.
 type Move struct {
 	Source string
-	// From and To are positions by shard. Without To the position is only
-	// compared, which lets one source bar the flushes of others.
+	// From and To are positions by shard. If To is nil, the position is compared and not
+	// moved. That lets one source's position stop the flushes of others.
 	From, To []string
 }
 
@@ -43,8 +43,9 @@ type Link struct {
 	Token string
 }
 
-// Begin starts a call with the guard. displaced is added to the count of
-// displaced readings, and s's tallies, rejections and losses are stored.
+// Begin starts a call with the arguments of the guard, which compares and moves the positions.
+// The call also stores the tallies, rejections and losses of s, and adds displaced to the
+// count of displaced readings.
 func (l *Ledger) Begin(shard int, link Link, moves []Move, s *change.Shard, displaced int) *Call {
 	c := &Call{}
 	c.Key(l.ledgerKey(shard), l.talliesKey(shard), l.rejectsKey(shard), l.lostKey(shard), l.unreadKey(shard), l.omissionsKey(shard))
@@ -76,8 +77,9 @@ func plainJSON(v any) []byte {
 	return text
 }
 
-// Verdict turns the script's reply into an error, or nil if it wrote.
-func (l *Ledger) Verdict(reply []string) error {
+// ReplyError returns the error that a reply of the script stands for, or nil if the script
+// wrote.
+func (l *Ledger) ReplyError(reply []string) error {
 	switch {
 	case len(reply) == 1 && reply[0] == "ok":
 		return nil

@@ -10,11 +10,11 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-// evictionsKey is a hash with a field for each run of a server that has evicted
-// keys. Its value is two numbers: the server's counter when it was last read,
-// and how many keys it has evicted since the app exists. The hash keeps what a
-// restart or a failover would erase. If it is evicted itself, the running
-// server's whole counter counts, so the loss still shows.
+// evictionsKey is a hash with a field for each run of a server that has evicted keys. A field
+// holds two numbers: the server's counter when it was last read, and how many keys the server
+// has evicted since the app was created. The hash keeps what a restart or a failover would
+// erase. If the hash is itself evicted, the running server's whole counter is taken as the
+// loss, so the loss still shows.
 func evictionsKey(app string) string { return app + ":#evictions" }
 
 // Eviction says that one run of a server has evicted keys, maybe the app's.
@@ -60,9 +60,9 @@ func (l *Ledger) evictionCounts(ctx context.Context) (map[string]evictionCount, 
 	return counts, servers, nil
 }
 
-// Evictions returns what Redis has evicted since the app exists. It asks the
-// servers too, so it does not depend on a writer that was running, and
-// returns what they said.
+// Evictions returns what Redis has evicted since the app was created. It also asks the
+// servers, so the answer is right even if no writer has been running. It returns the servers'
+// INFO for the caller to reuse.
 func (l *Ledger) Evictions(ctx context.Context) ([]Eviction, Servers, error) {
 	counts, servers, err := l.evictionCounts(ctx)
 	var evictions []Eviction
@@ -77,7 +77,8 @@ func (l *Ledger) Evictions(ctx context.Context) ([]Eviction, Servers, error) {
 // SaveEvictions stores the servers' counters, which they forget when they restart.
 func (l *Ledger) SaveEvictions(ctx context.Context) error { return l.saveEvictions(ctx, false) }
 
-// saveEvictions, for a new app, takes the evictions so far to be those of others.
+// saveEvictions stores the counters. If newApp is true, the evictions so far are not counted,
+// because they cannot have taken keys of this app.
 func (l *Ledger) saveEvictions(ctx context.Context, newApp bool) error {
 	counts, _, err := l.evictionCounts(ctx)
 	var fields []any
@@ -95,9 +96,10 @@ func (l *Ledger) saveEvictions(ctx context.Context, newApp bool) error {
 	return l.client.HSet(ctx, evictionsKey(l.layout.App), fields...).Err()
 }
 
-// excuseEarlierEvictions is for an app without stored settings. Those may have
-// been evicted themselves, so the app is new only if it has no other trace.
-func (l *Ledger) excuseEarlierEvictions(ctx context.Context) error {
+// ignoreEvictionsBeforeApp is called for an app that has no stored settings. The settings may
+// themselves have been evicted, so the app counts as new only if Redis has no other trace of
+// it.
+func (l *Ledger) ignoreEvictionsBeforeApp(ctx context.Context) error {
 	p := l.client.Pipeline()
 	traces := []*redis.IntCmd{p.Exists(ctx, evictionsKey(l.layout.App))}
 	for shard := range l.layout.Shards {

@@ -1,4 +1,5 @@
-// Package ledger makes each record count exactly once.
+// Package ledger owns the Redis keys that hold an app's positions, settings,
+// tallies and losses. It guarantees that each record counts exactly once.
 //
 // ZINCRBY cannot be repeated safely, yet Kafka redelivers and the Redis client
 // resends. So each shard keeps a ledger: for every source, the position up to
@@ -17,17 +18,18 @@
 //
 //   - A resent call finds the position moved, and does nothing.
 //   - Of two owners of a partition, the slower finds the position moved.
-//   - A crash between shards leaves some ahead of others, each true to itself.
+//   - A crash between shards leaves some ahead of others, but each
+//     shard's counts still match its own positions.
 //   - A failover or an old snapshot takes data and position back together.
 //
-// A writer that is refused, or is in any doubt, drops its batch, reads all
-// ledgers, starts again from the lowest position, and leaves out of each shard
-// what that shard already has.
+// A writer that is refused, or that does not know whether its call ran, drops its
+// batch and reads all ledgers. It starts again from the lowest position, and
+// leaves out of each shard what that shard already has.
 //
 // Readings are too many for one call, but rewriting them in order is harmless.
 // They go in a chain of calls, of which only the last moves the position. Each
-// call leaves a random token that the next must find, so a rollback or a rival
-// in mid-chain breaks the chain, and the position never covers a missing write.
+// call leaves a random token that the next must find, so a rollback or a second
+// writer breaks the chain, and the position never covers a missing write.
 package ledger
 
 import (

@@ -32,8 +32,8 @@ local function refuse(...)
   refusal = refusal or {...}
 end
 
--- holds reports whether a key exists, and refuses one of another type.
-local function holds(name, want)
+-- exists_as reports whether a key exists. It refuses the call if the key has another type.
+local function exists_as(name, want)
   local have = call('TYPE', name).ok
   if have ~= want and have ~= 'none' then
     refuse('foreign', name, 'a ' .. have .. ' where a ' .. want .. ' belongs')
@@ -41,16 +41,16 @@ local function holds(name, want)
   return have == want
 end
 
--- countable refuses a field of an existing hash on which HINCRBY would fail.
-local function countable(name, field)
+-- require_count refuses the call if HINCRBY would fail on a field of an existing hash.
+local function require_count(name, field)
   local value = call('HGET', name, field)
   if value and not (value == '0' or (#value < 19 and string.find(value, '^[1-9]%d*$'))) then
     refuse('foreign', name, 'its field ' .. field .. ' is not a count')
   end
 end
 
--- permitted refuses commands that the user's ACL bars.
-local function permitted(...)
+-- require_permission refuses the call if the user's ACL bars one of the commands.
+local function require_permission(...)
   if not redis.acl_check_cmd then return end
   for _, command in ipairs({...}) do
     local operands = ({DEL = 0, PERSIST = 0, LINDEX = 1, EXPIREAT = 1})[command] or 2
@@ -63,7 +63,7 @@ end
 local function plan_guard(ledger)
   local fingerprint, after, token, sources = arg(), arg(), arg(), number()
   local first = skip(4 * sources)
-  local exists = holds(ledger, 'hash')
+  local exists = exists_as(ledger, 'hash')
   local function field(name)
     return exists and call('HGET', ledger, name) or ''
   end
@@ -82,7 +82,7 @@ local function plan_guard(ledger)
     if token == '' and to ~= from then set('at:' .. source, to) end
   end
   if #changes > 0 then
-    permitted('HSET', 'HDEL')
+    require_permission('HSET', 'HDEL')
     -- This comes first because Redis checks its memory limit only at a script's
     -- first write, and only if that write can take memory.
     table.insert(changes, 1, {'settings', fingerprint})
@@ -104,7 +104,7 @@ end
 local function plan_unread(unread)
   local changes = {}
   local count = number() / 4
-  local exists = count > 0 and holds(unread, 'hash')
+  local exists = count > 0 and exists_as(unread, 'hash')
   for i = 1, count do
     local field, from, removed, ending = arg(), arg(), number(), arg()
     local old = exists and call('HGET', unread, field) or ''
@@ -113,7 +113,7 @@ local function plan_unread(unread)
     removed = string.format('%.0f', removed + tonumber(old_removed or 0))
     changes[i] = {field, ending ~= '' and from .. ' ' .. removed .. ' ' .. ending}
   end
-  if count > 0 then permitted('HSET', 'HDEL') end
+  if count > 0 then require_permission('HSET', 'HDEL') end
 
   return function()
     for _, change in ipairs(changes) do
@@ -138,22 +138,22 @@ local function plan_tallies(tallies, rejects, lost, unread, omissions)
   local most_omissions, omitted = number(), number()
   local first_omission = skip(4 * omitted)
 
-  permitted('HINCRBY')
-  if holds(tallies, 'hash') then
-    countable(tallies, 'displaced')
-    for i = first_count, first_count + 2 * counts - 1, 2 do countable(tallies, ARGV[i]) end
+  require_permission('HINCRBY')
+  if exists_as(tallies, 'hash') then
+    require_count(tallies, 'displaced')
+    for i = first_count, first_count + 2 * counts - 1, 2 do require_count(tallies, ARGV[i]) end
   end
   if notes > 0 then
-    permitted('LPUSH', 'LTRIM')
-    holds(rejects, 'list')
+    require_permission('LPUSH', 'LTRIM')
+    exists_as(rejects, 'list')
   end
   if losses > 0 then
-    permitted('SADD')
-    holds(lost, 'set')
+    require_permission('SADD')
+    exists_as(lost, 'set')
   end
   if omitted > 0 then
-    permitted('ZINCRBY')
-    holds(omissions, 'zset')
+    require_permission('ZINCRBY')
+    exists_as(omissions, 'zset')
   end
 
   return function()

@@ -4,7 +4,8 @@ import (
 	"github.com/tallymeter/tallymeter/internal/change"
 )
 
-// Clusters has the ID of the Kafka cluster on which each log was read, by the log's ID.
+// Clusters stores the ID of the Kafka cluster on which each log was read, by the ID of the
+// log.
 func (l *Ledger) Clusters() Notes[string] {
 	return Notes[string]{l.client, l.layout.App + ":#clusters"}
 }
@@ -23,23 +24,25 @@ type DeletedLog struct {
 	Noticed int64 `json:"noticed"`
 }
 
-// DeletedLogs has each DeletedLog by its LogKey.
+// DeletedLogs stores each DeletedLog by its LogKey.
 func (l *Ledger) DeletedLogs() Notes[DeletedLog] {
 	return Notes[DeletedLog]{l.client, l.layout.App + ":#deleted-logs"}
 }
 
-// LogEnds has, by LogKey, the offset at which a deleted log ended, if a consumer
-// was reading it until it went. It is apart from DeletedLogs because another
-// consumer may write that.
+// LogEnds stores, by LogKey, the offset at which a deleted log ended, if a consumer was
+// reading it when it was deleted. It is a separate hash because another consumer may write the
+// entry in DeletedLogs.
 func (l *Ledger) LogEnds() Notes[int64] { return Notes[int64]{l.client, l.layout.App + ":#log-ends"} }
 
-// Doubt says that a partition's log changed, and that reading went on from a place which may be wrong.
-type Doubt struct {
+// UncertainResume says that a partition's log changed, and that reading went on from a place which may be wrong.
+type UncertainResume struct {
 	Kind   change.Kind `json:"kind"`
 	Source string      `json:"source"`
 	// Truncated says that the place is certain, and that the doubt is only about unread records beyond it.
 	Truncated bool `json:"truncated,omitempty"`
 }
 
-// Doubts has each Doubt under a name that tells it from later ones.
-func (l *Ledger) Doubts() Notes[Doubt] { return Notes[Doubt]{l.client, l.layout.App + ":#doubts"} }
+// UncertainResumes stores each UncertainResume under a name that tells it from later ones.
+func (l *Ledger) UncertainResumes() Notes[UncertainResume] {
+	return Notes[UncertainResume]{l.client, l.layout.App + ":#doubts"}
+}

@@ -43,7 +43,7 @@ func addLosses(c *Call, losses []change.Loss) {
 // Losses returns what any shard lacks, in order. Ranges with one reason do not overlap.
 func (l *Ledger) Losses(ctx context.Context) ([]change.Loss, error) {
 	var unread []*redis.MapStringStringCmd
-	losses, err := gather[change.Loss](ctx, l, func(p redis.Pipeliner, shard int) *redis.StringSliceCmd {
+	losses, err := readJSONEntries[change.Loss](ctx, l, func(p redis.Pipeliner, shard int) *redis.StringSliceCmd {
 		unread = append(unread, p.HGetAll(ctx, l.unreadKey(shard)))
 		return p.SMembers(ctx, l.lostKey(shard))
 	})

@@ -1,15 +1,15 @@
 package ledger
 
-// A ledger vouches for its shard only while the shard's keys share one fate.
-// They do not when a master of a Redis Cluster fails while the shard's slot is
-// moving, key by key: any of them can be lost, and the others kept.
+// A ledger describes its shard truly only while the shard's keys are all kept or all lost
+// together. That does not hold when a master of a Redis Cluster fails while the shard's slot
+// is moving, because keys move one at a time.
 //
-// So in a cluster the ledger has a manifest of the shard's permanent keys, and
-// those list the rest. An audit looks for all of them after each failover or
-// move. A flush may come first and create a lost key anew, so it looks for the
-// keys that it writes. If the ledger itself is lost, any key that is left is the
-// sign, since the replay will add to it. Each of these leaves a note of damage,
-// which stays until the operator acknowledges it.
+// So in a cluster the ledger also holds a manifest, which lists the shard's permanent keys.
+// Those keys list all the others. After each failover or move, an audit checks that every
+// listed key exists. A flush could run before the audit and create a lost key anew, so each
+// flush also checks the keys that it writes. If the ledger itself is lost, any key that
+// remains is a sign of damage, because the replay will add to it. Each of these findings
+// leaves a note of damage, which stays until the operator acknowledges it.
 
 import (
 	"context"
@@ -95,9 +95,9 @@ func (l *Ledger) CheckNotMoving(ctx context.Context) error {
 	return err
 }
 
-// AuditManifest returns a key that shows the shard to be damaged, or "". It adds
-// those of permanent that exist to the manifest, since the first release does not.
-// With forget, it takes lost keys out of the manifest.
+// AuditManifest returns a key that shows the shard to be damaged, or "". It adds to the
+// manifest each key of permanent that exists, because the first release keeps no manifest. If
+// forget is true, it takes lost keys out of the manifest.
 func (l *Ledger) AuditManifest(ctx context.Context, shard int, permanent []string, forget bool) (damaged string, err error) {
 	fields, err := l.client.HGetAll(ctx, l.ledgerKey(shard)).Result()
 	if err != nil {

@@ -4,22 +4,23 @@
 
 local clustered
 local clearing -- whether a backfill's --clear is deleting buckets that are still listed
-local permanent = {} -- the keys given to keeps, by name
+local permanent = {} -- the keys given to permanent_exists_as, by name
 local damaged -- the first key that shows a loss
 
 local function note_damage(name)
   if clustered then damaged = damaged or name end
 end
 
--- keeps is holds for a key that neither expires nor is ever deleted. pin, if
--- given, makes that true of the key before it enters the manifest.
-local function keeps(name, want, pin)
-  local exists = holds(name, want)
+-- permanent_exists_as is exists_as for a key that never expires and is never deleted. If pin
+-- is given, it is called before the key enters the manifest, and makes sure that the key is
+-- never deleted.
+local function permanent_exists_as(name, want, pin)
+  local exists = exists_as(name, want)
   if clustered then permanent[name] = {existed = exists, pin = pin} end
   return exists
 end
 
--- plan_manifest comes before the plans that call keeps, and writes after them.
+-- plan_manifest comes before the plans that call permanent_exists_as, and writes after them.
 local function plan_manifest()
   local ledger, tallies, fingerprint = KEYS[1], KEYS[2], ARGV[1]
   clustered = arg() == '1'
@@ -27,7 +28,7 @@ local function plan_manifest()
   if not clustered then return function() end end
   local had_ledger = call('HGET', ledger, 'settings')
   clearing = string.find(call('HGET', ledger, 'at:backfill-clear') or '', '^clearing ')
-  keeps(tallies, 'hash')
+  permanent_exists_as(tallies, 'hash')
 
   return function()
     if not had_ledger then

@@ -56,8 +56,9 @@ func (n Notes[T]) Delete(ctx context.Context, names ...string) error {
 	return n.client.HDel(ctx, n.key, names...).Err()
 }
 
-// Replay says that a partition is being read again. It is over once every shard's
-// position has reached To, so nobody has to end it, whoever does the reading.
+// Replay says that a partition is being read again. It is over once every shard's position has
+// reached To. So no consumer has to mark its end, and it does not matter which consumer does
+// the reading.
 type Replay struct {
 	Kind change.Kind `json:"kind"`
 	Log  string      `json:"log"`
@@ -69,5 +70,5 @@ func (r Replay) IsOver(positions []Position) bool {
 	return !slices.ContainsFunc(positions, func(p Position) bool { return p.Log != r.Log || p.Offset < r.To })
 }
 
-// Replays has the latest replay of each partition.
+// Replays stores the latest replay of each partition.
 func (l *Ledger) Replays() Notes[Replay] { return Notes[Replay]{l.client, l.layout.App + ":#replays"} }

@@ -27,12 +27,13 @@ type Retention struct {
 	// If none has, it is 0. UsageDays is then 0 too, and ReadingDays is what the
 	// last sweep applied.
 	Started int64 `redis:"started"`
-	// The stored data has the right expiries once a sweep that began after
-	// ApplyAfter has ended. That sweep copies the time to Applied.
+	// The stored data has the right expiries once a sweep has run that began after the time
+	// ApplyAfter. That sweep sets Applied to ApplyAfter.
 	ApplyAfter int64 `redis:"apply-after"`
 	Applied    int64 `redis:"applied"`
-	// An earlier retention let the buckets before EarlierEdge expire. EarlierCut
-	// is the same number, but moves only if there may have been such buckets.
+	// An earlier retention allowed the buckets before EarlierEdge to expire. EarlierCut is the
+	// same kind of bucket number, but it advances only if the app may really have had such
+	// buckets.
 	EarlierEdge int64 `redis:"earlier-edge"`
 	EarlierCut  int64 `redis:"earlier-cut"`
 }

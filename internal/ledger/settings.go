@@ -76,7 +76,7 @@ func (l *Ledger) SaveSettings(ctx context.Context) error {
 	if err := l.compareStored(ctx); !errors.Is(err, ErrNoApp) {
 		return err
 	}
-	if err := l.excuseEarlierEvictions(ctx); err != nil {
+	if err := l.ignoreEvictionsBeforeApp(ctx); err != nil {
 		return err
 	}
 	if err := l.client.SetNX(ctx, settingsKey(l.layout.App), l.fingerprint, 0).Err(); err != nil {
@@ -88,8 +88,8 @@ func (l *Ledger) SaveSettings(ctx context.Context) error {
 func (l *Ledger) compareStored(ctx context.Context) error {
 	stored, err := storedSettings(ctx, l.client, l.layout.App)
 	if errors.Is(err, ErrNoApp) {
-		// The key may be lost alone, with one node of a cluster. Shard 0 exists
-		// under any settings with shards, and remembers them too.
+		// A cluster can lose the settings key alone. The ledger of shard 0 also holds the
+		// settings, and it has the same name for every number of shards above 1.
 		if held, _ := l.client.HGet(ctx, l.ledgerKey(0), "settings").Result(); held != "" && held != l.fingerprint {
 			return l.mismatch(held)
 		}

@@ -101,15 +101,15 @@ func (l *Ledger) Tallies(ctx context.Context) (Tallies, error) {
 
 // Rejects returns the latest rejections, newest first.
 func (l *Ledger) Rejects(ctx context.Context) ([]change.Reject, error) {
-	rejects, err := gather[change.Reject](ctx, l, func(p redis.Pipeliner, shard int) *redis.StringSliceCmd {
+	rejects, err := readJSONEntries[change.Reject](ctx, l, func(p redis.Pipeliner, shard int) *redis.StringSliceCmd {
 		return p.LRange(ctx, l.rejectsKey(shard), 0, -1)
 	})
 	slices.SortStableFunc(rejects, func(a, b change.Reject) int { return cmp.Compare(b.Time, a.Time) })
 	return rejects[:min(len(rejects), change.KeptRejects)], err
 }
 
-// gather decodes the JSON entries that one command finds in each shard.
-func gather[T any](ctx context.Context, l *Ledger, queue func(redis.Pipeliner, int) *redis.StringSliceCmd) ([]T, error) {
+// readJSONEntries decodes the JSON entries that one command finds in each shard.
+func readJSONEntries[T any](ctx context.Context, l *Ledger, queue func(redis.Pipeliner, int) *redis.StringSliceCmd) ([]T, error) {
 	replies, err := EachShard(ctx, l.client, l.layout, queue)
 	if err != nil {
 		return nil, err

@@ -24,8 +24,9 @@ return 0`
 	lostSource = `return redis.call('ZSCORE', KEYS[1], ARGV[1]) and 1 - redis.call('EXISTS', KEYS[2]) or 0`
 )
 
-// PinPermanentKeys returns the keys that a shard of a cluster never loses once
-// it has them, and makes that true of its indexes.
+// PinPermanentKeys returns the keys that never disappear once a shard of a cluster has them.
+// It first adds a lasting member to each index, since Redis deletes a sorted set that becomes
+// empty.
 func PinPermanentKeys(ctx context.Context, client redis.UniversalClient, l *layout.Layout, shard int) ([]string, error) {
 	k := keysOf(l, shard)
 	indexes := []string{k.bySite(), k.byMeter(), k.byAddress()}
@@ -102,8 +103,8 @@ func findLost(ctx context.Context, client redis.UniversalClient, listings []list
 		}
 	}
 	err = ledger.Exec(ctx, p)
-	for i, verdict := range suspects {
-		if verdict.Val() == int64(1) {
+	for i, reply := range suspects {
+		if reply.Val() == int64(1) {
 			lost = append(lost, listings[i])
 		}
 	}

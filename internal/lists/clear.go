@@ -20,9 +20,9 @@ var clearScript = redis.NewScript(ledger.Script + clearSource)
 // clearElements bounds the slots of one call, each of which may take an LSET.
 const clearElements = 2048
 
-// Clear removes from a shard every reading that a backfill wrote, and no other.
-// Each call makes the next of step's moves in the ledger, so a rival or a
-// rollback ends the work with ledger.ErrMoved.
+// Clear removes from a shard every reading that a backfill wrote, and no other. Each script
+// call also makes a move in the ledger, which step supplies. So if another writer interferes
+// or Redis goes back in time, Clear ends with ledger.ErrMoved.
 func Clear(ctx context.Context, client redis.UniversalClient, l *layout.Layout, shard int, step func() ledger.Move) error {
 	k, guard := keysOf(l, shard), ledger.New(client, l)
 	return NewReader(client, l).EachBucket(ctx, shard, func(buckets []BucketID) error {
@@ -36,7 +36,7 @@ func Clear(ctx context.Context, client redis.UniversalClient, l *layout.Layout, 
 			}
 			reply, err := clearScript.Run(ctx, client, call.Keys, call.Args...).StringSlice()
 			if err == nil {
-				err = guard.Verdict(reply)
+				err = guard.ReplyError(reply)
 			}
 			if err != nil {
 				return err

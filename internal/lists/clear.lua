@@ -1,14 +1,14 @@
 
--- Empties the slots that a backfill wrote, in the buckets that follow the
--- ledger's keys, whose number is the last argument. A bucket with nothing of the
--- stream's is deleted.
+-- Empties the slots that a backfill wrote. KEYS are the ledger's keys and then the buckets,
+-- and the last argument is the number of the ledger's keys. A bucket that holds no reading
+-- from the stream is deleted.
 local guard = plan_guard(key())
 if refusal then return refusal end
 local buckets = {}
 for i = tonumber(ARGV[#ARGV]) + 1, #KEYS do
-  if holds(KEYS[i], 'list') then buckets[#buckets + 1] = KEYS[i] end
+  if exists_as(KEYS[i], 'list') then buckets[#buckets + 1] = KEYS[i] end
 end
-permitted('LRANGE', 'LSET', 'DEL')
+require_permission('LRANGE', 'LSET', 'DEL')
 if refusal then return refusal end
 
 for _, list in ipairs(buckets) do

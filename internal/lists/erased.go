@@ -10,9 +10,9 @@ import (
 	"github.com/tallymeter/tallymeter/internal/ledger"
 )
 
-// heldErased is how many of a shard's series with only erases a search keeps in
+// maxCachedErased is how many of a shard's series with only erases a search keeps in
 // memory. Beyond that, it asks about each series of that shard.
-const heldErased = 1000
+const maxCachedErased = 1000
 
 // erasedOnly knows the series that have had erases and never a reading. Such a
 // series is in the indexes, where sweeps and the first release expect it, but a
@@ -26,7 +26,7 @@ type erasedOnly struct {
 // queue adds the question about a shard to a pipeline that is sent anyway.
 func (e *erasedOnly) queue(ctx context.Context, p redis.Pipeliner, shard int) {
 	if e.shards[shard] == nil {
-		e.shards[shard] = p.ZRange(ctx, keysOf(e.reader.layout, shard).erasedOnly(), 0, heldErased)
+		e.shards[shard] = p.ZRange(ctx, keysOf(e.reader.layout, shard).erasedOnly(), 0, maxCachedErased)
 	}
 }
 
@@ -45,7 +45,7 @@ func (e *erasedOnly) has(ctx context.Context, name string) (bool, error) {
 		return false, nil
 	}
 	if !e.names[name] {
-		if len(e.shards[r.layout.ShardOf([]byte(name))].Val()) <= heldErased {
+		if len(e.shards[r.layout.ShardOf([]byte(name))].Val()) <= maxCachedErased {
 			return false, nil
 		}
 		p := r.client.Pipeline()

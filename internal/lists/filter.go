@@ -45,8 +45,8 @@ func (by By) parts(member string) (p parts) {
 	return p
 }
 
-// respell turns a member of this index into one of another.
-func (by By) respell(member string, as By) string {
+// convert turns a member of this index into one of another.
+func (by By) convert(member string, as By) string {
 	if by == as {
 		return member
 	}
@@ -62,8 +62,8 @@ type Condition struct {
 // Filter holds a Condition for each By.
 type Filter [3]Condition
 
-// spelled returns the filter in the terms of names, with its values sorted and unique.
-func (f Filter) spelled() Filter {
+// escaped returns the filter with its values escaped as in series' names, sorted and unique.
+func (f Filter) escaped() Filter {
 	for by, c := range f {
 		values := make([]string, len(c.OneOf))
 		for i, value := range c.OneOf {
@@ -86,7 +86,7 @@ func (f *Filter) matches(p parts) bool {
 
 func (c Condition) named() bool { return len(c.OneOf) > 0 }
 
-// prefixes returns how the members of an index begin that can match.
+// prefixes returns the prefixes of those members of an index that can match.
 func (f *Filter) prefixes(by By) []string {
 	if !f[by].named() {
 		return []string{f[by].Prefix}

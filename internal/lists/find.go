@@ -12,9 +12,10 @@ import (
 )
 
 const (
-	// fewSeries is how many series are worth sorting in memory, for every page,
-	// to avoid walking an index that is in the right order but does not narrow.
-	fewSeries = 5000
+	// maxSortedSeries is the most series that a search sorts in memory for each page. With
+	// more, it walks the index that has the wanted order, although that index does not narrow
+	// the search.
+	maxSortedSeries = 5000
 	// pipelineCommands bounds one pipeline of index commands.
 	pipelineCommands = 2048
 )
@@ -23,7 +24,7 @@ const (
 // returns false. Unless after is "", it starts behind the series of that name,
 // at a cost that does not depend on how many come before.
 func (r *Reader) Find(ctx context.Context, filter Filter, order By, after string, yield func(name string) bool) error {
-	q := search{Reader: r, filter: filter.spelled(), order: order, erased: erasedOnly{reader: r, shards: map[int]*redis.StringSliceCmd{}}}
+	q := search{Reader: r, filter: filter.escaped(), order: order, erased: erasedOnly{reader: r, shards: map[int]*redis.StringSliceCmd{}}}
 	var failure error
 	q.yield = func(name string) bool {
 		var erased bool
@@ -31,7 +32,7 @@ func (r *Reader) Find(ctx context.Context, filter Filter, order By, after string
 		return failure == nil && (erased || yield(name))
 	}
 	if after != "" {
-		q.after = BySite.respell(after, order)
+		q.after = BySite.convert(after, order)
 	}
 	if err := q.run(ctx); err != nil {
 		return err
@@ -49,7 +50,7 @@ func (q *search) run(ctx context.Context) error {
 		// For one meter or address, its index is in the order of names too.
 		for _, by := range [...]By{BySite, ByAddress, ByMeter} {
 			if f[by].named() {
-				return q.merge(ctx, by, q.stretches(by, q.resume), q.offer)
+				return q.merge(ctx, by, q.indexRanges(by, q.resume), q.offer)
 			}
 		}
 	}
@@ -61,7 +62,7 @@ func (q *search) run(ctx context.Context) error {
 			return err
 		}
 	}
-	return q.merge(ctx, order, q.stretches(order, q.resume), q.offer)
+	return q.merge(ctx, order, q.indexRanges(order, q.resume), q.offer)
 }
 
 type search struct {
@@ -75,7 +76,7 @@ type search struct {
 
 // offer yields a member of the order's index, if it is wanted.
 func (q *search) offer(member string) bool {
-	return member <= q.after || !q.filter.matches(q.order.parts(member)) || q.yield(q.order.respell(member, BySite))
+	return member <= q.after || !q.filter.matches(q.order.parts(member)) || q.yield(q.order.convert(member, BySite))
 }
 
 func (q *search) offerSorted(members []string) {
@@ -105,7 +106,7 @@ func (q *search) lookUp(ctx context.Context) error {
 	var members []string
 	for name, score := range scores {
 		if score.Err() == nil {
-			members = append(members, BySite.respell(name, q.order))
+			members = append(members, BySite.convert(name, q.order))
 		}
 	}
 	q.offerSorted(members)
@@ -114,9 +115,9 @@ func (q *search) lookUp(ctx context.Context) error {
 
 // sortIfFew answers from an index in another order, if that narrows the search enough.
 func (q *search) sortIfFew(ctx context.Context, by By) (done bool, err error) {
-	var filled []*stretch
+	var filled []*indexRange
 	total := int64(0)
-	for chunk := range slices.Chunk(q.stretches(by, nil), pipelineCommands) {
+	for chunk := range slices.Chunk(q.indexRanges(by, nil), pipelineCommands) {
 		p, counts := q.client.Pipeline(), make([]*redis.IntCmd, len(chunk))
 		for i, s := range chunk {
 			counts[i] = p.ZLexCount(ctx, s.key, s.from, s.to)
@@ -125,7 +126,8 @@ func (q *search) sortIfFew(ctx context.Context, by By) (done bool, err error) {
 			return false, err
 		}
 		for i, count := range counts {
-			if total += count.Val(); total > fewSeries {
+			total += count.Val()
+			if total > maxSortedSeries {
 				return false, nil
 			}
 			if count.Val() > 0 {
@@ -144,10 +146,11 @@ func (q *search) sortIfFew(ctx context.Context, by By) (done bool, err error) {
 	return true, err
 }
 
-// stretches returns the parts of all shards' indexes that can hold a match.
-// lowest, if given, says where one with a prefix begins at the earliest.
-func (q *search) stretches(by By, lowest func(by By, prefix string) string) []*stretch {
-	var all []*stretch
+// indexRanges returns the ranges of all shards' indexes that can hold a match. If lowest is
+// given, it returns the member at which the range of a prefix may begin, so that a later page
+// skips the earlier ones.
+func (q *search) indexRanges(by By, lowest func(by By, prefix string) string) []*indexRange {
+	var all []*indexRange
 	for _, prefix := range q.filter.prefixes(by) {
 		from, to := prefix, prefix+Beyond
 		if lowest != nil && q.after != "" {
@@ -157,7 +160,7 @@ func (q *search) stretches(by By, lowest func(by By, prefix string) string) []*s
 			continue
 		}
 		for shard := range q.layout.Shards {
-			all = append(all, &stretch{key: by.index(keysOf(q.layout, shard)), from: "[" + from, to: "(" + to})
+			all = append(all, &indexRange{key: by.index(keysOf(q.layout, shard)), from: "[" + from, to: "(" + to})
 		}
 	}
 	return all

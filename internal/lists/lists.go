@@ -1,7 +1,11 @@
-// Package lists keeps readings in Redis. A bucket is a list with one element
-// for each slot, so a write is an LSET and a range is an LRANGE. Each series
-// lists its buckets, and each shard indexes its series three ways.
-// docs/storage.md lists the keys. Package buckets is the public way to read them.
+// Package lists owns the Redis keys that hold readings. A bucket is a list with one element
+// for each slot, so a write is an LSET and a range is an LRANGE. Each series has a set of its
+// buckets, and each shard indexes its series by site, by meter and by address. docs/storage.md
+// lists the keys.
+//
+// It guarantees that writing the same readings again in the same order changes nothing, and
+// that a read reports damaged data as an error. Package buckets is the public way to read
+// these keys.
 package lists
 
 import (

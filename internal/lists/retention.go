@@ -18,8 +18,9 @@ const oldestMember = "bucket"
 // expired under the first release, which kept no note of them.
 const UnknownOldest = -1 << 52
 
-// expiry returns when a bucket's last slot is more than days old. A day to
-// spare lets a reading that is accepted at the edge of retention be read back.
+// expiry returns when a bucket expires, which is one day after its last slot has passed the
+// retention. The extra day lets a reading that is accepted at the edge of the retention be
+// read back.
 func expiry(l *layout.Layout, number int64, days int) time.Time {
 	end := l.SlotStart(l.SlotAt(layout.Place{Bucket: number + 1}))
 	return time.UnixMilli(end).UTC().AddDate(0, 0, days+1)

@@ -13,9 +13,9 @@ import (
 )
 
 const (
-	// guessedBuckets is how many buckets a range may span and still be read
+	// maxGuessedBuckets is how many buckets a range may span and still be read
 	// without asking which of them exist. That saves a round trip.
-	guessedBuckets = 16
+	maxGuessedBuckets = 16
 	// listedBuckets bounds the reply to that question.
 	listedBuckets = 512
 	// SoloSlots is about how many slots to fetch at a time for a single scan.
@@ -37,10 +37,10 @@ type Scan struct {
 	series   string
 	backward bool
 
-	low, high int64   // the slots not yet fetched, both included
-	numbers   []int64 // the next buckets to fetch
-	unlisted  bool    // more buckets may follow those
-	pieces    []piece // fetched, not yet delivered
+	low, high   int64       // the slots not yet fetched, both included
+	numbers     []int64     // the next buckets to fetch
+	moreBuckets bool        // more buckets may follow those
+	ranges      []listRange // fetched, not yet delivered
 }
 
 // Forward starts a scan from slot low up to slot high.
@@ -59,12 +59,14 @@ func (r *Reader) scan(series string, low, high int64, backward bool) *Scan {
 		return s
 	}
 	first, last := r.layout.PlaceOf(low).Bucket, r.layout.PlaceOf(high).Bucket
-	if s.unlisted = last-first >= guessedBuckets; s.unlisted {
+	s.moreBuckets = last-first >= maxGuessedBuckets
+	if s.moreBuckets {
 		return s
 	}
 	s.numbers = make([]int64, last-first+1)
 	for i := range s.numbers {
-		if s.numbers[i] = first + int64(i); backward {
+		s.numbers[i] = first + int64(i)
+		if backward {
 			s.numbers[i] = last - int64(i)
 		}
 	}
@@ -72,12 +74,12 @@ func (r *Reader) scan(series string, low, high int64, backward bool) *Scan {
 }
 
 // Done reports whether the scan has delivered its last slot, or was stopped.
-func (s *Scan) Done() bool { return len(s.pieces) == 0 && len(s.numbers) == 0 && !s.unlisted }
+func (s *Scan) Done() bool { return len(s.ranges) == 0 && len(s.numbers) == 0 && !s.moreBuckets }
 
 // Fetched is the number of slots that wait to be delivered.
 func (s *Scan) Fetched() (slots int) {
-	for i := range s.pieces {
-		slots += s.pieces[i].count
+	for i := range s.ranges {
+		slots += s.ranges[i].count
 	}
 	return slots
 }
@@ -98,8 +100,8 @@ func (r *Reader) Fetch(ctx context.Context, slots int, scans ...*Scan) error {
 		return err
 	}
 	for _, s := range scans {
-		for i := range s.pieces {
-			s.pieces[i].retryRefused(ctx, p)
+		for i := range s.ranges {
+			s.ranges[i].retryRefused(ctx, p)
 		}
 	}
 	return ledger.Exec(ctx, p)
@@ -109,7 +111,7 @@ func (r *Reader) Fetch(ctx context.Context, slots int, scans ...*Scan) error {
 func (r *Reader) list(ctx context.Context, count int, scans []*Scan) error {
 	var asking []*Scan
 	for _, s := range scans {
-		if s.unlisted && len(s.numbers) == 0 {
+		if s.moreBuckets && len(s.numbers) == 0 {
 			asking = append(asking, s)
 		}
 	}
@@ -133,7 +135,7 @@ func (r *Reader) list(ctx context.Context, count int, scans []*Scan) error {
 		return err
 	}
 	for i, s := range asking {
-		s.unlisted = len(replies[i].Val()) == count
+		s.moreBuckets = len(replies[i].Val()) == count
 		for _, member := range replies[i].Val() {
 			number, err := strconv.ParseInt(member, 10, 64)
 			if err != nil || number < r.layout.PlaceOf(s.low).Bucket || number > r.layout.PlaceOf(s.high).Bucket {
@@ -155,10 +157,11 @@ func (s *Scan) queue(ctx context.Context, p redis.Pipeliner) int {
 	} else {
 		s.low = last + 1
 	}
-	if s.numbers = s.numbers[1:]; s.low > s.high {
-		s.numbers, s.unlisted = nil, false
+	s.numbers = s.numbers[1:]
+	if s.low > s.high {
+		s.numbers, s.moreBuckets = nil, false
 	}
-	s.pieces = append(s.pieces, queuePiece(ctx, p, s.keys.bucket(s.series, number), first, int(first-start), int(last-first+1)))
+	s.ranges = append(s.ranges, queueRange(ctx, p, s.keys.bucket(s.series, number), first, int(first-start), int(last-first+1)))
 	return int(last - first + 1)
 }
 
@@ -167,11 +170,11 @@ func (s *Scan) queue(ctx context.Context, p redis.Pipeliner) int {
 func (s *Scan) Deliver(ctx context.Context, yield func(*Reading) bool) error {
 	buffer := elementBuffers.Get().(*[]string)
 	defer elementBuffers.Put(buffer)
-	pieces, reading := s.pieces, new(Reading)
-	s.pieces = nil
-	for i := range pieces {
-		piece := &pieces[i]
-		elements, err := piece.elements((*buffer)[:0])
+	ranges, reading := s.ranges, new(Reading)
+	s.ranges = nil
+	for i := range ranges {
+		part := &ranges[i]
+		elements, err := part.elements((*buffer)[:0])
 		if err != nil {
 			return err
 		}
@@ -184,11 +187,11 @@ func (s *Scan) Deliver(ctx context.Context, yield func(*Reading) bool) error {
 			if !e.IsReading() {
 				continue
 			}
-			if err := s.decode(ctx, e, piece.slot+int64(at), reading); err != nil {
-				return fmt.Errorf("element %d of the Redis list %q: %w", piece.index+at, piece.key, err)
+			if err := s.decode(ctx, e, part.slot+int64(at), reading); err != nil {
+				return fmt.Errorf("element %d of the Redis list %q: %w", part.index+at, part.key, err)
 			}
 			if !yield(reading) {
-				s.numbers, s.unlisted = nil, false
+				s.numbers, s.moreBuckets = nil, false
 				return nil
 			}
 		}

@@ -1,4 +1,5 @@
--- KEYS are a bucket and its shard's shapes.
+-- Puts new in a slot that holds old, and returns 1 if the slot then holds new. KEYS are a
+-- bucket and its shard's shapes.
 local index, old, new, shape_id, shape = unpack(ARGV)
 local held = redis.call('LINDEX', KEYS[1], index)
 if held == new then return 1 end

@@ -130,9 +130,10 @@ func (s *sweep) expire(ctx context.Context, p redis.Pipeliner, series string, nu
 	if len(numbers) == 0 {
 		return
 	}
-	s.noteOldest(ctx, p, numbers[0]) // the first release does not
+	s.noteOldest(ctx, p, numbers[0]) // the first release does not note it when it writes
 	for _, number := range numbers {
-		if key := s.keys.bucket(series, number); s.days == 0 {
+		key := s.keys.bucket(series, number)
+		if s.days == 0 {
 			p.Persist(ctx, key)
 		} else {
 			p.ExpireAt(ctx, key, expiry(s.layout, number, s.days))
@@ -148,7 +149,7 @@ func (s *sweep) expire(ctx context.Context, p redis.Pipeliner, series string, nu
 // exist, and the series itself if none is left.
 func (k keys) unlist(ctx context.Context, p redis.Pipeliner, series string, numbers []int64) {
 	names := []string{k.bySite(), k.byMeter(), k.byAddress(), k.erasedOnly(), k.buckets(series)}
-	args := []any{series, BySite.respell(series, ByMeter), BySite.respell(series, ByAddress), series, ""}
+	args := []any{series, BySite.convert(series, ByMeter), BySite.convert(series, ByAddress), series, ""}
 	for _, number := range numbers {
 		names, args = append(names, k.bucket(series, number)), append(args, number)
 	}

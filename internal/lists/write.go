@@ -14,8 +14,8 @@ import (
 //go:embed write.lua
 var Script string
 
-// One call takes buckets until they could cost Redis this many elements, or
-// hold this many bytes. That keeps it for about 5 ms.
+// One call takes buckets until they could cost Redis callElements elements, or hold callBytes
+// bytes. Such a call keeps Redis busy for about 5 ms.
 const (
 	callElements = 5000
 	callBytes    = 1 << 20

@@ -75,13 +75,13 @@ local function plan_bucket(shard, size)
     runs[i] = {index = index, count = count, first = skip(count)}
   end
 
-  local exists = holds(list, 'list')
+  local exists = exists_as(list, 'list')
   if exists and call('LLEN', list) ~= size then
     refuse('foreign', list, 'a list that does not have ' .. size .. ' elements')
   end
   -- Only a cluster can keep a bucket and lose what lists it.
   local trusted = exists and not clustered
-  local has_buckets = trusted or holds(buckets, 'zset')
+  local has_buckets = trusted or exists_as(buckets, 'zset')
 
   return function()
     if exists then
@@ -123,13 +123,13 @@ local function plan_readings()
   local size, writes = number(), {}
   for i = 1, number() do writes[i] = plan_bucket(shard, size) end
   if #writes > 0 then
-    permitted('LRANGE', 'LSET', 'LTRIM', 'RPUSH', 'ZADD', 'ZREM', 'HSET', 'EXPIREAT', 'PERSIST', 'DEL')
-    holds(oldest, 'zset')
-    shard.has_erased_only = holds(shard.erased_only, 'zset')
+    require_permission('LRANGE', 'LSET', 'LTRIM', 'RPUSH', 'ZADD', 'ZREM', 'HSET', 'EXPIREAT', 'PERSIST', 'DEL')
+    exists_as(oldest, 'zset')
+    shard.has_erased_only = exists_as(shard.erased_only, 'zset')
   end
   if #writes > 0 or clustered then
-    for _, index in ipairs(indexes) do keeps(index, 'zset', pin_index) end
-    keeps(shapes, 'hash')
+    for _, index in ipairs(indexes) do permanent_exists_as(index, 'zset', pin_index) end
+    permanent_exists_as(shapes, 'hash')
   end
 
   return function()

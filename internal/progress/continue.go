@@ -61,7 +61,7 @@ func (c Continuation) Run(ctx context.Context) ([]kafka.PartitionOffset, error) 
 
 	var wants []kafka.PartitionOffset
 	var moves []ledger.Move
-	doubts := map[string]ledger.Doubt{}
+	doubts := map[string]ledger.UncertainResume{}
 	bounds := c.Kafka.Bounds(ctx, topics.Partitions)
 	for _, p := range topics.Partitions {
 		b, held := *bounds[p.ID], survey.positions[p.String()]
@@ -92,7 +92,7 @@ func (c Continuation) Run(ctx context.Context) ([]kafka.PartitionOffset, error) 
 		replay, marked := replays[p.String()]
 		uneven := slices.ContainsFunc(shards, func(shard int) bool { return held[shard].Offset != held[shards[0]].Offset })
 		if uneven || marked && !replay.IsOver(held) || slices.ContainsFunc(move.To, func(to string) bool { return to != at.String() }) {
-			doubts[ledger.LogKey(p.String(), at.String())] = ledger.Doubt{Kind: c.KindOf(p.Topic), Source: p.String()}
+			doubts[ledger.LogKey(p.String(), at.String())] = ledger.UncertainResume{Kind: c.KindOf(p.Topic), Source: p.String()}
 		}
 	}
 	if len(moves) == 0 {
@@ -140,7 +140,7 @@ func (c Continuation) offset(p kafka.Partition, bounds kafka.Bounds, held []Posi
 }
 
 // saveNotes stores what must be known once the old positions are gone.
-func (c Continuation) saveNotes(ctx context.Context, survey *Survey, doubts map[string]ledger.Doubt) error {
+func (c Continuation) saveNotes(ctx context.Context, survey *Survey, doubts map[string]ledger.UncertainResume) error {
 	if c.From == FromStart {
 		// The topic is no copy, so nobody has what the old one held unread.
 		for _, old := range survey.unexplained {
@@ -152,5 +152,5 @@ func (c Continuation) saveNotes(ctx context.Context, survey *Survey, doubts map[
 	if err := survey.Save(ctx, c.KindOf); err != nil {
 		return err
 	}
-	return c.Store.Ledger.Doubts().Set(ctx, doubts)
+	return c.Store.Ledger.UncertainResumes().Set(ctx, doubts)
 }

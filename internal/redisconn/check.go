@@ -46,8 +46,8 @@ func checkServer(ctx context.Context, server redis.UniversalClient, inCluster bo
 	if err := server.Ping(ctx).Err(); err != nil {
 		return err
 	}
-	// INFO, because hosted services bar CONFIG; with no section named, because the
-	// embedded server knows few. What a server leaves out is taken to be fine.
+	// This uses INFO because hosted services bar CONFIG. It names no section because the
+	// embedded server knows few of them. A field that a server leaves out is taken to be fine.
 	text, err := server.Info(ctx).Result()
 	if err != nil {
 		return fmt.Errorf("INFO, which tells whether Redis may evict keys: %w", err)
@@ -59,11 +59,12 @@ func checkServer(ctx context.Context, server redis.UniversalClient, inCluster bo
 	}
 	single, ok := server.(*redis.Client)
 	discovered := inCluster || ok && single.Options().Addr == "FailoverClient"
-	return judge(info, inCluster, discovered)
+	return checkInfo(info, inCluster, discovered)
 }
 
-// judge reads a server's INFO. A discovered server is one that sentinels or a cluster named.
-func judge(info map[string]string, inCluster, discovered bool) error {
+// checkInfo returns an error if a server's INFO shows that it cannot be used. A discovered
+// server is one that the sentinels or the cluster named, and not the configuration.
+func checkInfo(info map[string]string, inCluster, discovered bool) error {
 	major, _, _ := strings.Cut(info["redis_version"], ".")
 	version, err := strconv.Atoi(major)
 	limit, policy := info["maxmemory"], info["maxmemory_policy"]
@@ -88,7 +89,8 @@ func judge(info map[string]string, inCluster, discovered bool) error {
 	return nil
 }
 
-// explain adds the key to look at. Redis gives these replies no code of their own.
+// explain adds to an error the configuration key to look at. It has to match the text, because
+// Redis gives these errors no codes of their own.
 func explain(err error) error {
 	if err == nil {
 		return nil

@@ -57,7 +57,7 @@ func TestAServerThatIsDownIsNotRefused(t *testing.T) {
 	}
 }
 
-func TestJudge(t *testing.T) {
+func TestUnfitServersAreRefused(t *testing.T) {
 	for name, c := range map[string]struct {
 		info                      map[string]string
 		discovered, fails, refuse bool
@@ -72,7 +72,7 @@ func TestJudge(t *testing.T) {
 		"named replica":           {info: map[string]string{"role": "slave"}, fails: true, refuse: true},
 		"during a failover":       {info: map[string]string{"role": "slave"}, discovered: true, fails: true},
 	} {
-		if err := judge(c.info, false, c.discovered); (err != nil) != c.fails || Refused(err) != c.refuse {
+		if err := checkInfo(c.info, false, c.discovered); (err != nil) != c.fails || Refused(err) != c.refuse {
 			t.Errorf("%s: got %v (refused: %t)", name, err, Refused(err))
 		}
 	}

@@ -1,5 +1,6 @@
-// Package redisconn connects to Redis in any of its three modes, and checks that the
-// server is one on which counts can stay exact.
+// Package redisconn owns the redis section of the configuration, and opens the store's client
+// for a single server, a cluster or Sentinel. That client sends every command to a master. The
+// package also checks that a server can keep counts exact.
 package redisconn
 
 import "github.com/tallymeter/tallymeter/internal/setting"
@@ -29,8 +30,9 @@ type Config struct {
 	SentinelUsername string         `key:"sentinel_username"`
 	SentinelPassword setting.Secret `key:"sentinel_password"`
 	TLS              setting.TLS    `key:"tls"`
-	// Shards is how many parts the data is split into, and is stored with it. Default: 64.
-	// More spread evenly over a larger cluster, and cost each flush and query more calls.
+	// Shards is how many parts the data is split into, and is stored with the data. Default:
+	// 64. More shards spread more evenly over a large cluster, but each flush and query then
+	// makes more calls.
 	Shards int `key:"shards"`
 }
 

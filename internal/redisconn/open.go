@@ -18,7 +18,8 @@ const (
 	// A flush is one pipeline of many scripts, whose replies may all come at its end.
 	ioTimeout  = 10 * time.Second
 	bufferSize = 128 << 10
-	// A dead master sends no MOVED, so only a reload finds its successor.
+	// A dead master cannot redirect us, so only a reload of the cluster's topology finds its
+	// successor.
 	topologyMaxAge = time.Second
 )
 

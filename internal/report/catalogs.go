@@ -62,7 +62,7 @@ func OpenCatalogs(configs map[string]CatalogConfig, zone *time.Location, logger 
 	return c, nil
 }
 
-// Categories returns those that have a catalog, in order.
+// Categories returns the categories that have a catalog, in order.
 func (c *Catalogs) Categories() []string {
 	if c == nil {
 		return nil
@@ -102,7 +102,7 @@ func (c *Catalogs) Run(ctx context.Context) {
 	running.Wait()
 }
 
-// refresh returns the time until the next one.
+// refresh loads a catalog, and returns how long to wait before the next load.
 func (c *Catalogs) refresh(ctx context.Context, category string, s *source) time.Duration {
 	started := time.Now()
 	entries, err := load(ctx, s.CatalogConfig, c.zone)
@@ -126,8 +126,8 @@ func (c *Catalogs) refresh(ctx context.Context, category string, s *source) time
 	return min(s.Refresh, retryPause)
 }
 
-// Get returns a category's catalog, or nil if none is configured. One that has
-// never loaded is an error: taken as empty, it would make a report look clean.
+// Get returns a category's catalog, or nil if none is configured. It fails if the catalog has
+// never loaded, because an empty catalog would make a report show no unused key.
 func (c *Catalogs) Get(ctx context.Context, category string) (*Catalog, error) {
 	if c == nil || c.sources[category] == nil {
 		return nil, nil

@@ -1,7 +1,7 @@
-// Package report answers "which configs can we delete?". It keeps the catalogs
-// of the keys that exist, and judges each key by its uses.
+// Package report answers "which configs can we delete?". It owns the catalogs of the keys that
+// exist, and gives each key a state from the evidence that package query gathers.
 //
-// Calling a live key unused is the worst mistake it could make. So a key is
+// Calling a live key unused is the worst mistake it could make. So it guarantees that a key is
 // unused only if nothing suggests that a use could have gone unseen.
 package report
 
@@ -14,7 +14,7 @@ import (
 	"github.com/tallymeter/tallymeter/internal/ledger"
 )
 
-// State is the verdict on a key.
+// State says whether a key is in use.
 type State string
 
 // The states.
@@ -46,7 +46,7 @@ type Evidence struct {
 // Never is the last use of a key that has had none.
 const Never calendar.Day = -1 << 31
 
-// Row is the verdict on one key.
+// Row is one key with its state.
 type Row struct {
 	Key      string
 	Groups   []string
@@ -55,7 +55,7 @@ type Row struct {
 	LastUsed calendar.Day
 }
 
-// Report is the verdicts on a category.
+// Report has the state of each of a category's keys.
 type Report struct {
 	From, CountsFrom calendar.Day // as in Evidence
 	Rows             []Row        // in no order
@@ -67,13 +67,13 @@ type Report struct {
 func Judge(e Evidence) Report {
 	rows := e.rows()
 	r := Report{From: e.From, CountsFrom: e.CountsFrom, Rows: rows, States: map[State]int{}}
-	causes := slices.Concat(e.Causes, e.history(), e.catalogFit(rows))
-	doubtAll, doubted := e.doubted(causes)
+	causes := slices.Concat(e.Causes, e.historyCauses(), e.catalogCauses(rows))
+	allUncertain, uncertain := e.uncertainKeys(causes)
 	silent := silentGroups(rows)
-	r.Caveats = append(causes, silence(silent)...).Caveats()
+	r.Caveats = append(causes, silentGroupCauses(silent)...).Caveats()
 	for i := range rows {
 		row := &rows[i]
-		if row.State == Unused && (doubtAll || doubted[row.Key] || slices.ContainsFunc(row.Groups, func(g string) bool { return silent[g] })) {
+		if row.State == Unused && (allUncertain || uncertain[row.Key] || slices.ContainsFunc(row.Groups, func(g string) bool { return silent[g] })) {
 			row.State = Unknown
 		}
 		r.States[row.State]++
@@ -81,7 +81,7 @@ func Judge(e Evidence) Report {
 	return r
 }
 
-// rows gives each key the state it would have if the evidence were whole.
+// rows gives each key the state that it would have if no use could have gone unseen.
 func (e Evidence) rows() []Row {
 	var entries []Entry
 	var listing map[string]int
@@ -110,7 +110,8 @@ func (e Evidence) rows() []Row {
 		default:
 			continue // no longer in the catalog, nor in use
 		}
-		if rows[place].LastUsed = day; !listed {
+		rows[place].LastUsed = day
+		if !listed {
 			others[key] = place
 		}
 		if used && rows[place].State != Unlisted {
@@ -124,7 +125,8 @@ func (e Evidence) rows() []Row {
 		}
 		if found {
 			// Counts and last uses are read one after the other. Either proves a use.
-			if rows[place].Count = k.Count; rows[place].State != Unlisted {
+			rows[place].Count = k.Count
+			if rows[place].State != Unlisted {
 				rows[place].State = Active
 			}
 		}

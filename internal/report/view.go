@@ -31,12 +31,13 @@ func (r Row) Group() string {
 // Apply returns the first top selected rows in order, or with 0 all, and how many are selected.
 func (v View) Apply(rows []Row, top int) (first []Row, selected int) {
 	search, compare := strings.ToLower(v.Search), v.order()
-	settle := func() {
-		if slices.SortFunc(first, compare); top > 0 {
+	sortAndTrim := func() {
+		slices.SortFunc(first, compare)
+		if top > 0 {
 			first = first[:min(top, len(first))]
 		}
 	}
-	barred := false // a row must come before first[top-1], so a page never sorts all the rows
+	full := false // once true, a row is kept only if it comes before first[top-1]
 	for _, row := range rows {
 		if len(v.Groups) > 0 {
 			// A key of several groups is shown in the one that was asked for.
@@ -50,15 +51,17 @@ func (v View) Apply(rows []Row, top int) (first []Row, selected int) {
 			(search != "" && !strings.Contains(strings.ToLower(row.Key), search)) {
 			continue
 		}
-		if selected++; barred && compare(row, first[top-1]) > 0 {
+		selected++
+		if full && compare(row, first[top-1]) > 0 {
 			continue
 		}
-		if first = append(first, row); top > 0 && len(first)/2 >= top {
-			settle()
-			barred = true
+		first = append(first, row)
+		if top > 0 && len(first)/2 >= top {
+			sortAndTrim()
+			full = true
 		}
 	}
-	settle()
+	sortAndTrim()
 	return first, selected
 }
 

@@ -7,84 +7,86 @@ import (
 	"github.com/tallymeter/tallymeter/schema"
 )
 
-// passes is how many sieves a reading goes through. The second finds a fault
-// that another one hid, as in 100, 99999, 101, 99999, 102.
+// passes is how many fault filters a reading goes through. The second filter finds a fault
+// that another fault hid, as in 100, 99999, 101, 99999, 102.
 const passes = 2
 
-// Context is how many readings before a range settle the verdicts inside it,
-// unless faults lie among them.
-const Context = 2*passes*reach + 1
+// LookBack is how many readings before a range are enough to decide which readings inside it
+// are faulty. More are needed if some of those are faulty themselves.
+const LookBack = 2*passes*radius + 1
 
 // Rules say what to make of a register's falls and rises. A zero sets no rule.
 type Rules struct{ Rollover, MaxRise schema.Decimal }
 
 // Delta sums the rises of a cumulative register. Give it the readings before
-// the range through Recall, then the rest through Add, then Close it. Each
+// the range through AddEarlier, then the rest through Add, then Close it. Each
 // period's result is then the same as if it had been given the whole series.
 type Delta struct {
 	periods  Periods
 	rules    Rules
 	from, to int64
 
-	// What Recall has found, latest first. Zeros wait for the value before them.
+	// history holds the readings given to AddEarlier, latest first. A run of zeros waits in
+	// zeros until the value before it shows whether it is faulty.
 	history, zeros []Reading
-	trial          int // the length of history at which to try it next
+	nextReplayAt   int // the length of history at which to check again whether it is enough
 	started        bool
 
-	positive bool // the latest reading other than 0 is
-	sieves   [passes]sieve
+	positive bool // whether the latest reading other than 0 is above 0
+	filters  [passes]faultFilter
 	last     Reading // the latest sound reading
 	hasLast  bool
-	open     []*Period // whose readings are still in the sieves
-	end      int64     // of the last of those
+	open     []*Period // whose readings are still in the filters
+	end      int64     // the end of the last open period
 	yield    func(Period) bool
 	done     bool
 }
 
 // NewDelta returns a Delta for the rises that end after from, up to and including to.
 func NewDelta(periods Periods, rules Rules, from, to int64) *Delta {
-	return &Delta{periods: periods, rules: rules, from: from, to: to, trial: Context, end: math.MinInt64}
+	return &Delta{periods: periods, rules: rules, from: from, to: to, nextReplayAt: LookBack, end: math.MinInt64}
 }
 
-// Recall takes the readings before those for Add, latest first, and reports
+// AddEarlier takes the readings before those for Add, latest first, and reports
 // whether it needs an earlier one.
-func (d *Delta) Recall(r Reading) bool {
+func (d *Delta) AddEarlier(r Reading) bool {
 	sign := r.Value.Sign()
 	if sign == 0 {
-		if len(d.zeros) < Context { // more of the same would change no verdict
+		if len(d.zeros) < LookBack { // more of the same would not change the result
 			d.zeros = append(d.zeros, r)
 		}
 		return true
 	}
 	if d.history == nil {
-		d.positive, d.history = sign > 0, make([]Reading, 0, Context)
+		d.positive, d.history = sign > 0, make([]Reading, 0, LookBack)
 	}
 	if sign < 0 {
 		d.history = append(d.history, d.zeros...)
 	}
 	d.history, d.zeros = append(d.history, r), d.zeros[:0]
-	if len(d.history) < d.trial {
+	if len(d.history) < d.nextReplayAt {
 		return true
 	}
-	d.trial = 2 * len(d.history)
-	d.replay(reach)
+	d.nextReplayAt = 2 * len(d.history)
+	d.replay(radius)
 	d.started = d.hasLast
 	return !d.started
 }
 
-// replay sends the history through fresh sieves.
-func (d *Delta) replay(blind int) {
-	for i := range d.sieves {
-		d.sieves[i] = sieve{blind: blind}
+// replay sends the history through fresh filters.
+func (d *Delta) replay(contextOnly int) {
+	for i := range d.filters {
+		d.filters[i] = faultFilter{contextOnly: contextOnly}
 	}
 	for _, r := range slices.Backward(d.history) {
-		d.sift(0, &sample{Reading: r})
+		d.feed(0, &sample{Reading: r})
 	}
 }
 
-// Start ends the recalling. Finished periods go to yield, until it returns false.
+// Start ends the calls of AddEarlier. From then on each finished period goes to yield, until
+// yield returns false.
 func (d *Delta) Start(yield func(Period) bool) {
-	if !d.started { // Recall has seen the series' first reading
+	if !d.started { // AddEarlier has seen the series' first reading
 		d.history = append(d.history, d.zeros...)
 		d.replay(0)
 	}
@@ -94,8 +96,8 @@ func (d *Delta) Start(yield func(Period) bool) {
 // Add takes the next reading, which counts as taken at boundary, and reports
 // whether more are needed. That goes on for some readings after the range.
 func (d *Delta) Add(r Reading, boundary int64) bool {
-	s := sample{Reading: r, late: boundary > d.to}
-	if boundary > d.from && !s.late {
+	s := sample{Reading: r, afterRange: boundary > d.to}
+	if boundary > d.from && !s.afterRange {
 		// A rise that ends on a period's first instant happened in the one before.
 		if boundary > d.end {
 			p := new(Period)
@@ -107,44 +109,45 @@ func (d *Delta) Add(r Reading, boundary int64) bool {
 	switch sign := r.Value.Sign(); {
 	case sign != 0 || !d.positive:
 		d.positive = sign > 0
-		d.sift(0, &s)
+		d.feed(0, &s)
 	case s.period != nil:
 		s.period.Skipped++
 	}
-	return !d.done && (!s.late || len(d.open) > 0)
+	return !d.done && (!s.afterRange || len(d.open) > 0)
 }
 
 // Close finishes the remaining periods.
 func (d *Delta) Close() {
-	for i := range d.sieves {
-		d.sieves[i].end()
+	for i := range d.filters {
+		d.filters[i].end()
 		d.drain(i)
 	}
 	d.finishBefore(nil)
 }
 
-func (d *Delta) sift(pass int, s *sample) {
+func (d *Delta) feed(pass int, s *sample) {
 	if pass == passes {
 		d.count(s)
 		return
 	}
-	d.sieves[pass].push(s)
+	d.filters[pass].push(s)
 	d.drain(pass)
 }
 
 func (d *Delta) drain(pass int) {
-	for s := d.sieves[pass].pop(); s != nil; s = d.sieves[pass].pop() {
-		d.sift(pass+1, s)
+	for s := d.filters[pass].pop(); s != nil; s = d.filters[pass].pop() {
+		d.feed(pass+1, s)
 	}
 }
 
 // count takes the next sound reading.
 func (d *Delta) count(s *sample) {
-	if s.period != nil || s.late {
+	if s.period != nil || s.afterRange {
 		d.finishBefore(s.period)
 	}
 	if p := s.period; p != nil && d.hasLast {
-		if p.Count++; p.Count == 1 {
+		p.Count++
+		if p.Count == 1 {
 			p.First = d.last
 		}
 		if rise, ok := d.rules.rise(d.last.Value, s.Value); ok {
@@ -160,7 +163,8 @@ func (d *Delta) count(s *sample) {
 func (d *Delta) finishBefore(stop *Period) {
 	for ; len(d.open) > 0 && d.open[0] != stop; d.open = d.open[1:] {
 		p := d.open[0]
-		if p.Last = d.last; p.Count == 0 {
+		p.Last = d.last
+		if p.Count == 0 {
 			p.First = d.last
 		}
 		if !d.done && p.Count+p.Skipped > 0 {

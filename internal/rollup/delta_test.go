@@ -20,7 +20,7 @@ var hours = Periods{calendar.New(time.UTC), calendar.StepHour}
 func hourly(values []int64, low, high int) (periods []Period) {
 	reading := func(i int) Reading { return Reading{int64(i) * hour, schema.NewDecimal(values[i], 0)} }
 	d := NewDelta(hours, Rules{}, int64(low-1)*hour, int64(high-1)*hour)
-	for i := low - 1; i >= 0 && d.Recall(reading(i)); i-- {
+	for i := low - 1; i >= 0 && d.AddEarlier(reading(i)); i-- {
 		continue
 	}
 	d.Start(func(p Period) bool {
@@ -34,14 +34,15 @@ func hourly(values []int64, low, high int) (periods []Period) {
 	return periods
 }
 
-// Each series is bred to have ever more faults in a row, since the verdicts of
-// a range then rest on readings far outside it.
-func TestVerdictsDoNotDependOnTheRange(t *testing.T) {
+// Each series is mutated toward ever more faults in a row, because the result for a range then
+// depends on readings far outside it.
+func TestFaultsFoundDoNotDependOnTheRange(t *testing.T) {
 	const length = 48
 	faults := func(values []int64) (score int64) {
 		run := int64(0)
 		for _, p := range hourly(values, 0, length) {
-			if run = (run + 1) * p.Skipped; p.Skipped > 0 {
+			run = (run + 1) * p.Skipped
+			if p.Skipped > 0 {
 				score += run
 			}
 		}

@@ -1,5 +1,6 @@
-// Package rollup reduces a series' readings to one exact value for each period.
-// It takes readings one at a time, oldest first, and does no I/O.
+// Package rollup owns the aggregates of readings. It reduces a series to one exact value for
+// each period, and a period's value does not depend on where the query began to read. It takes
+// readings one at a time, oldest first, and does no I/O.
 package rollup
 
 import (

@@ -14,10 +14,11 @@ import (
 	"github.com/tallymeter/tallymeter/internal/lists"
 )
 
-// Audit looks for lost keys in every shard of a cluster, if there has been a
-// failover or a move since the last audit, and notes the damage in the ledgers.
-// previous is the stamp that the last call returned. While a resharding keeps
-// changing it, the audit waits, unless a master has changed too.
+// Audit looks for lost keys in every shard of a cluster, and notes any damage in the ledgers.
+// It does so only if there has been a failover or a move of slots since the last audit.
+//
+// Pass as previous the stamp that the last call returned. While a resharding keeps changing
+// the stamp, the audit is put off, unless a master has changed too.
 func (s *Store) Audit(ctx context.Context, previous ledger.Stamp) (ledger.Stamp, error) {
 	if !s.Ledger.Clustered() {
 		return previous, nil
@@ -46,8 +47,8 @@ func (s *Store) Audit(ctx context.Context, previous ledger.Stamp) (ledger.Stamp,
 	return stamp, s.Ledger.SaveAudited(ctx, stamp)
 }
 
-// AcceptDamage takes a shard's lost keys out of whatever lists them, so that
-// they are not found again, and removes its note of damage.
+// AcceptDamage removes a shard's note of damage. It first takes the lost keys out of the
+// manifest and the indexes, so that the next audit does not report them again.
 func (s *Store) AcceptDamage(ctx context.Context, shard int) error {
 	if _, err := s.auditShard(ctx, shard, true); err != nil {
 		return err

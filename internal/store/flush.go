@@ -25,17 +25,17 @@ var script = redis.NewScript(ledger.Script + ledger.ManifestScript + counters.Sc
 const (
 	// pipelineShards is how many shards share a pipeline, with one call each.
 	pipelineShards = 8
-	// pipelines is how many run at once, so that Redis has work while the next
-	// calls are being built. Other clients wait for at most this many calls.
+	// pipelines is how many pipelines run at once, so that Redis has work while the next calls
+	// are being built. Other clients wait for at most this many calls.
 	pipelines = 2
 	// A cluster answers TRYAGAIN while a shard's slot is moving.
 	migrationPause    = 50 * time.Millisecond
-	migrationPatience = 100
+	migrationAttempts = 100
 )
 
-// Flush applies a batch's shards and moves the sources' positions, in each
-// shard atomically. After any error, ledger.ErrMoved included, some shards may
-// have the batch: drop it, and go on from what the ledgers say.
+// Flush writes a batch and moves the sources' positions, atomically in each shard. After any
+// error, ledger.ErrMoved included, some shards may have the batch and others not. The caller
+// must then drop the batch and resume from the positions in the ledgers.
 func (s *Store) Flush(ctx context.Context, shards []change.Shard, moves []ledger.Move) error {
 	stored, err := s.retentionToApply(ctx)
 	if err != nil {
@@ -45,7 +45,7 @@ func (s *Store) Flush(ctx context.Context, shards []change.Shard, moves []ledger
 }
 
 func (s *Store) flush(ctx context.Context, shards []change.Shard, moves []ledger.Move, retention ledger.Retention) error {
-	f := flush{Store: s, retention: retention, moves: moves, token: rand.Text()[:16], now: time.Now()}
+	f := flush{store: s, retention: retention, moves: moves, token: rand.Text()[:16], now: time.Now()}
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(pipelines)
 	for first := 0; first < len(shards); first += pipelineShards {
@@ -74,15 +74,16 @@ func (s *Store) Probe(ctx context.Context) error {
 	return err
 }
 
+// flush is the state that all calls of one Flush share.
 type flush struct {
-	*Store
+	store     *Store
 	retention ledger.Retention
 	moves     []ledger.Move
 	token     string
 	now       time.Time
 }
 
-// chain is one shard's calls.
+// chain is the sequence of script calls that writes one shard's part of a batch.
 type chain struct {
 	shard   int
 	changes *change.Shard
@@ -96,7 +97,8 @@ func (f *flush) run(ctx context.Context, chains []*chain) error {
 		calls := make([]*ledger.Call, len(chains))
 		unfinished := chains[:0]
 		for i, c := range chains {
-			if calls[i] = f.next(c); c.link.Token != "" {
+			calls[i] = f.next(c)
+			if c.link.Token != "" {
 				unfinished = append(unfinished, c)
 			}
 		}
@@ -108,27 +110,28 @@ func (f *flush) run(ctx context.Context, chains []*chain) error {
 	return nil
 }
 
-// next builds a chain's next call. Shapes go in the first, before the elements
-// that name them. What cannot be repeated goes in the last, with the position.
+// next builds a chain's next call. The shapes go in the first call, before the elements that
+// refer to them. Writes that cannot be repeated, such as counts, go in the last call, which
+// also moves the position.
 func (f *flush) next(c *chain) *ledger.Call {
-	readings := lists.Writer{Layout: f.Layout, RetentionDays: f.retention.ReadingDays, KeptFrom: lists.KeptFrom(f.Layout, f.retention, f.now)}
-	usage := counters.Writer{Layout: f.Layout, Retention: f.retention}
+	readings := lists.Writer{Layout: f.store.Layout, RetentionDays: f.retention.ReadingDays, KeptFrom: lists.KeptFrom(f.store.Layout, f.retention, f.now)}
+	usage := counters.Writer{Layout: f.store.Layout, Retention: f.retention}
 	var part lists.Part
 	part, c.buckets = readings.Cut(c.buckets)
 
-	shapes, once := c.changes.Shapes, c.changes
+	shapes, unrepeatable := c.changes.Shapes, c.changes
 	if c.calls > 0 {
 		shapes = nil
 	}
 	c.calls++
 	c.link = ledger.Link{After: c.link.Token}
 	if len(c.buckets) > 0 {
-		c.link.Token, once = f.token+strconv.Itoa(c.calls), &change.Shard{}
+		c.link.Token, unrepeatable = f.token+strconv.Itoa(c.calls), &change.Shard{}
 	}
-	call := f.Ledger.Begin(c.shard, c.link, f.moves, once, part.Displaced)
-	f.Ledger.WatchKeys(call, f.token)
+	call := f.store.Ledger.Begin(c.shard, c.link, f.moves, unrepeatable, part.Displaced)
+	f.store.Ledger.WatchKeys(call, f.token)
 	readings.Write(call, c.shard, part, shapes)
-	usage.Write(call, c.shard, once, f.token, f.now)
+	usage.Write(call, c.shard, unrepeatable, f.token, f.now)
 	return call
 }
 
@@ -137,7 +140,7 @@ func (f *flush) next(c *chain) *ledger.Call {
 func (f *flush) send(ctx context.Context, calls []*ledger.Call) error {
 	eval := script.EvalSha
 	for attempt := 0; len(calls) > 0; attempt++ {
-		p := f.client.Pipeline()
+		p := f.store.client.Pipeline()
 		cmds := make([]*redis.Cmd, len(calls))
 		for i, c := range calls {
 			cmds[i] = eval(ctx, p, c.Keys, c.Args...)
@@ -148,13 +151,13 @@ func (f *flush) send(ctx context.Context, calls []*ledger.Call) error {
 			reply, err := cmd.StringSlice()
 			switch {
 			case err == nil:
-				if err := f.Ledger.Verdict(reply); err != nil {
+				if err := f.store.Ledger.ReplyError(reply); err != nil {
 					return err
 				}
 				continue
 			case cmd.Err() == nil && pipeErr != nil:
 				return pipeErr // the pipeline was never sent
-			case attempt >= migrationPatience:
+			case attempt >= migrationAttempts:
 				return err
 			case redis.HasErrorPrefix(err, "NOSCRIPT"):
 				eval = script.Eval // after a restart or a failover

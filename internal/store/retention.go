@@ -10,16 +10,16 @@ import (
 	"github.com/tallymeter/tallymeter/internal/lists"
 )
 
-// flushPatience is how long after a change of retention a flush that read the
-// old one may still arrive.
-const flushPatience = 30 * time.Second
+// lateFlushMargin is how long after a change of retention a flush may still arrive that was
+// built with the old retention.
+const lateFlushMargin = 30 * time.Second
 
 // Retention is how many days of each kind of data a program is configured to keep. 0 keeps all.
 type Retention struct{ UsageDays, ReadingDays int }
 
-// retentionToApply returns the app's retention. A consumer first stores its own:
-// once when it starts, and again if Redis has lost that. So among consumers that
-// differ, the one that started last decides.
+// retentionToApply returns the retention that is stored for the app. A consumer first stores
+// its own, once when it starts and again if Redis has lost it. So if consumers are configured
+// differently, the one that started last decides.
 func (s *Store) retentionToApply(ctx context.Context) (ledger.Retention, error) {
 	stored, err := s.Ledger.Retention(ctx)
 	if started := s.started.Load(); err != nil || !s.SetsRetention || started != 0 && stored.Started >= started {
@@ -43,7 +43,7 @@ func (s *Store) replaceRetention(ctx context.Context, old ledger.Retention) (led
 	if !old.Known() {
 		next.ApplyAfter = now.UnixMilli()
 	} else if old.UsageDays != next.UsageDays || old.ReadingDays != next.ReadingDays {
-		next.ApplyAfter = now.Add(flushPatience).UnixMilli()
+		next.ApplyAfter = now.Add(lateFlushMargin).UnixMilli()
 	}
 	if old.ReadingDays != next.ReadingDays {
 		oldest, err := s.Readings.OldestBucket(ctx)

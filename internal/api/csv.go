@@ -11,9 +11,9 @@ import (
 	"unicode/utf8"
 )
 
-// table streams CSV. Nothing is sent until its buffer fills, so an early
+// csvFile streams CSV. Nothing is sent until its buffer fills, so an early
 // failure still gets an error reply. A later one aborts the connection.
-type table struct {
+type csvFile struct {
 	writer *csv.Writer
 	cells  []string
 	// last holds the cell that ends every row, if the file has the column caveats.
@@ -23,18 +23,19 @@ type table struct {
 }
 
 // csv starts the file name.csv. End it with close.
-func (c *call) csv(name string, columns ...string) *table {
+func (c *call) csv(name string, columns ...string) *csvFile {
 	c.w.Header().Set("Content-Type", "text/csv; charset=utf-8")
 	c.w.Header().Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": name + ".csv"}))
 	// Both writes stay in the buffer, or leave an error there for close to return.
 	buffer := bufio.NewWriterSize(c, 32<<10)
 	_, _ = buffer.WriteString("\uFEFF") // without it, Excel does not read UTF-8
-	t := &table{writer: csv.NewWriter(buffer)}
+	t := &csvFile{writer: csv.NewWriter(buffer)}
 	for _, column := range columns {
-		t.cells = append(t.cells, inertText(column))
+		t.cells = append(t.cells, escapeFormula(column))
 	}
-	if t.width = len(columns); c.caveatColumn {
-		t.cells, t.last = append(t.cells, "caveats"), []string{inertText(caveatCell(c.caveats))}
+	t.width = len(columns)
+	if c.caveatColumn {
+		t.cells, t.last = append(t.cells, "caveats"), []string{escapeFormula(caveatCell(c.caveats))}
 	}
 	_ = t.writer.Write(t.cells)
 	return t
@@ -42,14 +43,14 @@ func (c *call) csv(name string, columns ...string) *table {
 
 // row writes a row. A string is text, and nil is an empty cell. Any other
 // value, such as a number or a schema.Decimal, is printed as it is.
-func (t *table) row(cells ...any) error {
+func (t *csvFile) row(cells ...any) error {
 	t.cells = t.cells[:0]
 	for _, cell := range cells {
 		switch cell := cell.(type) {
 		case nil:
 			t.cells = append(t.cells, "")
 		case string:
-			t.cells = append(t.cells, inertText(cell))
+			t.cells = append(t.cells, escapeFormula(cell))
 		default:
 			t.cells = append(t.cells, fmt.Sprint(cell))
 		}
@@ -59,8 +60,9 @@ func (t *table) row(cells ...any) error {
 	return t.writer.Write(t.cells)
 }
 
-// close gives a flagged file that has no rows one that holds only the caveats.
-func (t *table) close() error {
+// close ends the file. If the file has caveats and no rows, it adds one row that holds only
+// the caveats.
+func (t *csvFile) close() error {
 	if t.rows == 0 && len(t.last) > 0 && t.last[0] != "" {
 		if err := t.row(make([]any, t.width)...); err != nil {
 			return err
@@ -77,8 +79,8 @@ const formulaSigns = "=+-@＝＋－＠"
 // Excel in much of Europe, begin a new cell.
 var laterFormula = regexp.MustCompile(`([;\t])([ "]*[` + strings.ReplaceAll(formulaSigns, "-", `\-`) + `])`)
 
-// inertText puts an apostrophe before text that a spreadsheet would run.
-func inertText(text string) string {
+// escapeFormula puts an apostrophe before text that a spreadsheet would run.
+func escapeFormula(text string) string {
 	if strings.ContainsAny(text, ";\t") {
 		text = laterFormula.ReplaceAllString(text, "$1'$2")
 	}
@@ -91,7 +93,7 @@ func inertText(text string) string {
 }
 
 // sendCSV writes a list that is in memory.
-func sendCSV[T any](t *table, items []T, cells func(T) []any) error {
+func sendCSV[T any](t *csvFile, items []T, cells func(T) []any) error {
 	for _, item := range items {
 		if err := t.row(cells(item)...); err != nil {
 			return err

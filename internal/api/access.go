@@ -9,8 +9,8 @@ import (
 	"strings"
 )
 
-// guard refuses requests that may not be served.
-func (s *server) guard(next http.Handler) http.Handler {
+// checkAccess refuses requests that may not be served.
+func (s *server) checkAccess(next http.Handler) http.Handler {
 	origins := http.NewCrossOriginProtection()
 	open := s.Config.Token == ""
 	// Digests are compared, so that the time taken does not tell the token's length either.
@@ -28,7 +28,8 @@ func (s *server) guard(next http.Handler) http.Handler {
 		}
 		switch {
 		case open && !isLoopback(r.Host):
-			// A page whose own name resolves to 127.0.0.1 would otherwise be of our origin.
+			// Otherwise a foreign page whose host name resolves to 127.0.0.1 would count as
+			// our own origin.
 			(&failure{http.StatusForbidden, "forbidden_host", "without http.token, the Host must be localhost or a loopback address"}).send(w)
 		case origins.Check(r) != nil:
 			(&failure{http.StatusForbidden, "forbidden_origin", "a page of another origin may not write"}).send(w)

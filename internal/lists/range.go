@@ -13,9 +13,9 @@ import (
 
 var elementBuffers = sync.Pool{New: func() any { return new([]string) }}
 
-// piece is one LRANGE. Its reply is taken raw, because go-redis would allocate
+// listRange is one LRANGE. Its reply is taken raw, because go-redis would allocate
 // each element on its own.
-type piece struct {
+type listRange struct {
 	key          string
 	slot         int64 // of the first element
 	index, count int
@@ -24,23 +24,23 @@ type piece struct {
 	retried *redis.StringSliceCmd
 }
 
-func queuePiece(ctx context.Context, p redis.Pipeliner, key string, slot int64, index, count int) piece {
+func queueRange(ctx context.Context, p redis.Pipeliner, key string, slot int64, index, count int) listRange {
 	raw := redis.NewRawCmd(ctx, "lrange", key, index, index+count-1)
 	_ = p.Process(ctx, raw) // it only queues
-	return piece{key: key, slot: slot, index: index, count: count, raw: raw}
+	return listRange{key: key, slot: slot, index: index, count: count, raw: raw}
 }
 
-// retryRefused queues the command again, the usual way, if Redis answered with
-// an error. go-redis does not look into a raw reply, so only then does it
-// follow a cluster's redirection or report the error.
-func (c *piece) retryRefused(ctx context.Context, p redis.Pipeliner) {
+// retryRefused queues the command again as an ordinary one, if Redis answered with an error.
+// go-redis does not look into a raw reply, so it needs the ordinary command to follow a
+// cluster's redirection or to report the error.
+func (c *listRange) retryRefused(ctx context.Context, p redis.Pipeliner) {
 	if reply := c.raw.Val(); c.retried == nil && (len(reply) == 0 || reply[0] != '*') {
 		c.retried = p.LRange(ctx, c.key, int64(c.index), int64(c.index+c.count-1))
 	}
 }
 
-// elements appends the piece's elements. A bucket that does not exist has none.
-func (c *piece) elements(dst []string) ([]string, error) {
+// elements appends the range's elements. A bucket that does not exist has none.
+func (c *listRange) elements(dst []string) ([]string, error) {
 	ok := true
 	if c.retried != nil {
 		dst = append(dst, c.retried.Val()...)
@@ -64,7 +64,8 @@ func splitArray(dst []string, reply string) (_ []string, ok bool) {
 		for at++; at < len(reply) && reply[at]-'0' <= 9; at++ {
 			size = size*10 + int(reply[at]-'0')
 		}
-		if at += lineEnd; at+size > len(reply) {
+		at += lineEnd
+		if at+size > len(reply) {
 			return dst, false
 		}
 		dst = append(dst, reply[at:at+size])

@@ -11,18 +11,20 @@ import (
 	"github.com/tallymeter/tallymeter/internal/caveat"
 )
 
-// silentDays is how many days before today may pass without a use, as a long weekend does.
+// silentDays is how many days before today may pass without any use before the report says so.
+// It allows for a long weekend.
 const silentDays = 3
 
 func cause(code, format string, args ...any) caveat.Cause {
 	return caveat.Cause{Code: code, Message: fmt.Sprintf(format, args...)}
 }
 
-// doubted says which keys may have had a use that went unseen: all, or those in the set.
+// uncertainKeys returns the keys that may have had a use that went unseen. If all is true, any
+// key may have.
 //
-// Rejected records that name no key may not have been uses at all. They are a
-// caveat, but they change verdicts only if they are over 1% of the window's records.
-func (e Evidence) doubted(causes caveat.Causes) (all bool, keys map[string]bool) {
+// Rejected records that name no key may not have been uses at all. They are always a caveat,
+// but they make keys uncertain only if they are over 1% of the window's records.
+func (e Evidence) uncertainKeys(causes caveat.Causes) (all bool, keys map[string]bool) {
 	keys = map[string]bool{}
 	var unnamed, records int64
 	for _, c := range causes {
@@ -45,7 +47,7 @@ func (e Evidence) doubted(causes caveat.Causes) (all bool, keys map[string]bool)
 	return all || unnamed*100 > records, keys
 }
 
-func (e Evidence) history() (causes caveat.Causes) {
+func (e Evidence) historyCauses() (causes caveat.Causes) {
 	var covered, recent bool
 	length := int(e.Today-e.From) + 1
 	quiet := length
@@ -67,7 +69,7 @@ func (e Evidence) history() (causes caveat.Causes) {
 	return causes
 }
 
-func (e Evidence) catalogFit(rows []Row) (causes caveat.Causes) {
+func (e Evidence) catalogCauses(rows []Row) (causes caveat.Causes) {
 	states := map[State]int{}
 	for _, row := range rows {
 		states[row.State]++
@@ -96,7 +98,7 @@ func silentGroups(rows []Row) map[string]bool {
 	return silent
 }
 
-func silence(groups map[string]bool) caveat.Causes {
+func silentGroupCauses(groups map[string]bool) caveat.Causes {
 	const named = 10
 	if len(groups) == 0 {
 		return nil

@@ -18,14 +18,14 @@ var (
 	open time.Time
 )
 
-func TestT7ValuesComeBackExactly(t *testing.T) {
+func TestValuesComeBackExactly(t *testing.T) {
 	a := newApp(t, "UTC", "1d")
 	a.write(daily(home, `0 -0.5 1e-05 "12345678901234567890.123456"`)...)
 	points := must(a.Points(t.Context(), home, open, open))
 	expect(t, "values", spell(points, func(p buckets.Point) string { return p.Value.String() }), "0; -0.5; 0.00001; 12345678901234567890.123456")
 }
 
-func TestT8NamesStayDistinct(t *testing.T) {
+func TestNamesStayDistinct(t *testing.T) {
 	a := newApp(t, "UTC", "1d")
 	all := []buckets.Series{
 		{Site: "*"}, {Site: "a", Address: "b"}, {Site: "a", Meter: "b"}, {Site: "a", Meter: "b_c"}, {Site: "a\x00b"},
@@ -44,7 +44,7 @@ func TestT8NamesStayDistinct(t *testing.T) {
 	}
 }
 
-func TestT9ReadingsDecadesApart(t *testing.T) {
+func TestReadingsDecadesApart(t *testing.T) {
 	a := newApp(t, "UTC", "1s")
 	a.write(record(home, "1991-05-01", `"value":1`), record(home, "2026-05-01", `"value":4`))
 	expect(t, "points", spell(must(a.Points(t.Context(), home, open, open)), pointText), "1991-05-01T00:00:00Z 1; 2026-05-01T00:00:00Z 4")
@@ -52,7 +52,7 @@ func TestT9ReadingsDecadesApart(t *testing.T) {
 	expect(t, "delta", spell(periods, countedText), "3 of 1")
 }
 
-func TestT10T11Delta(t *testing.T) {
+func TestADeltaSkipsFaultsAndSurvivesResets(t *testing.T) {
 	a := newApp(t, "UTC", "1d")
 	for i, c := range []struct {
 		values            string
@@ -85,13 +85,13 @@ func TestT10T11Delta(t *testing.T) {
 	}
 }
 
-func TestT12TenthsSumToOne(t *testing.T) {
+func TestTenthsSumToOne(t *testing.T) {
 	a := newApp(t, "UTC", "1d")
 	a.write(daily(home, strings.Repeat("0.1 ", 10))...)
 	expect(t, "sum", spell(items(t, a.Aggregate(t.Context(), buckets.Query{}, buckets.Aggregation{Step: "all", Agg: "sum"})), countedText), "1 of 10")
 }
 
-func TestT13AMonthEndsWithTheNextOnesFirstReading(t *testing.T) {
+func TestAMonthEndsWithTheNextOnesFirstReading(t *testing.T) {
 	a := newApp(t, "Asia/Shanghai", "1d")
 	a.write(record(home, "2026-01-01 00:05:00", `"value":100`), record(home, "2026-02-01 00:05:00", `"value":160`))
 	for _, q := range []buckets.Query{{}, {From: a.at("2026-01-01"), To: a.at("2026-02-01")}} {
