@@ -196,3 +196,12 @@ func (w *world) completeBackfills(ctx context.Context) error {
 	}
 	return running.Wait()
 }
+
+// recoverFromRollback does what the manual says after Redis has gone back. The jobs
+// run last, since only a run that begins after every consumer has noticed ends their caveat.
+func (w *world) recoverFromRollback(ctx context.Context) error {
+	if err := w.catchUp(ctx); err != nil {
+		return err
+	}
+	return w.completeBackfills(ctx)
+}

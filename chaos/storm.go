@@ -22,10 +22,7 @@ func (w *world) storm(ctx context.Context, faults []fault) error {
 		return errors.New("no flush lost its reply, so that fault proved nothing")
 	}
 	log.Print("all faults are healed; catching up")
-	if err := w.completeBackfills(ctx); err != nil {
-		return err
-	}
-	if err := w.catchUp(ctx); err != nil {
+	if err := w.recoverFromRollback(ctx); err != nil {
 		return err
 	}
 	// The bad records were sent on purpose. Their number is compared all the same.

@@ -24,6 +24,9 @@ func (t *trialRun) watchReplay(ctx context.Context, promote func(local.Pair) err
 		if err != nil {
 			return err
 		}
+		if err := t.recoverFromRollback(ctx); err != nil {
+			return err
+		}
 		if _, err := t.judge(ctx, harm{}); err != nil || wrong > 0 {
 			return err
 		}

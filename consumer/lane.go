@@ -37,6 +37,8 @@ type lane struct {
 	doubted *flush
 	// replaying has the marks of the partitions that the session is reading again, by source.
 	replaying map[string]ledger.Replay
+	// rollback is the note of the rollback that began those replays, if one did.
+	rollback map[string]int64
 }
 
 func newLane(c *consumer, usage bool, ids []kafka.ID) (*lane, error) {

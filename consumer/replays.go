@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/tallymeter/tallymeter/internal/change"
 	"github.com/tallymeter/tallymeter/internal/kafka"
@@ -19,6 +20,8 @@ type replays struct {
 	marks map[string]ledger.Replay
 	// wentBack says that some shard is behind what this process saw in it, or what the group committed.
 	wentBack bool
+	// readAt is when the positions had been read, so any rollback that they show is earlier.
+	readAt time.Time
 }
 
 func (c *consumer) kindOf(topic string) change.Kind {
@@ -31,11 +34,12 @@ func (c *consumer) kindOf(topic string) change.Kind {
 // noticeRollback marks the lane's partitions that have gone back. It needs no
 // answer from Kafka, which may be down too.
 func (l *lane) noticeRollback(ctx context.Context, stored [][]string) (*replays, error) {
+	readAt := time.Now()
 	marks, err := l.Store.Ledger.Replays().All(ctx)
 	if err != nil {
 		return nil, err
 	}
-	r := &replays{lane: l, marks: marks}
+	r := &replays{lane: l, marks: marks, readAt: readAt}
 	remembered, due := l.owned.positions(), map[string]ledger.Replay{}
 	for i, id := range l.ids {
 		if had := remembered[id]; had.Log != "" && isBehind(stored[i], had.Log, had.Offset) {
@@ -44,7 +48,20 @@ func (l *lane) noticeRollback(ctx context.Context, stored [][]string) (*replays,
 		}
 	}
 	maps.Copy(marks, due)
+	if err := r.saveRollback(ctx); err != nil {
+		return nil, err
+	}
 	return r, l.Store.Ledger.Replays().Set(ctx, due)
+}
+
+// saveRollback stores when Redis was seen to have gone back, if it was. A backfill's
+// cursor and runs go back with its rows, so nothing else shows that those may be missing.
+func (r *replays) saveRollback(ctx context.Context) error {
+	if !r.wentBack {
+		return nil
+	}
+	r.lane.rollback = map[string]int64{r.lane.ids[0].String(): r.readAt.UnixMilli()}
+	return r.lane.Store.Ledger.Rollbacks().Set(ctx, r.lane.rollback)
 }
 
 // isBehind reports whether some shard has not reached an offset of a log.
@@ -72,6 +89,9 @@ func (r *replays) mark(ctx context.Context, all []kafka.Partition, stopped map[s
 		if c := cursors[id]; c != nil && !c.resumed.Replaced && had.Offset > c.resumed.Applied() && isBehind(c.stored, c.at.Log, had.Offset) {
 			r.wentBack = true
 		}
+	}
+	if err := r.saveRollback(ctx); err != nil {
+		return err
 	}
 	if r.wentBack {
 		bounds = r.lane.Client.Bounds(ctx, all)
@@ -115,6 +135,12 @@ func (r *replays) mark(ctx context.Context, all []kafka.Partition, stopped map[s
 // renewMarks stores the marks of the lane's replays again before a flush. If Redis
 // is emptied again before the first flush, no position shows that they are gone.
 func (l *lane) renewMarks(ctx context.Context, steps []step) error {
+	if len(l.replaying) == 0 {
+		l.rollback = nil
+	}
+	if err := l.Store.Ledger.Rollbacks().Set(ctx, l.rollback); err != nil {
+		return err
+	}
 	err := l.Store.Ledger.Replays().Set(ctx, l.replaying)
 	for _, s := range steps {
 		if s.to.Offset >= l.replaying[s.move.Source].To {

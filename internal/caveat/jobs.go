@@ -11,12 +11,12 @@ import (
 // jobs returns the causes for backfills whose rows are not all in Redis.
 func (s *Source) jobs(ctx context.Context, _ Kind) ([]Cause, error) {
 	loads, err := s.Store.Jobs.Loads(ctx, s.Jobs)
-	var causes []Cause
+	if err != nil {
+		return nil, err
+	}
+	causes, err := s.rolledBackJobs(ctx, loads)
 	for _, load := range loads {
-		c := Cause{Code: BackfillIncomplete, Scope: load.Scope, touchesLastUses: true}
-		if c.Scope.Kind == Usage {
-			c.Code = ShortHistory
-		}
+		c := jobCause(load)
 		if gone := load.Gone; gone != nil {
 			lost := c
 			lost.ID = NewID("backfill", load.Job, gone.Found)
@@ -43,4 +43,13 @@ func (s *Source) jobs(ctx context.Context, _ Kind) ([]Cause, error) {
 		causes = append(causes, c)
 	}
 	return causes, err
+}
+
+// jobCause returns a cause, without a message, that touches what a job can write.
+func jobCause(load joblog.Load) Cause {
+	c := Cause{Code: BackfillIncomplete, Scope: load.Scope, touchesLastUses: true}
+	if c.Scope.Kind == Usage {
+		c.Code = ShortHistory
+	}
+	return c
 }
