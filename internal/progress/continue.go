@@ -72,7 +72,8 @@ func (c Continuation) Run(ctx context.Context) ([]kafka.PartitionOffset, error) 
 		if len(shards) == 0 {
 			continue
 		}
-		offset, err := c.offset(p, b, held, committed)
+		untouched := !survey.newlyNamed[p.Topic] && !slices.ContainsFunc(held, func(p Position) bool { return p.Offset > p.Origin })
+		offset, err := c.offset(p, b, untouched, committed)
 		if err != nil {
 			return nil, err
 		}
@@ -121,9 +122,9 @@ func (c Continuation) stoppedShards(ctx context.Context, survey *Survey, p kafka
 	return shards, nil
 }
 
-func (c Continuation) offset(p kafka.Partition, bounds kafka.Bounds, held []Position, committed map[kafka.ID]int64) (int64, error) {
+// offset returns where a partition goes on. untouched says that none of its records can have been counted.
+func (c Continuation) offset(p kafka.Partition, bounds kafka.Bounds, untouched bool, committed map[kafka.ID]int64) (int64, error) {
 	offset, known := committed[p.ID]
-	untouched := !slices.ContainsFunc(held, func(p Position) bool { return p.Offset > p.Origin })
 	switch {
 	case c.From == FromEnd:
 		return bounds.End, nil

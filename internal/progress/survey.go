@@ -17,6 +17,10 @@ type Stop string
 
 func (s Stop) Error() string { return string(s) }
 
+// choices ends the message of a Stop that --continue-from can lift.
+const choices = " Choose where to go on, with consumer --continue-from=committed (the group's offsets on this cluster), " +
+	"start (the topic holds only new records) or end (it holds only records that were counted)."
+
 // unknownCluster stands for the cluster of a log that only the first release has read.
 const unknownCluster = "?"
 
@@ -43,6 +47,9 @@ type Survey struct {
 	noted             map[string]ledger.DeletedLog
 	// unexplained has the logs that were either deleted or left on another cluster.
 	unexplained map[string]ledger.DeletedLog
+	// newlyNamed has the stopped topics that the app never read under their present names.
+	newlyNamed map[string]bool
+	allPresent bool
 }
 
 // TakeSurvey compares the ledgers with the topics. It writes nothing.
@@ -51,6 +58,7 @@ func TakeSurvey(ctx context.Context, l *ledger.Ledger, topics kafka.Metadata) (*
 		Stopped: map[string]Stop{}, Deleted: map[string]ledger.DeletedLog{}, ledger: l, cluster: topics.Cluster,
 		stored: map[string][]string{}, positions: map[string][]Position{}, present: map[string]string{},
 		unsaved: map[string]string{}, unexplained: map[string]ledger.DeletedLog{},
+		newlyNamed: map[string]bool{}, allPresent: len(topics.Missing) == 0,
 	}
 	var sources, histories []string
 	for _, p := range topics.Partitions {
@@ -61,6 +69,9 @@ func TakeSurvey(ctx context.Context, l *ledger.Ledger, topics kafka.Metadata) (*
 		sources = append(sources, kafka.ID{Topic: topic}.String())
 	}
 	if err := s.readPositions(ctx, sources, histories); err != nil {
+		return nil, err
+	}
+	if err := s.stopNewNames(ctx, topics.Partitions); err != nil {
 		return nil, err
 	}
 	if !slices.ContainsFunc(sources, func(source string) bool { return len(s.oldLogs(source)) > 0 }) {
@@ -148,8 +159,6 @@ func (s *Survey) clusterOf(log string) string {
 
 // judge decides what became of a partition's old log. The partition is not wanted if its topic now has fewer.
 func (s *Survey) judge(old ledger.DeletedLog, wanted bool) {
-	const choices = " Choose where to go on, with consumer --continue-from=committed (the group's offsets on this cluster), " +
-		"start (the topic holds only new records) or end (it holds only records that were counted)."
 	topic := ledger.TopicOf(old.Source)
 	switch cluster := s.clusterOf(old.Log); {
 	case cluster == s.cluster, cluster == unknownCluster && s.present[topic] == "":
@@ -183,10 +192,14 @@ func (s *Survey) Save(ctx context.Context, kindOf func(topic string) change.Kind
 	if err := s.readNotes(ctx); err != nil {
 		return err
 	}
-	for _, log := range s.present {
-		if cluster, known := s.clusters[log]; !known || cluster != s.cluster {
+	for topic, log := range s.present {
+		if cluster, known := s.clusters[log]; (!known || cluster != s.cluster) && !s.newlyNamed[topic] {
 			s.unsaved[log] = s.cluster
 		}
+	}
+	// A move is over once every topic has arrived and is being read.
+	if home, known := s.clusters[homeField]; !known || home != s.cluster && s.allPresent && len(s.Stopped) == 0 {
+		s.unsaved[homeField] = s.cluster
 	}
 	if err := s.ledger.Clusters().Set(ctx, s.unsaved); err != nil {
 		return err
