@@ -148,13 +148,17 @@ func (a *attempt) findIDs(ctx context.Context) (rowid.Range, error) {
 	if err != nil {
 		return ids, err
 	}
-	if ids.Last.Less(cursor) && cursor != rowid.None {
-		a.job.logger.Warn("the cursor is past the last row; if IDs have started again, new rows are being missed", "cursor", cursor.String())
-	}
 	first := cursor.Plus(1)
 	if a.hasOverlap {
 		loaded := ids.Within(rowid.Range{First: rowid.Min, Last: cursor})
 		if first, err = a.run.reader.Back(ctx, loaded, a.job.settings.OverlapRows); err != nil {
+			return ids, err
+		}
+	}
+	// Nothing can be skipped if the table is empty, or if the overlap covers all of it.
+	endsEarly := ids.Last.Less(cursor) && ids.Last.Less(a.run.ids.Last)
+	if endsEarly && !ids.Empty() && ids.First.Less(first) && !a.run.options.isRange() {
+		if err := a.run.noteOverrun(ctx, cursor, ids.Last); err != nil {
 			return ids, err
 		}
 	}

@@ -95,6 +95,7 @@ func (r *run) checkOrigin(ctx context.Context, s *ledgerState) (map[string]joblo
 			is.FirstID, is.FirstTime, is.FirstRow = was.FirstID, was.FirstTime, was.FirstRow
 		}
 		is.EarliestID, is.Gone = cmp.Or(was.EarliestID, is.FirstID), cmp.Or(r.goneRows(s, was), was.Gone)
+		is.Overrun = was.Overrun
 	}
 	origins[j.name] = is
 	return origins, j.loader.store.Jobs.SetOrigin(ctx, j.name, is)
@@ -110,4 +111,18 @@ func (r *run) goneRows(s *ledgerState, was joblog.Origin) *joblog.Gone {
 		return nil
 	}
 	return &joblog.Gone{First: gone.First.Big(), Last: gone.Last.Big(), Found: r.job.loader.now().UnixMilli()}
+}
+
+// noteOverrun stores that the table ends before the cursor, which flags the job's answers.
+// The note outlasts the condition, since rows that were skipped stay skipped.
+func (r *run) noteOverrun(ctx context.Context, cursor, lastID rowid.ID) error {
+	j := r.job
+	j.logger.Warn("the cursor is past the last row; if IDs have started again, new rows are being missed", "cursor", cursor.String())
+	origins, err := j.loader.store.Jobs.Origins(ctx)
+	if err != nil {
+		return err
+	}
+	origin := origins[j.name]
+	origin.Overrun = &joblog.Overrun{Cursor: cursor.Big(), LastID: lastID.Big()}
+	return j.loader.store.Jobs.SetOrigin(ctx, j.name, origin)
 }

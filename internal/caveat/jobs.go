@@ -23,6 +23,13 @@ func (s *Source) jobs(ctx context.Context, _ Kind) ([]Cause, error) {
 			lost.Message = fmt.Sprintf("Redis lacks some rows of the backfill %s with the IDs %v to %v, and its table no longer has them.", load.Job, gone.First, gone.Last)
 			causes = append(causes, lost)
 		}
+		if overrun := load.Overrun; overrun != nil {
+			skipped := c
+			skipped.ID = NewID("overrun", load.Job, overrun.Cursor, overrun.LastID)
+			skipped.Message = fmt.Sprintf("The table of the backfill %s ended at the ID %v when the job had already reached %v. If its last rows were only deleted, "+
+				"nothing is missing. If its IDs have started again, the job skips the new rows, so load them with a new job.", load.Job, overrun.LastID, overrun.Cursor)
+			causes = append(causes, skipped)
+		}
 		_, configured := s.Jobs[load.Job]
 		wayOut := fmt.Sprintf("Run backfill --job %s to the end. If the job is no longer wanted, remove it from the configuration and run backfill forget --job %[1]s.", load.Job)
 		switch {

@@ -40,8 +40,9 @@ type Load struct {
 	Condition Condition
 	// Missed is the latest scheduled run that fell short, if none has completed
 	// since and the job may have had new rows to load.
-	Missed *Run
-	Gone   *Gone
+	Missed  *Run
+	Gone    *Gone
+	Overrun *Overrun
 
 	lowest  Position
 	highest rowid.ID
@@ -96,7 +97,7 @@ func (l *Log) Loads(ctx context.Context, configured map[string]change.Scope) ([]
 				continue
 			}
 		}
-		load.Gone = origins[load.Job].Gone
+		load.Gone, load.Overrun = origins[load.Job].Gone, origins[load.Job].Overrun
 		if err := l.findMissedRun(ctx, load); err != nil {
 			return nil, err
 		}

@@ -22,6 +22,8 @@ type Origin struct {
 	EarliestID *big.Int `json:"earliest_id,omitempty"`
 	// Gone is set once a shard has lacked rows that the table no longer had.
 	Gone *Gone `json:"gone,omitempty"`
+	// Overrun is set once a run has found the table ending before the job's cursor.
+	Overrun *Overrun `json:"overrun,omitempty"`
 	// Forgotten is set once a usage job that has counted uses is forgotten. It is
 	// the part of the job's definition that stands for the table's name.
 	Forgotten string `json:"forgotten,omitempty"`
@@ -33,6 +35,12 @@ type Gone struct {
 	Last  *big.Int `json:"last"`
 	// Found is when a run noticed, in Unix milliseconds.
 	Found int64 `json:"found"`
+}
+
+// Overrun is a cursor that was past the table's last row.
+type Overrun struct {
+	Cursor *big.Int `json:"cursor"`
+	LastID *big.Int `json:"last_id"`
 }
 
 // originsKey is a hash of each job's Origin, in JSON.
