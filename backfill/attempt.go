@@ -28,10 +28,11 @@ type attempt struct {
 	hasOverlap        bool
 	hasRowsPastCursor bool
 
-	decoder *table.Decoder
-	pageAt  time.Time // when the present page was taken up
-	lastID  rowid.ID  // the last row that was added, rejected or left to the stream
-	writer  *batchWriter
+	decoder  *table.Decoder
+	pageAt   time.Time // when the present page was taken up
+	lastID   rowid.ID  // the last row that was added, rejected or left to the stream
+	writer   *batchWriter
+	rejected *rejectedRows // a usage job or a range adds none
 
 	// These are for usage jobs only.
 	firstStreamed map[string]int64 // by category, the earliest time that the stream has counted
@@ -77,6 +78,9 @@ func newAttempt(ctx context.Context, r *run) (*attempt, error) {
 		return nil, err
 	}
 	a.writer = newBatchWriter(j, r.filter)
+	if a.rejected, err = readRejectedRows(ctx, j, a.highest == rowid.None && !r.options.isRange()); err != nil {
+		return nil, err
+	}
 	if err := s.Ledger.SaveSettings(ctx); err != nil {
 		return nil, err
 	}
@@ -115,7 +119,7 @@ func (a *attempt) load(ctx context.Context) error {
 	if writeErr == nil && (complete || a.hasRowsPastCursor && !a.inOverlap()) {
 		writeErr = a.flush(ctx, complete)
 	}
-	if err := errors.Join(writeErr, a.awaitFlush()); err != nil {
+	if err := errors.Join(writeErr, a.awaitFlush(ctx)); err != nil {
 		return err
 	}
 	if readErr != nil {

@@ -111,6 +111,7 @@ func (a *attempt) readFirstStreamed(ctx context.Context) (err error) {
 
 // reject counts a rejected row in the run's result. Redis counts it only when the
 // job's cursor first passes it, so reading the overlap does not count it again.
+// A row that is first rejected in the overlap is not counted, but it does flag answers.
 func (a *attempt) reject(cause error, row int, firstRead bool) {
 	rejection, result := table.RejectionOf(cause), &a.run.result
 	if firstRead {
@@ -121,8 +122,13 @@ func (a *attempt) reject(cause error, row int, firstRead bool) {
 	}
 	batch, from, isRange := a.writer.batch, &a.writer.from, a.run.options.isRange()
 	counted := a.lowest.Cursor.Less(a.lastID) && !isRange && batch.Count(from, change.Tally{Reason: rejection.Reason}, 1)
-	if counted || isRange && firstRead {
-		batch.Omit(from, joblog.Source(a.job.name), rejection.Reason, a.decoder.Subject(row), 1)
+	subject := a.decoder.Subject(row)
+	// A row that has only grown older than the retention was loaded in its time.
+	remember := !isRange && !a.job.isUsage() && !subject.Expired
+	isNew := remember && a.rejected.add(a.lastID)
+	isLate := isNew && !a.lowest.Cursor.Less(a.lastID)
+	if counted || isLate || isRange && firstRead {
+		batch.Omit(from, joblog.Source(a.job.name), rejection.Reason, subject, 1)
 	}
 	if counted {
 		batch.Note(from, change.Reject{
@@ -135,7 +141,7 @@ func (a *attempt) reject(cause error, row int, firstRead bool) {
 // position. The write outlives ctx, so that a run that is told to stop keeps what it has read.
 func (a *attempt) flush(ctx context.Context, complete bool) error {
 	ctx = context.WithoutCancel(ctx)
-	if err := a.awaitFlush(); err != nil {
+	if err := a.awaitFlush(ctx); err != nil {
 		return err
 	}
 	to := joblog.Position{
@@ -156,15 +162,16 @@ func (a *attempt) flush(ctx context.Context, complete bool) error {
 			return err
 		}
 	}
+	a.rejected.startWrite()
 	a.writer.startWrite(ctx, a.ledgers.advance(to), to.Cursor)
 	return nil
 }
 
 // awaitFlush waits for the write that is under way, and moves the run's cursor if it succeeded.
-func (a *attempt) awaitFlush() error {
+func (a *attempt) awaitFlush(ctx context.Context) error {
 	written, err := a.writer.wait()
 	if a.run.cursor.Less(written) {
 		a.run.cursor, a.run.madeProgress = written, true
 	}
-	return err
+	return a.rejected.endWrite(ctx, err)
 }

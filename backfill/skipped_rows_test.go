@@ -35,3 +35,27 @@ func TestACursorPastTheLastRowIsFlaggedIfRowsMayBeSkipped(t *testing.T) {
 	r.run(everyJob, result{Rows: 1, Cursor: 10, Complete: true})
 	r.wantCaveat(true, "ended at the ID 5")
 }
+
+func TestABadRowThatIsCommittedLateIsFlaggedOnce(t *testing.T) {
+	t.Parallel()
+	r := sqliteRig(t)
+	acknowledge := func(site string) {
+		t.Helper()
+		ended, err := r.caveats(true).Acknowledge(t.Context(), []string{caveat.RecordsRejected})
+		if err != nil || len(ended) != 1 || ended[0].Scope.Site != site {
+			t.Fatalf("acknowledging ended %+v, %v; want one cause for the site %s", ended, err, site)
+		}
+	}
+	r.create("1, 'early', '2024-01-01', NULL", "3, 'good', '2024-01-01', 1")
+	r.run(everyJob, result{Rows: 2, Rejected: 1, Cursor: 3, Complete: true})
+	acknowledge("early")
+
+	r.insert("2, 'late', '2024-01-01', NULL")
+	r.run(everyJob, result{Rows: 3, Rejected: 2, Cursor: 3, Complete: true})
+	acknowledge("late")
+
+	r.run(everyJob, result{Rows: 3, Rejected: 2, Cursor: 3, Complete: true})
+	if causes, err := r.caveats(true).All(t.Context()); err != nil || len(causes) > 0 {
+		t.Errorf("reading the overlap again gave the causes %+v, %v", causes, err)
+	}
+}

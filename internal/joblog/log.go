@@ -120,6 +120,7 @@ func (l *Log) HasRun(ctx context.Context, job string) (bool, error) {
 func (l *Log) Forget(ctx context.Context, job string) error {
 	p := l.client.Pipeline()
 	p.Del(ctx, l.runsKey(job))
+	p.Del(ctx, l.rejectedKey(job))
 	p.HDel(ctx, l.successKey(), job)
 	if err := ledger.Exec(ctx, p); err != nil {
 		return err
