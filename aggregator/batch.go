@@ -1,8 +1,9 @@
-// Package aggregator holds the in-memory batch that the consumer and backfill
-// fill. It merges repeats and sorts them into shards, and does no I/O.
+// Package aggregator owns the in-memory batch that the consumer and backfill fill. A batch
+// sorts records into shards, and merges the repeats of a key into one write.
 //
-// It serves Tallymeter's own commands: a Batch cannot be made from outside
-// this module.
+// A record is added only to the shards that do not have it yet. A batch reports that it is
+// full before it takes too much memory, or before one shard's writes would hold Redis for
+// long. The package does no I/O.
 package aggregator
 
 import (
@@ -10,12 +11,11 @@ import (
 	"github.com/tallymeter/tallymeter/internal/layout"
 )
 
-// writeBudget bounds the usage writes of one shard in one batch. They must be
-// one script call to be atomic with the position, and this many keep Redis
-// for about 10 ms.
+// writeBudget limits the usage writes of one shard in one batch. They must go in one script
+// call, to be atomic with the position, and this many keep Redis busy for about 10 ms.
 const writeBudget = 2000
 
-// What things cost in memory beside their text, with their map entries.
+// These are the bytes that each item takes in memory beside its text, including its map entry.
 const (
 	useBytes    = 96
 	dayBytes    = 128
@@ -23,14 +23,15 @@ const (
 	bucketBytes = 176
 )
 
-// Batch is records on their way to Redis. It is not safe for concurrent use.
+// Batch gathers the changes that some records make, until they are flushed to Redis. It is not
+// safe for concurrent use.
 type Batch struct {
-	layout *layout.Layout
-	shards []change.Shard
-	writes []int // by shard
-	spent  bool  // some shard has used up its write budget
-	size   int64
-	limit  int64
+	layout     *layout.Layout
+	shards     []change.Shard
+	writes     []int // by shard
+	overBudget bool  // some shard has used up its write budget
+	size       int64
+	limit      int64
 
 	usage    usageIndex
 	readings readingIndex
@@ -49,7 +50,7 @@ func New(l *layout.Layout, limit int64) *Batch {
 
 // Full reports whether the batch should be flushed before it gets another
 // record.
-func (b *Batch) Full() bool { return b.spent || b.size >= b.limit }
+func (b *Batch) Full() bool { return b.overBudget || b.size >= b.limit }
 
 // Reserve counts memory that the caller holds until the batch is flushed.
 func (b *Batch) Reserve(bytes int) { b.size += int64(bytes) }
@@ -60,8 +61,9 @@ func (b *Batch) Shards() []change.Shard {
 	return b.shards
 }
 
-func (b *Batch) spend(shard, writes, bytes int) {
+// charge counts writes against a shard's write budget, and bytes against the batch's limit.
+func (b *Batch) charge(shard, writes, bytes int) {
 	b.size += int64(bytes)
 	b.writes[shard] += writes
-	b.spent = b.spent || b.writes[shard] >= writeBudget
+	b.overBudget = b.overBudget || b.writes[shard] >= writeBudget
 }

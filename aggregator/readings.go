@@ -10,8 +10,8 @@ import (
 )
 
 type readingIndex struct {
-	buckets map[string]*bucket
-	last    *bucket
+	buckets map[string]*pendingBucket
+	last    *pendingBucket
 	shapes  map[string]element.ShapeID
 
 	// The slot of the last reading. Meters report together, so the next reading
@@ -22,13 +22,13 @@ type readingIndex struct {
 	id, scratch []byte
 }
 
-type bucket struct {
+type pendingBucket struct {
 	change.Bucket
 	id    string // the series' name, then the bucket's number
 	shard int
-	// next is the bucket that followed this one last time. Series come round in
-	// the same order day after day, and then no map is consulted.
-	next *bucket
+	// next is the bucket that was used right after this one last time. Series usually arrive
+	// in the same order each time, so this saves a map look-up.
+	next *pendingBucket
 }
 
 // AddReading adds a checked reading, if its shard needs it.
@@ -39,58 +39,59 @@ func (b *Batch) AddReading(from *change.Source, r *schema.Reading) {
 		index.place = b.layout.PlaceOf(slot)
 		index.start, index.end = b.layout.SlotStart(slot), b.layout.SlotStart(slot+1)
 	}
-	k := b.bucket(from, r)
-	if k == nil {
+	bucket := b.bucketFor(from, r)
+	if bucket == nil {
 		return
 	}
 	var shape element.ShapeID
 	if element.NeedsShape(r) {
-		shape = b.shape(k.shard, r)
+		shape = b.shape(bucket.shard, r)
 	}
 	index.scratch = element.Append(index.scratch[:0], r, from.Stream, uint32(r.Time-index.start), shape)
-	b.Reserve(k.Add(index.place.Index, index.scratch))
+	b.Reserve(bucket.Add(index.place.Index, index.scratch))
 }
 
-// bucket returns the bucket for r, or nil if its shard already has r.
-func (b *Batch) bucket(from *change.Source, r *schema.Reading) *bucket {
+// bucketFor returns the bucket for r, or nil if its shard already has r.
+func (b *Batch) bucketFor(from *change.Source, r *schema.Reading) *pendingBucket {
 	index := &b.readings
 	name := element.AppendName(index.id[:0], r.Site, r.Meter, r.Address)
 	index.id = binary.LittleEndian.AppendUint64(name, uint64(index.place.Bucket))
 
-	var k *bucket
+	var bucket *pendingBucket
 	if last := index.last; last != nil && last.next != nil && last.next.id == string(index.id) {
-		k = last.next
-	} else if k = index.buckets[string(index.id)]; k == nil {
+		bucket = last.next
+	} else if bucket = index.buckets[string(index.id)]; bucket == nil {
 		shard := b.layout.ShardOf(name)
 		if !from.Needs(shard) {
 			return nil
 		}
-		k = b.newBucket(shard, string(index.id), len(name))
+		bucket = b.newBucket(shard, string(index.id), len(name))
 	}
-	if index.last != nil && index.last.next != k {
-		index.last.next = k
+	if index.last != nil && index.last.next != bucket {
+		index.last.next = bucket
 	}
-	index.last = k
-	if !from.Needs(k.shard) {
+	index.last = bucket
+	if !from.Needs(bucket.shard) {
 		return nil
 	}
-	return k
+	return bucket
 }
 
-func (b *Batch) newBucket(shard int, id string, nameLength int) *bucket {
+func (b *Batch) newBucket(shard int, id string, nameLength int) *pendingBucket {
 	index := &b.readings
-	k := &bucket{id: id, shard: shard}
-	k.Series, k.Number = id[:nameLength], index.place.Bucket
+	bucket := &pendingBucket{id: id, shard: shard}
+	bucket.Series, bucket.Number = id[:nameLength], index.place.Bucket
 	if index.buckets == nil {
-		index.buckets = map[string]*bucket{}
+		index.buckets = map[string]*pendingBucket{}
 	}
-	index.buckets[id] = k
-	b.shards[shard].Buckets = append(b.shards[shard].Buckets, &k.Bucket)
+	index.buckets[id] = bucket
+	b.shards[shard].Buckets = append(b.shards[shard].Buckets, &bucket.Bucket)
 	b.Reserve(bucketBytes + len(id))
-	return k
+	return bucket
 }
 
-// shape returns the ID of r's shape, and sees that the shard will store it.
+// shape returns the ID of r's shape, which is the names of its values and attributes. It also
+// adds the shape to what the shard will store.
 func (b *Batch) shape(shard int, r *schema.Reading) element.ShapeID {
 	index := &b.readings
 	index.scratch = element.AppendShape(index.scratch[:0], r)
@@ -108,7 +109,7 @@ func (b *Batch) shape(shard int, r *schema.Reading) element.ShapeID {
 			s.Shapes = map[element.ShapeID]string{}
 		}
 		s.Shapes[id] = string(index.scratch)
-		b.spend(shard, 1, 2*(useBytes+len(index.scratch)))
+		b.charge(shard, 1, 2*(useBytes+len(index.scratch)))
 	}
 	return id
 }

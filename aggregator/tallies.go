@@ -5,8 +5,7 @@ import (
 	"github.com/tallymeter/tallymeter/schema"
 )
 
-// tallyRun counts consecutive records with one tally, to spare each a map
-// look-up.
+// tallyRun counts consecutive records with the same tally, which saves a map look-up for each.
 type tallyRun struct {
 	shard int
 	tally change.Tally
@@ -37,7 +36,7 @@ func (b *Batch) endRun() {
 		s.Tallies = map[change.Tally]int64{}
 	}
 	if s.Tallies[run.tally] == 0 {
-		b.spend(run.shard, 2, useBytes)
+		b.charge(run.shard, 2, useBytes)
 	}
 	s.Tallies[run.tally] += run.count
 	run.count = 0
@@ -53,8 +52,8 @@ func (b *Batch) Note(from *change.Source, r change.Reject) {
 	s.Rejects = append(s.Rejects, r)
 }
 
-// Omit notes which data lacks some rejected records, so that answers about it can
-// say so. source is a topic, or "backfill:" and a job.
+// Omit records which keys or series lack some rejected records, so that answers about them can
+// say so. source is a topic, or "backfill:" and a job's name.
 func (b *Batch) Omit(from *change.Source, source string, reason schema.Reason, about schema.Subject, records int64) {
 	s := &b.shards[from.Home]
 	if s.Omissions == nil {
@@ -65,7 +64,7 @@ func (b *Batch) Omit(from *change.Source, source string, reason schema.Reason, a
 		omission = omission.WithoutNames() // as Redis would store it
 	}
 	if s.Omissions[omission] == 0 {
-		b.spend(from.Home, 2, 4*dayBytes)
+		b.charge(from.Home, 2, 4*dayBytes)
 	}
 	s.Omissions[omission] += records
 }

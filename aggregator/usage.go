@@ -8,34 +8,35 @@ import (
 	"github.com/tallymeter/tallymeter/schema"
 )
 
-// What a shard's script spends on one more day or gauge, in units of one key.
+// These are the costs of one more day or gauge in a shard's script, where writing one key
+// costs 1.
 const (
 	dayWrites   = 8
 	gaugeWrites = 3
 )
 
 type usageIndex struct {
-	tables map[tableID]*table
-	last   *table
+	days   map[categoryDayID]*categoryDay
+	last   *categoryDay
 	gauges map[gaugeID]*change.Gauge
 }
 
-type tableID struct {
+type categoryDayID struct {
 	category string
 	day      calendar.Day
 }
 
 type gaugeID struct{ category, key string }
 
-// table is one category's day, across shards.
-type table struct {
-	tableID
+// categoryDay has the uses of one category on one day, for all shards.
+type categoryDay struct {
+	categoryDayID
 	start, end int64
-	uses       map[string]*use
+	uses       map[string]*pendingUse
 	shards     map[int]*change.Day
 }
 
-type use struct {
+type pendingUse struct {
 	change.Use
 	shard int
 	day   *change.Day
@@ -44,9 +45,9 @@ type use struct {
 // AddUsage adds a checked record to each shard that needs it.
 func (b *Batch) AddUsage(from *change.Source, u *schema.Usage) {
 	if len(u.Uses) > 0 {
-		t := b.table(u.Category, u.Time)
+		cd := b.categoryDayFor(u.Category, u.Time)
 		for i := range u.Uses {
-			b.addUse(from, t, &u.Uses[i], u.Time)
+			b.addUse(from, cd, &u.Uses[i], u.Time)
 		}
 	}
 	for _, g := range u.Gauges {
@@ -54,40 +55,40 @@ func (b *Batch) AddUsage(from *change.Source, u *schema.Usage) {
 	}
 }
 
-func (b *Batch) table(category []byte, at int64) *table {
+func (b *Batch) categoryDayFor(category []byte, at int64) *categoryDay {
 	index := &b.usage
-	if t := index.last; t != nil && t.start <= at && at < t.end && t.category == string(category) {
-		return t
+	if cd := index.last; cd != nil && cd.start <= at && at < cd.end && cd.category == string(category) {
+		return cd
 	}
 	cal := b.layout.Calendar
 	day := cal.DayOf(at)
-	t := index.tables[tableID{string(category), day}]
-	if t == nil {
-		t = &table{
-			tableID: tableID{string(category), day},
-			start:   cal.DayStart(day),
-			end:     cal.DayStart(day + 1),
-			uses:    map[string]*use{},
-			shards:  map[int]*change.Day{},
+	cd := index.days[categoryDayID{string(category), day}]
+	if cd == nil {
+		cd = &categoryDay{
+			categoryDayID: categoryDayID{string(category), day},
+			start:         cal.DayStart(day),
+			end:           cal.DayStart(day + 1),
+			uses:          map[string]*pendingUse{},
+			shards:        map[int]*change.Day{},
 		}
-		if index.tables == nil {
-			index.tables = map[tableID]*table{}
+		if index.days == nil {
+			index.days = map[categoryDayID]*categoryDay{}
 		}
-		index.tables[t.tableID] = t
+		index.days[cd.categoryDayID] = cd
 		b.Reserve(4 * dayBytes)
 	}
-	index.last = t
-	return t
+	index.last = cd
+	return cd
 }
 
-func (b *Batch) addUse(from *change.Source, t *table, in *schema.Use, at int64) {
-	u := t.uses[string(in.Key)]
+func (b *Batch) addUse(from *change.Source, cd *categoryDay, in *schema.Use, at int64) {
+	u := cd.uses[string(in.Key)]
 	if u == nil {
 		shard := b.layout.ShardOf(in.Key)
 		if !from.Needs(shard) {
 			return
 		}
-		u = b.newUse(t, shard, string(in.Key))
+		u = b.newUse(cd, shard, string(in.Key))
 	} else if !from.Needs(u.shard) {
 		return
 	}
@@ -98,18 +99,18 @@ func (b *Batch) addUse(from *change.Source, t *table, in *schema.Use, at int64) 
 	}
 }
 
-func (b *Batch) newUse(t *table, shard int, key string) *use {
-	day := t.shards[shard]
+func (b *Batch) newUse(cd *categoryDay, shard int, key string) *pendingUse {
+	day := cd.shards[shard]
 	if day == nil {
-		day = &change.Day{Category: t.category, Day: t.day, FirstStreamed: change.Never}
-		t.shards[shard] = day
+		day = &change.Day{Category: cd.category, Day: cd.day, FirstStreamed: change.Never}
+		cd.shards[shard] = day
 		b.shards[shard].Days = append(b.shards[shard].Days, day)
-		b.spend(shard, dayWrites, dayBytes)
+		b.charge(shard, dayWrites, dayBytes)
 	}
-	u := &use{Use: change.Use{Key: key}, shard: shard, day: day}
-	t.uses[key] = u
+	u := &pendingUse{Use: change.Use{Key: key}, shard: shard, day: day}
+	cd.uses[key] = u
 	day.Uses = append(day.Uses, &u.Use)
-	b.spend(shard, 1+len(key)/256, useBytes+len(key))
+	b.charge(shard, 1+len(key)/256, useBytes+len(key))
 	return u
 }
 
@@ -126,7 +127,7 @@ func (b *Batch) addGauge(from *change.Source, u *schema.Usage, in schema.Gauge) 
 		}
 		b.usage.gauges[gaugeID{g.Category, g.Key}] = g
 		b.shards[shard].Gauges = append(b.shards[shard].Gauges, g)
-		b.spend(shard, gaugeWrites, gaugeBytes+len(g.Key))
+		b.charge(shard, gaugeWrites, gaugeBytes+len(g.Key))
 	}
 	if u.Time > g.Time || (u.Time == g.Time && from.Rank >= g.Rank) {
 		g.Value, g.Time, g.Rank = in.Value, u.Time, from.Rank

@@ -1,10 +1,17 @@
-// Package consumer applies Kafka's records to Redis, exactly once.
+// Package consumer owns the path of a record from Kafka to the store. It guarantees that each
+// committed record is applied to each shard exactly once, is rejected with a reason, or is
+// reported as lost. That holds through crashes, lost replies, rebalances, and a Redis that
+// goes back in time.
 //
-// The consumer group only shares out partitions. Where to read is decided by
-// the ledger in Redis, which also refuses an owner that has been replaced.
+// The consumer group only shares out partitions. The ledger in Redis decides where to read,
+// and refuses a flush from an owner that has been replaced.
 //
-// The package serves Tallymeter's own commands: its Options cannot be filled
-// from outside this module.
+// The parts, from the outside in:
+//   - group.go joins the group, and spreads the assigned partitions over lanes.
+//   - A lane is a goroutine that consumes some partitions into one batch.
+//   - A session is a lane's work from one reading of the ledger to the next error.
+//   - A cursor decodes one partition's records into the batch, or rejects them.
+//   - A flush sends the batch and the new positions to the store.
 package consumer
 
 import (
@@ -28,7 +35,7 @@ import (
 	"github.com/tallymeter/tallymeter/schema"
 )
 
-// Options are what Run works with.
+// Options are the settings and clients that Run needs.
 type Options struct {
 	Kafka                      kafka.Config
 	UsageTopics, ReadingTopics []string
@@ -37,8 +44,8 @@ type Options struct {
 	MaxWait time.Duration
 	// Memory bounds all batches together, in bytes.
 	Memory int64
-	// AwaitStore, if set, returns once Redis answers and is fit for use. Run calls
-	// it before it joins the group, when the metrics can already tell of the wait.
+	// AwaitStore, if set, returns once Redis answers and is fit for use. Run calls it before
+	// it joins the group, and after it has registered the metrics that show the wait.
 	AwaitStore func(context.Context) error
 
 	Client    *kafka.Client
@@ -54,16 +61,17 @@ const topicPoll = time.Second
 
 type consumer struct {
 	Options
-	topics    []string
-	owned     owned
-	sightings sightings
-	metrics   *metrics
+	topics      []string
+	owned       ownedPartitions
+	lastFetches lastFetches
+	metrics     *metrics
 
 	kafkaWait, groupWait, topicWait, throttleWait *waiting.Wait
 	// awaitingStore is true until AwaitStore has returned.
 	awaitingStore atomic.Bool
-	// joined is false until the first generation. Till then a refusal that the
-	// Client has confirmed is a wrong configuration. Later it may be a passing one.
+	// joined is false until the group has been joined once. Until then, a refusal from Kafka
+	// means a wrong configuration, and ends Run. Later refusals may be temporary, and are
+	// retried.
 	joined bool
 	// firstBroker is the index of the broker that is asked first for the group's coordinator.
 	firstBroker int
@@ -81,7 +89,7 @@ func Run(ctx context.Context, o Options) error {
 		topicWait:    waiting.For(o.Logger, "a topic"),
 		throttleWait: waiting.For(o.Logger, "a Kafka quota"),
 	}
-	c.Rules.OnUnknownField = logOnce(o.Logger)
+	c.Rules.OnUnknownField = unknownFieldLogger(o.Logger)
 	c.awaitingStore.Store(o.AwaitStore != nil)
 	c.metrics = newMetrics(c)
 	if o.AwaitStore != nil {
@@ -94,9 +102,9 @@ func Run(ctx context.Context, o Options) error {
 		<-ctx.Done()
 	}
 	for ctx.Err() == nil {
-		sizes, err := c.topicSizes(ctx)
+		sizes, err := c.partitionCounts(ctx)
 		if err == nil && !c.joined {
-			err = c.permitted(ctx)
+			err = c.checkPermissions(ctx)
 		}
 		switch {
 		case !c.joined && (kafka.Refused(err) || errors.Is(err, kafka.ErrTooOld)):
@@ -104,7 +112,7 @@ func Run(ctx context.Context, o Options) error {
 		case len(sizes) == 0:
 			waiting.Sleep(ctx, topicPoll/2)
 		default:
-			if err := c.takePart(ctx, sizes); err != nil {
+			if err := c.runMember(ctx, sizes); err != nil {
 				return err
 			}
 		}
@@ -112,8 +120,9 @@ func Run(ctx context.Context, o Options) error {
 	return nil
 }
 
-// permitted finds a missing ACL now, which a quiet topic could hide for days.
-func (c *consumer) permitted(ctx context.Context) error {
+// checkPermissions finds a missing ACL at the start. On a quiet topic it could otherwise go
+// unnoticed for days.
+func (c *consumer) checkPermissions(ctx context.Context) error {
 	errs := []error{c.Client.CheckGroup(ctx, c.Kafka.Group), c.Client.CheckAccess(ctx, kafka.Read, c.topics...)}
 	if topic := c.Kafka.DeadLetterTopic; topic != "" {
 		errs = append(errs, c.Client.CheckAccess(ctx, kafka.Write, topic))
@@ -121,9 +130,9 @@ func (c *consumer) permitted(ctx context.Context) error {
 	return kafka.Explain(errors.Join(slices.DeleteFunc(errs, func(err error) bool { return !kafka.Refused(err) })...))
 }
 
-// topicSizes returns the number of partitions of each topic that exists, and
-// says what is out of reach.
-func (c *consumer) topicSizes(ctx context.Context) (map[string]int, error) {
+// partitionCounts returns the number of partitions of each topic that exists. It also updates
+// the log and the metrics about what the consumer is waiting for.
+func (c *consumer) partitionCounts(ctx context.Context) (map[string]int, error) {
 	c.reportThrottle()
 	topics, err := c.Client.Metadata(ctx, c.topics)
 	if err != nil {
@@ -133,7 +142,7 @@ func (c *consumer) topicSizes(ctx context.Context) (map[string]int, error) {
 		return nil, kafka.Explain(err)
 	}
 	c.kafkaWait.Over()
-	c.surveyIfGone(ctx, topics)
+	c.saveLogChangesIfDeleted(ctx, topics)
 	if len(topics.Missing) > 0 {
 		c.topicWait.Fail(fmt.Errorf("%v not found: create it, or take it out of usage.topics or readings.topics", topics.Missing))
 	} else {
@@ -159,15 +168,16 @@ func (c *consumer) reportThrottle() {
 // group's assignment assumed.
 func (c *consumer) watchTopics(ctx context.Context, assumed func() map[string]int) {
 	for waiting.Sleep(ctx, topicPoll) {
-		if sizes, err := c.topicSizes(ctx); err == nil && !maps.Equal(sizes, assumed()) {
+		if sizes, err := c.partitionCounts(ctx); err == nil && !maps.Equal(sizes, assumed()) {
 			c.Logger.Info("the topics have changed", "partitions", sizes)
 			return
 		}
 	}
 }
 
-// logOnce tells of each unknown field once, however many decoders meet it.
-func logOnce(log *slog.Logger) func(name string) {
+// unknownFieldLogger returns a function that logs each unknown field once, however many
+// decoders meet it.
+func unknownFieldLogger(log *slog.Logger) func(name string) {
 	const most = 1000 // a producer may make up names without end
 	var mu sync.Mutex
 	seen := map[string]bool{}

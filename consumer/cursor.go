@@ -30,30 +30,33 @@ type cursor struct {
 	stored []string
 	// at is the position after the last step that was added.
 	at progress.Position
-	// level is the offset from which no shard is ahead of the others.
-	level int64
+	// highestNext is the next offset of the shard that was furthest ahead. From there on,
+	// every shard needs every record.
+	highestNext int64
 	// begun is false until a fetch has proved that the topic's ID is current.
 	begun  bool
 	behind bool
 	broken bool // a chunk could not be decoded, so those after it are of no use
-	// copied is how far this lane has already sent the partition's dead letters.
+	// copied is how far this lane had sent the partition's dead letters when the session
+	// began.
 	copied progress.Position
-	counts counts // since the last cut
-	unread unread
+	counts counts // of the present batch
+	gaps   gaps
 }
 
-// counts are what a batch has to tell of a partition, once it is in Redis.
+// counts are one partition's figures for one batch. They go to the metrics and the log once
+// the batch is in Redis.
 type counts struct {
 	applied  int64
 	rejected map[schema.Reason]int64
-	// firstRejected is an offset, if any record was rejected.
+	// firstRejected is the offset of the first rejected record, if there is one.
 	firstRejected int64
 	losses        []change.Loss
 	compacted     int64
 }
 
 func newCursor(l *lane, p kafka.Partition, r progress.Resumption, stored []string) *cursor {
-	c := &cursor{Partition: p, lane: l, resumed: r, stored: stored, at: r.Position, level: slices.Max(r.Next), copied: l.letters.copied[p.ID]}
+	c := &cursor{Partition: p, lane: l, resumed: r, stored: stored, at: r.Position, highestNext: slices.Max(r.Next), copied: l.letters.copied[p.ID]}
 	c.source = change.Source{
 		Stream: true,
 		Rank:   int64(crc32.ChecksumIEEE([]byte(p.Topic)))<<20 | int64(p.Number),
@@ -64,21 +67,22 @@ func newCursor(l *lane, p kafka.Partition, r progress.Resumption, stored []strin
 	return c
 }
 
-// begin notes a chunk before it is decoded. With the first, it adds the losses
-// to the batch and reports true.
-func (c *cursor) begin(b *aggregator.Batch, chunk *kafka.Chunk, now time.Time) bool {
+// beginChunk must be called before each chunk is decoded. For the session's first chunk, it
+// adds the partition's losses to the batch and reports true.
+func (c *cursor) beginChunk(b *aggregator.Batch, chunk *kafka.Chunk, now time.Time) bool {
 	c.behind = chunk.Next < chunk.End
-	c.lane.owned.saw(c.ID, progress.Extent{Log: c.at.Log, Origin: c.at.Origin, End: chunk.End})
-	// A partition whose records did not fit in the reply begins with a later one.
+	c.lane.owned.noteExtent(c.ID, progress.Extent{Log: c.at.Log, Origin: c.at.Origin, End: chunk.End})
+	// If the partition's records did not fit in this reply, a later chunk counts as the first.
 	if c.begun || c.behind && chunk.Next == chunk.Offset {
 		return false
 	}
 	c.begun = true
-	c.beginUnread(b, now.UnixMilli())
+	c.beginGaps(b, now.UnixMilli())
 	widest := map[string]change.Loss{} // by log
 	for shard, losses := range c.resumed.Losses {
 		for _, loss := range losses {
-			// The records that follow give no earlier bound, since a producer chooses their timestamps.
+			// The loss is dated by the clock. The records that follow it give no earlier
+			// bound, since a producer chooses their timestamps.
 			loss.Kind, loss.Until = c.kind(), now.UnixMilli()
 			b.Lose(shard, loss)
 			if other, ok := widest[loss.Log]; !ok || loss.From < other.From {
@@ -97,14 +101,14 @@ func (c *cursor) begin(b *aggregator.Batch, chunk *kafka.Chunk, now time.Time) b
 // apply adds one step to the batch. It returns the dead letter for a rejected
 // record, if one is wanted.
 func (c *cursor) apply(b *aggregator.Batch, r *kafka.Record, now int64) *kgo.Record {
-	if r.Removed > 0 || c.unread.undated {
-		c.noteUnread(r, now)
+	if r.Removed > 0 || c.gaps.undated {
+		c.noteGaps(r, now)
 	}
 	c.at.Offset, c.at.Epoch = r.Offset+1, r.Epoch
 	if r.Count == 0 {
 		return nil
 	}
-	if r.Offset >= c.level {
+	if r.Offset >= c.highestNext {
 		c.source.Has = nil
 	}
 	tally := change.Tally{Usage: c.lane.usage}
@@ -129,13 +133,13 @@ func (c *cursor) add(b *aggregator.Batch, r *kafka.Record, now int64) error {
 		return r.Unreadable
 	}
 	if c.lane.usage {
-		usage, err := c.lane.records.Usage(r.Value, r.Timestamp, now)
+		usage, err := c.lane.recordDecoder.Usage(r.Value, r.Timestamp, now)
 		if err == nil {
 			b.AddUsage(&c.source, usage)
 		}
 		return err
 	}
-	reading, err := c.lane.records.KeyedReading(r.Key, r.Value, r.Timestamp, now)
+	reading, err := c.lane.recordDecoder.KeyedReading(r.Key, r.Value, r.Timestamp, now)
 	if err == nil {
 		b.AddReading(&c.source, reading)
 	}
@@ -175,9 +179,9 @@ func (c *cursor) reject(b *aggregator.Batch, r *kafka.Record, tally change.Tally
 		b.Omit(&c.source, c.Topic, why.Reason, subject, r.Count)
 	}
 	if c.copied.Log == c.at.Log && r.Epoch <= c.copied.Epoch && r.Offset < c.copied.Offset {
-		return nil // before a flush that failed
+		return nil // It was already sent, before a flush that then failed.
 	}
-	return c.lane.letters.write(b, r, note)
+	return c.lane.letters.build(b, r, note)
 }
 
 // subjectsOf says which data lacks a rejected record.
@@ -185,29 +189,30 @@ func (c *cursor) subjectsOf(r *kafka.Record, now int64) []schema.Subject {
 	switch {
 	case r.Unreadable != nil:
 		// A whole batch is gone, and its records may have been about anything.
-		subject := c.lane.records.CheckSubject(schema.Subject{IsReading: !c.lane.usage}, 0, now)
+		subject := c.lane.recordDecoder.CheckSubject(schema.Subject{IsReading: !c.lane.usage}, 0, now)
 		subject.Unnamed = false
 		return []schema.Subject{subject}
 	case r.Value == nil && r.Key != nil:
 		return nil // A tombstone is a message to Kafka's cleaner, and holds no data.
 	case c.lane.usage:
-		return c.lane.records.UsageSubjects(r.Value, r.Timestamp, now)
+		return c.lane.recordDecoder.UsageSubjects(r.Value, r.Timestamp, now)
 	}
-	return c.lane.records.ReadingSubjects(r.Value, r.Timestamp, now)
+	return c.lane.recordDecoder.ReadingSubjects(r.Value, r.Timestamp, now)
 }
 
-// step is a cursor's part in one flush.
-type step struct {
+// partitionFlush is one partition's part in one flush.
+type partitionFlush struct {
 	cursor *cursor
 	move   ledger.Move
 	to     progress.Position
 	counts counts
 }
 
-// cut ends the cursor's part in the present batch.
-func (c *cursor) cut(b *aggregator.Batch) step {
-	c.cutUnread(b)
-	s := step{cursor: c, to: c.at, counts: c.counts}
+// endBatch returns the partition's part in the flush of b, and resets the cursor's counts for
+// the next batch.
+func (c *cursor) endBatch(b *aggregator.Batch) partitionFlush {
+	c.addGaps(b)
+	s := partitionFlush{cursor: c, to: c.at, counts: c.counts}
 	s.move = ledger.Move{Source: c.String(), From: c.stored, To: c.resumed.Advance(c.stored, c.at)}
 	c.stored, c.counts = s.move.To, counts{}
 	return s

@@ -18,23 +18,24 @@ import (
 )
 
 const (
-	// letterTimeout is how long one batch's dead letters are retried. While the
-	// topic keeps failing they get only shortTimeout, or every flush would wait.
-	letterTimeout = 10 * time.Second
-	shortTimeout  = 500 * time.Millisecond
-	letterBytes   = 640 // of a record in memory, beside its key, value and message
+	// deadLetterTimeout is how long one batch's dead letters are retried. While the topic
+	// keeps failing, they get only shortTimeout, so that not every flush is delayed.
+	deadLetterTimeout = 10 * time.Second
+	shortTimeout      = 500 * time.Millisecond
+	deadLetterBytes   = 640 // the memory that a dead letter takes beside its key, value and headers
 )
 
 // deadLetters copies rejected records to kafka.dead_letter_topic, at least once.
 type deadLetters struct {
 	consumer *consumer
 	failing  bool
-	// copied is how far letters have been sent ahead of what Redis has taken.
+	// copied is how far dead letters have been sent for records whose flush has not succeeded
+	// yet. It keeps a retry from sending them again.
 	copied map[kafka.ID]progress.Position
 }
 
-// write returns the dead letter for a record, or nil if no topic is set.
-func (d *deadLetters) write(b *aggregator.Batch, r *kafka.Record, note change.Reject) *kgo.Record {
+// build returns the dead letter for a record, or nil if no topic is set.
+func (d *deadLetters) build(b *aggregator.Batch, r *kafka.Record, note change.Reject) *kgo.Record {
 	topic := d.consumer.Kafka.DeadLetterTopic
 	if topic == "" {
 		return nil
@@ -48,7 +49,7 @@ func (d *deadLetters) write(b *aggregator.Batch, r *kafka.Record, note change.Re
 		kgo.RecordHeader{Key: "tallymeter-reason", Value: []byte(note.Reason)},
 		kgo.RecordHeader{Key: "tallymeter-message", Value: []byte(note.Message)},
 	)
-	size := letterBytes + len(r.Key) + len(r.Value)
+	size := deadLetterBytes + len(r.Key) + len(r.Value)
 	for _, h := range letter.Headers {
 		size += len(h.Key) + len(h.Value)
 	}
@@ -58,11 +59,11 @@ func (d *deadLetters) write(b *aggregator.Batch, r *kafka.Record, note change.Re
 
 // send fails only if ctx ends first. A topic that is unavailable is counted and
 // logged, and must not stop the good records.
-func (d *deadLetters) send(ctx context.Context, letters []*kgo.Record, steps []step) error {
+func (d *deadLetters) send(ctx context.Context, letters []*kgo.Record, partitions []partitionFlush) error {
 	if len(letters) == 0 {
 		return nil
 	}
-	timeout := letterTimeout
+	timeout := deadLetterTimeout
 	if d.failing {
 		timeout = shortTimeout
 	}
@@ -80,7 +81,7 @@ func (d *deadLetters) send(ctx context.Context, letters []*kgo.Record, steps []s
 	}
 	c.metrics.letterErrors.Add(float64(len(letters) - confirmed))
 	d.failing = confirmed == 0
-	for _, s := range steps {
+	for _, s := range partitions {
 		if err == nil {
 			d.copied[s.cursor.ID] = s.to
 		} else if len(s.counts.rejected) > 0 {
@@ -91,9 +92,9 @@ func (d *deadLetters) send(ctx context.Context, letters []*kgo.Record, steps []s
 	return nil
 }
 
-// flushed forgets the copies that a step has passed. Should those offsets be
-// read again, they may hold other records.
-func (d *deadLetters) flushed(s step) {
+// flushed forgets which dead letters were sent, once a flush has passed them. If those offsets
+// are ever read again, they may hold other records.
+func (d *deadLetters) flushed(s partitionFlush) {
 	if id := s.cursor.ID; s.to.Offset >= d.copied[id].Offset {
 		delete(d.copied, id)
 	}

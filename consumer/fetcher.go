@@ -13,9 +13,9 @@ import (
 const (
 	// longPoll is how long a broker may hold a request for which it has nothing.
 	longPoll = 500 * time.Millisecond
-	// At the head of the log, a fetcher rests this long between requests, so that
-	// a steady trickle does not cost a request per record.
-	fetchRest = 10 * time.Millisecond
+	// fetchPause is how long a fetcher that has caught up sleeps between requests, so that a
+	// steady trickle does not cost one request per record.
+	fetchPause = 10 * time.Millisecond
 
 	minReplyBytes, maxReplyBytes = 1 << 20, 8 << 20
 )
@@ -30,13 +30,14 @@ func (s *session) startFetchers(ctx context.Context) <-chan []kafka.Chunk {
 	replyBytes := int32(min(max(s.batchBytes/int64(4*len(byLeader)), minReplyBytes), maxReplyBytes))
 	replies := make(chan []kafka.Chunk)
 	for _, wants := range byLeader {
-		go fetch(ctx, s.Client, wants, replyBytes, min(fetchRest, s.MaxWait/4), replies)
+		go fetch(ctx, s.Client, wants, replyBytes, min(fetchPause, s.MaxWait/4), replies)
 	}
 	return replies
 }
 
-// fetch sends replies until ctx ends. A partition's first error is its last chunk.
-func fetch(ctx context.Context, client *kafka.Client, wants []kafka.PartitionOffset, replyBytes int32, rest time.Duration, replies chan<- []kafka.Chunk) {
+// fetch sends replies until ctx ends. After a chunk with an error, it no longer asks for that
+// partition.
+func fetch(ctx context.Context, client *kafka.Client, wants []kafka.PartitionOffset, replyBytes int32, pause time.Duration, replies chan<- []kafka.Chunk) {
 	for wait := time.Duration(0); len(wants) > 0; wait = longPoll {
 		chunks, err := client.Fetch(ctx, wants, replyBytes, wait)
 		if err != nil {
@@ -51,11 +52,11 @@ func fetch(ctx context.Context, client *kafka.Client, wants []kafka.PartitionOff
 		if slices.ContainsFunc(chunks, func(c kafka.Chunk) bool { return c.Next > c.Offset }) {
 			// A full reply need not mention the partitions that did not fit.
 			chunks = slices.DeleteFunc(chunks, func(c kafka.Chunk) bool {
-				left := errors.Is(c.Err, kafka.ErrUnanswered)
-				if left {
+				omitted := errors.Is(c.Err, kafka.ErrUnanswered)
+				if omitted {
 					unserved, behind = append(unserved, c.PartitionOffset), true
 				}
-				return left
+				return omitted
 			})
 		}
 		for _, chunk := range chunks {
@@ -80,7 +81,7 @@ func fetch(ctx context.Context, client *kafka.Client, wants []kafka.PartitionOff
 			return
 		}
 		if !behind || len(served) == 0 {
-			waiting.Sleep(ctx, rest)
+			waiting.Sleep(ctx, pause)
 		}
 	}
 }

@@ -14,10 +14,10 @@ import (
 
 // flush is one batch on its way to Redis.
 type flush struct {
-	lane     *lane
-	batch    *aggregator.Batch
-	rejected []*kgo.Record
-	steps    []step
+	lane        *lane
+	batch       *aggregator.Batch
+	deadLetters []*kgo.Record
+	partitions  []partitionFlush
 	// histories are the changes to the partitions' lists of epochs.
 	histories []ledger.Move
 
@@ -27,21 +27,21 @@ type flush struct {
 
 func (f *flush) run(ctx context.Context) {
 	defer close(f.done)
-	defer func() { f.batch, f.rejected = nil, nil }()
+	defer func() { f.batch, f.deadLetters = nil, nil }()
 	l := f.lane
 	// Dead letters go first: once the position has moved, nobody would send them.
-	if f.err = l.letters.send(ctx, f.rejected, f.steps); f.err != nil {
+	if f.err = l.letters.send(ctx, f.deadLetters, f.partitions); f.err != nil {
 		return
 	}
-	if f.err = l.renewMarks(ctx, f.steps); f.err != nil {
+	if f.err = l.renewMarks(ctx, f.partitions); f.err != nil {
 		l.metrics.flushErrors.Inc()
 		return
 	}
-	moves := make([]ledger.Move, len(f.steps))
+	moves := make([]ledger.Move, len(f.partitions))
 	idle := true
-	for i, s := range f.steps {
-		moves[i] = s.move
-		idle = idle && slices.Equal(s.move.From, s.move.To)
+	for i, p := range f.partitions {
+		moves[i] = p.move
+		idle = idle && slices.Equal(p.move.From, p.move.To)
 	}
 	started := time.Now()
 	if f.err = l.Store.Flush(ctx, f.batch.Shards(), append(moves, f.histories...)); f.err != nil {
@@ -53,29 +53,30 @@ func (f *flush) run(ctx context.Context) {
 	if !idle {
 		l.metrics.flushSeconds.Observe(time.Since(started).Seconds())
 	}
-	for _, s := range f.steps {
-		l.owned.confirm(s.cursor.ID, s.to)
-		l.letters.flushed(s)
-		l.tell(s)
+	for _, p := range f.partitions {
+		l.owned.confirm(p.cursor.ID, p.to)
+		l.letters.flushed(p)
+		l.reportApplied(p)
 	}
 }
 
-// settle counts the records of a failed flush in the metrics, if the ledgers
-// show that they will not be counted again.
-func (f *flush) settle(stored func(*cursor) []string) {
-	for _, s := range f.steps {
-		if home := s.cursor.source.Home; stored(s.cursor)[home] == s.move.To[home] {
-			f.lane.tell(s)
+// reportIfApplied handles a flush that returned an error, but may have reached Redis. It
+// reports the partitions whose stored position shows that it did, since their records will not
+// be read again.
+func (f *flush) reportIfApplied(stored func(*cursor) []string) {
+	for _, p := range f.partitions {
+		if home := p.cursor.source.Home; stored(p.cursor)[home] == p.move.To[home] {
+			f.lane.reportApplied(p)
 		}
 	}
 }
 
-// tell puts a step that Redis has taken in the metrics and the log.
-func (l *lane) tell(s step) {
-	l.metrics.count(s.cursor.Topic, s.counts)
-	for _, loss := range s.counts.losses {
-		if news := l.owned.news(loss); news > 0 {
-			l.metrics.lost.WithLabelValues(loss.Topic).Add(float64(news))
+// reportApplied puts one partition's part of a successful flush in the metrics and the log.
+func (l *lane) reportApplied(p partitionFlush) {
+	l.metrics.count(p.cursor.Topic, p.counts)
+	for _, loss := range p.counts.losses {
+		if lost := l.owned.markReported(loss); lost > 0 {
+			l.metrics.lost.WithLabelValues(loss.Topic).Add(float64(lost))
 			l.Logger.Error("Kafka dropped records before they were applied",
 				"topic", loss.Topic, "partition", loss.Partition, "from", loss.From, "to", loss.To-1)
 		}

@@ -26,22 +26,22 @@ const (
 	maxLanes    = 8 // of each kind
 )
 
-// takePart is a member of the group until ctx ends, the topics change or a broker
-// does not answer. It joins only with topics that exist, since a missing one would empty
-// everybody's assignment.
-func (c *consumer) takePart(ctx context.Context, sizes map[string]int) error {
+// runMember joins the group, and stays until ctx ends, the topics change or a broker does not
+// answer. It subscribes only to topics that exist, because a missing one would empty every
+// member's assignment.
+func (c *consumer) runMember(ctx context.Context, sizes map[string]int) error {
 	dialer, err := c.Kafka.Dialer()
 	if err != nil {
 		return err
 	}
-	dealer := &balancer{}
-	dealer.sizes.Store(&sizes)
+	assigner := &balancer{}
+	assigner.sizes.Store(&sizes)
 	group, err := kafkago.NewConsumerGroup(kafkago.ConsumerGroupConfig{
 		ID:                c.Kafka.Group,
 		Brokers:           slices.Concat(c.Kafka.Brokers[c.firstBroker:], c.Kafka.Brokers[:c.firstBroker]),
 		Dialer:            dialer,
 		Topics:            slices.Sorted(maps.Keys(sizes)),
-		GroupBalancers:    []kafkago.GroupBalancer{dealer},
+		GroupBalancers:    []kafkago.GroupBalancer{assigner},
 		SessionTimeout:    c.Kafka.SessionTimeout,
 		HeartbeatInterval: min(heartbeat, c.Kafka.SessionTimeout/4),
 		JoinGroupBackoff:  joinBackoff,
@@ -54,7 +54,7 @@ func (c *consumer) takePart(ctx context.Context, sizes map[string]int) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	go func() {
-		c.watchTopics(ctx, func() map[string]int { return *dealer.sizes.Load() })
+		c.watchTopics(ctx, func() map[string]int { return *assigner.sizes.Load() })
 		cancel()
 	}()
 	for {
@@ -75,14 +75,15 @@ func (c *consumer) takePart(ctx context.Context, sizes map[string]int) error {
 		default:
 			c.joined = true
 			c.groupWait.Over()
-			if err := c.serve(ctx, generation); err != nil {
+			if err := c.consumeGeneration(ctx, generation); err != nil {
 				return err
 			}
 		}
 	}
 }
 
-// leave does not wait long for a group that is stuck in a join or a dial.
+// leave leaves the group. It gives up after leaveWait, in case the group is stuck in a join or
+// a dial.
 func leave(group *kafkago.ConsumerGroup) {
 	left, done := context.WithCancel(context.Background())
 	go func() {
@@ -92,47 +93,48 @@ func leave(group *kafkago.ConsumerGroup) {
 	waiting.Sleep(left, leaveWait)
 }
 
-// balancer deals out partitions, and remembers how many it saw. A leader may
-// deal from metadata older than our own, and then the group must deal again.
+// balancer assigns partitions round-robin, and remembers how many each topic had. The group's
+// leader may assign from older metadata than ours, and watchTopics then makes the group
+// rebalance.
 type balancer struct {
 	kafkago.RoundRobinGroupBalancer
 	sizes atomic.Pointer[map[string]int]
 }
 
 func (b *balancer) AssignGroups(members []kafkago.GroupMember, partitions []kafkago.Partition) kafkago.GroupMemberAssignments {
-	dealt := map[string]int{}
+	counted := map[string]int{}
 	for topic := range *b.sizes.Load() {
-		dealt[topic] = 0
+		counted[topic] = 0
 	}
 	for _, p := range partitions {
-		if _, ours := dealt[p.Topic]; ours {
-			dealt[p.Topic]++
+		if _, ours := counted[p.Topic]; ours {
+			counted[p.Topic]++
 		}
 	}
-	b.sizes.Store(&dealt)
+	b.sizes.Store(&counted)
 	return b.RoundRobinGroupBalancer.AssignGroups(members, partitions)
 }
 
-// serve consumes a generation's partitions until it or ctx ends. The group does
-// not go on until the last batches are flushed.
-func (c *consumer) serve(ctx context.Context, generation *kafkago.Generation) error {
+// consumeGeneration consumes the assigned partitions until the generation or ctx ends. The
+// rebalance waits until the last batches have been flushed.
+func (c *consumer) consumeGeneration(ctx context.Context, generation *kafkago.Generation) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	served := make(chan struct{})
-	defer close(served)
+	finished := make(chan struct{})
+	defer close(finished)
 	generation.Start(func(alive context.Context) {
 		select {
 		case <-alive.Done():
 			cancel()
-			<-served
-		case <-served:
+			<-finished
+		case <-finished:
 		}
 	})
 
-	ids := c.owned.take(generation.Assignments)
+	ids := c.owned.assign(generation.Assignments)
 	defer c.owned.release()
 	c.Logger.Info("joined the group", "generation", generation.ID, "partitions", ids)
-	lanes, err := c.lanes(ids)
+	lanes, err := c.newLanes(ids)
 	if err != nil {
 		return err
 	}
@@ -143,7 +145,7 @@ func (c *consumer) serve(ctx context.Context, generation *kafkago.Generation) er
 		group.Go(func() error { return l.run(ctx) })
 	}
 
-	// The commits serve Kafka's lag tools, and never decide where to read.
+	// Offsets are committed for Kafka's lag tools. They never decide where a session reads.
 	var committed map[kafka.ID]int64
 	commit := func() {
 		if applied := c.owned.offsets(); !maps.Equal(applied, committed) && commitOffsets(generation, applied) == nil {
@@ -169,10 +171,10 @@ func commitOffsets(generation *kafkago.Generation, applied map[kafka.ID]int64) e
 	return generation.CommitOffsets(offsets)
 }
 
-// lanes spreads each kind's partitions over a lane per core. More lanes would
-// merge fewer repeats and decode no faster. The two kinds never share one, so
-// that neither's backlog delays the other.
-func (c *consumer) lanes(ids []kafka.ID) ([]*lane, error) {
+// newLanes spreads the usage partitions over one lane per core, and does the same for
+// readings. More lanes would merge fewer repeats and decode no faster. Usage and readings
+// never share a lane, so that a backlog in one does not delay the other.
+func (c *consumer) newLanes(ids []kafka.ID) ([]*lane, error) {
 	var lanes []*lane
 	for _, usage := range []bool{true, false} {
 		ofKind := slices.DeleteFunc(slices.Clone(ids), func(id kafka.ID) bool {

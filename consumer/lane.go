@@ -15,26 +15,27 @@ import (
 	"github.com/tallymeter/tallymeter/schema"
 )
 
-// lane consumes some partitions of one kind into one batch.
+// lane consumes some partitions, all of usage or all of readings, into one batch.
 //
-// Its life is a series of sessions. Each starts from what the ledgers say, and
-// ends at the first surprise from either server. So start-up, crashes, lost
-// replies, rival owners, rollbacks and changes of leader all take one path.
+// It runs one session after another. Each starts from the positions in the ledgers, and ends
+// at the first error from Kafka or Redis. So start-up, crashes, lost replies, rival owners,
+// rollbacks and changes of leader are all handled by the same code.
 type lane struct {
 	*consumer
 	usage      bool
 	ids        []kafka.ID
 	batchBytes int64
 
-	steps   *kafka.Decoder
-	records *schema.Decoder
-	letters deadLetters
+	kafkaDecoder  *kafka.Decoder
+	recordDecoder *schema.Decoder
+	letters       deadLetters
 
 	redisWait, fetchWait *waiting.Wait
-	// grace is how long the next session goes on once a partition is in trouble.
-	grace time.Duration
-	// doubted is the flush that ended the last session, if one did.
-	doubted *flush
+	// restartDelay is how long a session continues after one of its partitions has failed.
+	restartDelay time.Duration
+	// failedFlush is the flush whose error ended the last session, if one did. It may still
+	// have reached Redis.
+	failedFlush *flush
 	// replaying has the marks of the partitions that the session is reading again, by source.
 	replaying map[string]ledger.Replay
 	// rollback is the note of the rollback that began those replays, if one did.
@@ -42,20 +43,20 @@ type lane struct {
 }
 
 func newLane(c *consumer, usage bool, ids []kafka.ID) (*lane, error) {
-	steps, err := kafka.NewDecoder()
+	kafkaDecoder, err := kafka.NewDecoder()
 	if err != nil {
 		return nil, err
 	}
-	records, err := schema.NewDecoder(c.Rules)
+	recordDecoder, err := schema.NewDecoder(c.Rules)
 	if err != nil {
 		return nil, err
 	}
 	return &lane{
-		consumer: c, usage: usage, ids: ids, steps: steps, records: records,
-		letters:   deadLetters{consumer: c, copied: map[kafka.ID]progress.Position{}},
-		grace:     firstGrace,
-		redisWait: waiting.For(c.Logger, "Redis"),
-		fetchWait: waiting.For(c.Logger, "a partition"),
+		consumer: c, usage: usage, ids: ids, kafkaDecoder: kafkaDecoder, recordDecoder: recordDecoder,
+		letters:      deadLetters{consumer: c, copied: map[kafka.ID]progress.Position{}},
+		restartDelay: minRestartDelay,
+		redisWait:    waiting.For(c.Logger, "Redis"),
+		fetchWait:    waiting.For(c.Logger, "a partition"),
 	}, nil
 }
 
@@ -111,18 +112,19 @@ func (l *lane) open(ctx context.Context) (*session, error) {
 	if err != nil {
 		return nil, err
 	}
-	// A rewind is counted only once the answers are flagged.
-	if l.doubted != nil {
+	// The rewind is counted in the metrics only now that noticeRollback has given the answers
+	// their caveat.
+	if l.failedFlush != nil {
 		l.metrics.rewinds.Inc()
-		l.doubted.settle(func(c *cursor) []string { return stored[slices.Index(l.ids, c.ID)] })
-		l.doubted = nil
+		l.failedFlush.reportIfApplied(func(c *cursor) []string { return stored[slices.Index(l.ids, c.ID)] })
+		l.failedFlush = nil
 	}
 
 	topics, err := l.Client.Metadata(ctx, l.topics)
 	if err != nil {
 		return nil, kafkaError{err}
 	}
-	stopped, err := l.survey(ctx, topics)
+	stopped, err := l.saveLogChanges(ctx, topics)
 	if err != nil {
 		return nil, err
 	}
@@ -130,28 +132,29 @@ func (l *lane) open(ctx context.Context) (*session, error) {
 	bounds := l.Client.Bounds(ctx, partitions)
 	s := newSession(l)
 	if len(partitions) < len(l.ids) {
-		s.trouble = fmt.Errorf("some of %v no longer exist", l.ids)
+		s.partitionErr = fmt.Errorf("some of %v no longer exist", l.ids)
 	}
 	for _, p := range partitions {
 		if stop, ok := stopped[p.Topic]; ok {
-			s.trouble = stop
+			s.partitionErr = stop
 			continue
 		}
-		i, past := slices.Index(l.ids, p.ID), l.owned.pastOf(p.ID)
+		i, prior := slices.Index(l.ids, p.ID), l.owned.priorStateOf(p.ID)
 		held := stored[i]
-		past.Histories = stored[len(l.ids)+i]
-		r, err := progress.Resume(ctx, l.Client, p, *bounds[p.ID], held, past)
-		if err := l.noteDoubt(ctx, p.ID, held, r, err); err != nil {
+		prior.Histories = stored[len(l.ids)+i]
+		r, err := progress.Resume(ctx, l.Client, p, *bounds[p.ID], held, prior)
+		if err := l.saveIfDiverged(ctx, p.ID, held, r, err); err != nil {
 			return nil, err
 		}
 		if err != nil {
-			s.trouble = fmt.Errorf("%s: %w", p.ID, err)
+			s.partitionErr = fmt.Errorf("%s: %w", p.ID, err)
 			continue
 		}
 		s.cursors[p.ID] = newCursor(l, p, r, held)
 	}
-	// Until the marks are stored, the positions from before a rollback must be remembered.
-	if err := replays.mark(ctx, topics.Partitions, stopped, bounds, s.cursors); err != nil {
+	// The marks are stored first, because confirm overwrites the remembered positions that
+	// prove a rollback.
+	if err := replays.complete(ctx, topics.Partitions, stopped, bounds, s.cursors); err != nil {
 		return nil, err
 	}
 	for id, c := range s.cursors {
@@ -162,7 +165,7 @@ func (l *lane) open(ctx context.Context) (*session, error) {
 		l.owned.confirm(id, at)
 	}
 	if len(s.cursors) == 0 {
-		return nil, kafkaError{s.trouble}
+		return nil, kafkaError{s.partitionErr}
 	}
 	return s, nil
 }

@@ -90,7 +90,7 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
 	}
 	if positions := c.owned.positions(); len(positions) > 0 {
-		for _, p := range c.Monitor.Since(context.Background(), c.topics, positions) {
+		for _, p := range c.Monitor.FromPositions(context.Background(), c.topics, positions) {
 			gauge(lagRecords, float64(p.Lag), p.Topic, strconv.Itoa(int(p.Partition)))
 			gauge(lagSeconds, p.Waited.Seconds(), p.Topic, strconv.Itoa(int(p.Partition)))
 		}

@@ -13,89 +13,90 @@ import (
 	"github.com/tallymeter/tallymeter/internal/progress"
 )
 
-// owned is what this process remembers of partitions. It feeds the commits and
-// the lag metrics, and shows a loss after Redis has forgotten everything.
-type owned struct {
-	mu   sync.Mutex
-	past map[kafka.ID]progress.Past
-	told map[change.Loss]int64 // where a loss was last said to end, by its beginning
-	// current has the partitions of this generation. A position that Redis does
-	// not hold has no Log: it serves the lag, and is never committed.
+// ownedPartitions is what this process remembers of its partitions. The commits and the lag
+// metrics come from it, and it reveals a loss after Redis has lost everything.
+type ownedPartitions struct {
+	mu             sync.Mutex
+	prior          map[kafka.ID]progress.PriorState
+	reportedLosses map[change.Loss]int64 // by loss without its end: the offset up to which it has been reported
+	// current has the partitions of this generation. A position that Redis does not hold has
+	// no Log. It is used to measure lag, and is never committed.
 	current map[kafka.ID]progress.Position
 }
 
-// take notes a new assignment, and returns its partitions in order.
-func (o *owned) take(assignments map[string][]kafkago.PartitionAssignment) []kafka.ID {
+// assign records a new assignment, and returns its partitions in order.
+func (o *ownedPartitions) assign(assignments map[string][]kafkago.PartitionAssignment) []kafka.ID {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.past == nil {
-		o.past, o.told = map[kafka.ID]progress.Past{}, map[change.Loss]int64{}
+	if o.prior == nil {
+		o.prior, o.reportedLosses = map[kafka.ID]progress.PriorState{}, map[change.Loss]int64{}
 	}
 	o.current = map[kafka.ID]progress.Position{}
 	var ids []kafka.ID
 	for topic, partitions := range assignments {
 		for _, p := range partitions {
 			id := kafka.ID{Topic: topic, Number: int32(p.ID)}
-			past := o.past[id]
-			past.Committed = p.Offset > 0
-			o.past[id], o.current[id] = past, progress.Position{Offset: p.Offset}
+			prior := o.prior[id]
+			prior.Committed = p.Offset > 0
+			o.prior[id], o.current[id] = prior, progress.Position{Offset: p.Offset}
 			ids = append(ids, id)
 		}
 	}
-	// Others will read the partitions that have left, and may see logs that we
-	// do not. A past with gaps would make up losses.
-	maps.DeleteFunc(o.past, func(id kafka.ID, _ progress.Past) bool { _, kept := o.current[id]; return !kept })
+	// Forget the partitions that went to other members. Those may read logs that this process
+	// never sees, and an incomplete list of logs would report false losses.
+	maps.DeleteFunc(o.prior, func(id kafka.ID, _ progress.PriorState) bool { _, kept := o.current[id]; return !kept })
 	slices.SortFunc(ids, func(a, b kafka.ID) int {
 		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Number, b.Number))
 	})
 	return ids
 }
 
-func (o *owned) release() {
+func (o *ownedPartitions) release() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.current = nil
 }
 
 // confirm notes how far every shard has a partition's records.
-func (o *owned) confirm(id kafka.ID, at progress.Position) {
+func (o *ownedPartitions) confirm(id kafka.ID, at progress.Position) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.current[id] = at
 }
 
-// saw notes how far a partition's log reaches.
-func (o *owned) saw(id kafka.ID, e progress.Extent) {
+// noteExtent records how far a partition's log reaches.
+func (o *ownedPartitions) noteExtent(id kafka.ID, e progress.Extent) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.past[id] = o.past[id].With(e)
+	o.prior[id] = o.prior[id].With(e)
 }
 
-// news returns how many of a loss's offsets this process has not yet told of.
-func (o *owned) news(loss change.Loss) int64 {
+// markReported records that a loss is being reported, and returns how many of its offsets this
+// process had not reported before.
+func (o *ownedPartitions) markReported(loss change.Loss) int64 {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	to := loss.To
 	loss.To, loss.Until = 0, 0
-	told := max(o.told[loss], loss.From)
-	o.told[loss] = max(told, to)
-	return max(0, to-told)
+	from := max(o.reportedLosses[loss], loss.From)
+	o.reportedLosses[loss] = max(from, to)
+	return max(0, to-from)
 }
 
-func (o *owned) pastOf(id kafka.ID) progress.Past {
+func (o *ownedPartitions) priorStateOf(id kafka.ID) progress.PriorState {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	return o.past[id]
+	return o.prior[id]
 }
 
-func (o *owned) positions() map[kafka.ID]progress.Position {
+func (o *ownedPartitions) positions() map[kafka.ID]progress.Position {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	return maps.Clone(o.current)
 }
 
 // offsets returns the positions that Redis has confirmed.
-func (o *owned) offsets() map[kafka.ID]int64 {
+func (o *ownedPartitions) offsets() map[kafka.ID]int64 {
 	offsets := map[kafka.ID]int64{}
 	for id, at := range o.positions() {
 		if at.Log != "" {

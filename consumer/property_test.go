@@ -106,7 +106,7 @@ func (w *world) open() *owner {
 	for number, log := range w.logs {
 		p := kafka.Partition{ID: kafka.ID{Topic: "t", Number: int32(number)}}
 		stored := must(w.store.Ledger.Positions(ctx, p.String()))[0]
-		r := must(progress.Resume(ctx, nil, p, kafka.Bounds{End: int64(len(log))}, stored, progress.Past{}))
+		r := must(progress.Resume(ctx, nil, p, kafka.Bounds{End: int64(len(log))}, stored, progress.PriorState{}))
 		o.cursors = append(o.cursors, newCursor(l, p, r, stored))
 	}
 	return o
@@ -121,13 +121,13 @@ func (w *world) flush(o *owner, take func(left int) int) error {
 		for _, value := range unread[:take(len(unread))] {
 			c.apply(batch, &kafka.Record{Offset: c.at.Offset, Count: 1, Value: value}, time.Now().UnixMilli())
 		}
-		moves = append(moves, c.cut(batch).move)
+		moves = append(moves, c.endBatch(batch).move)
 	}
 	return w.store.Flush(w.t.Context(), batch.Shards(), moves)
 }
 
-// unreliable is a hook that runs the script calls of a pipeline one at a time,
-// with faults between them.
+// unreliable is a Redis hook that runs the script calls of a pipeline one at a time, with
+// faults between them.
 type unreliable struct {
 	random *rand.Rand
 	plain  *redis.Client

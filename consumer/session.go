@@ -16,29 +16,30 @@ const (
 	// idleCheck is how often idle partitions compare their ledgers, to notice a
 	// Redis that has gone back in time.
 	idleCheck = 2 * time.Second
-	// Speed comes from writing each key less often, so under a backlog a batch
-	// may grow for this long, twice as long each time.
-	firstPatience, lastPatience = time.Second, 16 * time.Second
-	// While one partition is in trouble the others go on for this long, then the
-	// session starts afresh. The time doubles while the trouble lasts.
-	firstGrace, lastGrace = 500 * time.Millisecond, 8 * time.Second
+	// Under a backlog, a batch is kept open for longer, because larger batches write each key
+	// less often. The wait doubles with each batch, between these limits.
+	minBacklogWait, maxBacklogWait = time.Second, 16 * time.Second
+	// After one partition has failed, the others continue for a while, and then the session
+	// restarts. The delay doubles between these limits while the failure lasts.
+	minRestartDelay, maxRestartDelay = 500 * time.Millisecond, 8 * time.Second
 	// lastFlushTimeout bounds the flushes at a rebalance or a shutdown. What they
 	// miss is read again.
 	lastFlushTimeout = 3 * time.Second
 )
 
-// session fetches, decodes and flushes, all three at once.
+// session fetches, decodes and flushes a lane's partitions, with all three running
+// concurrently.
 type session struct {
 	*lane
-	cursors map[kafka.ID]*cursor
-	trouble error // of a partition that is not being read
+	cursors      map[kafka.ID]*cursor
+	partitionErr error // why some partition is not being read; nil if all are
 
-	batch    *aggregator.Batch
-	rejected []*kgo.Record // the batch's dead letters
-	opened   time.Time     // when the batch got something to flush; zero if it has nothing
-	patience time.Duration
+	batch         *aggregator.Batch
+	deadLetters   []*kgo.Record // of the batch's rejected records
+	nonEmptySince time.Time     // when the batch got something to flush; zero if it has nothing
+	backlogWait   time.Duration
 
-	writing  context.Context // outlives the session's own context by lastFlushTimeout
+	flushCtx context.Context // outlives the session's own context by lastFlushTimeout
 	inFlight *flush
 	flushed  time.Time
 }
@@ -46,24 +47,24 @@ type session struct {
 func newSession(l *lane) *session {
 	return &session{
 		lane: l, cursors: map[kafka.ID]*cursor{},
-		batch: aggregator.New(l.Store.Layout, l.batchBytes), patience: firstPatience, flushed: time.Now(),
+		batch: aggregator.New(l.Store.Layout, l.batchBytes), backlogWait: minBacklogWait, flushed: time.Now(),
 	}
 }
 
 // run returns nil only if ctx has ended and all that was read is in Redis.
 func (s *session) run(ctx context.Context) error {
-	writing, abandon := context.WithCancel(context.WithoutCancel(ctx))
+	flushCtx, abandon := context.WithCancel(context.WithoutCancel(ctx))
 	defer abandon()
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(lastFlushTimeout, abandon) })()
-	s.writing = writing
+	s.flushCtx = flushCtx
 
-	err := s.pump(ctx)
+	err := s.consume(ctx)
 	var fromKafka kafkaError
 	if err != nil && !errors.As(err, &fromKafka) {
 		return err
 	}
-	// Whatever was read before is good.
-	if !s.opened.IsZero() {
+	// After an error from Kafka or the end of ctx, the records already read are still flushed.
+	if !s.nonEmptySince.IsZero() {
 		if err := s.startFlush(); err != nil {
 			return err
 		}
@@ -74,17 +75,17 @@ func (s *session) run(ctx context.Context) error {
 	return err
 }
 
-func (s *session) pump(ctx context.Context) error {
+func (s *session) consume(ctx context.Context) error {
 	fetching, stop := context.WithCancel(ctx)
 	defer stop()
 	replies := s.startFetchers(fetching)
-	var giveUp <-chan time.Time
+	var restart <-chan time.Time
 	due := time.NewTimer(idleCheck)
 	defer due.Stop()
 	for {
-		if s.trouble != nil && giveUp == nil {
-			giveUp = time.After(s.grace)
-			s.grace = min(2*s.grace, lastGrace)
+		if s.partitionErr != nil && restart == nil {
+			restart = time.After(s.restartDelay)
+			s.restartDelay = min(2*s.restartDelay, maxRestartDelay)
 		}
 		var done <-chan struct{}
 		if s.inFlight != nil {
@@ -108,8 +109,8 @@ func (s *session) pump(ctx context.Context) error {
 				return err
 			}
 		case <-due.C:
-		case <-giveUp:
-			return kafkaError{s.trouble}
+		case <-restart:
+			return kafkaError{s.partitionErr}
 		case <-ctx.Done():
 			return nil
 		}
@@ -119,12 +120,12 @@ func (s *session) pump(ctx context.Context) error {
 // deadline is when the batch is to be flushed, if it does not fill first.
 func (s *session) deadline() time.Time {
 	switch {
-	case s.opened.IsZero():
+	case s.nonEmptySince.IsZero():
 		return s.flushed.Add(idleCheck)
 	case s.backlogged():
-		return s.opened.Add(max(s.patience, s.MaxWait))
+		return s.nonEmptySince.Add(max(s.backlogWait, s.MaxWait))
 	}
-	return s.opened.Add(s.MaxWait)
+	return s.nonEmptySince.Add(s.MaxWait)
 }
 
 func (s *session) backlogged() bool {
@@ -143,22 +144,22 @@ func (s *session) add(ctx context.Context, chunks []kafka.Chunk) error {
 		chunk := &chunks[i]
 		c := s.cursors[chunk.ID]
 		if chunk.Err != nil {
-			c.behind, s.trouble = false, fmt.Errorf("%s: %w", chunk.ID, chunk.Err)
+			c.behind, s.partitionErr = false, fmt.Errorf("%s: %w", chunk.ID, chunk.Err)
 			continue
 		}
 		if c.broken || ctx.Err() != nil {
 			continue
 		}
-		s.sightings.note(c.ID, c.at.Log, chunk.End, now)
-		if c.begin(s.batch, chunk, now) {
-			s.touch(now)
+		s.lastFetches.note(c.ID, c.at.Log, chunk.End, now)
+		if c.beginChunk(s.batch, chunk, now) {
+			s.markNonEmpty(now)
 		}
 		var flushErr error
-		err := s.steps.Decode(chunk, func(r *kafka.Record) error {
-			s.touch(now)
-			c.resumed.Trail.Note(r)
+		err := s.kafkaDecoder.Decode(chunk, func(r *kafka.Record) error {
+			s.markNonEmpty(now)
+			c.resumed.Epochs.Observe(r)
 			if letter := c.apply(s.batch, r, now.UnixMilli()); letter != nil {
-				s.rejected = append(s.rejected, letter)
+				s.deadLetters = append(s.deadLetters, letter)
 			}
 			if s.batch.Full() {
 				flushErr = s.startFlush()
@@ -169,41 +170,41 @@ func (s *session) add(ctx context.Context, chunks []kafka.Chunk) error {
 			return flushErr
 		}
 		if err != nil {
-			c.behind, c.broken, s.trouble = false, true, fmt.Errorf("%s: %w", chunk.ID, err)
+			c.behind, c.broken, s.partitionErr = false, true, fmt.Errorf("%s: %w", chunk.ID, err)
 		}
 	}
 	return nil
 }
 
-func (s *session) touch(now time.Time) {
-	if s.opened.IsZero() {
-		s.opened = now
+func (s *session) markNonEmpty(now time.Time) {
+	if s.nonEmptySince.IsZero() {
+		s.nonEmptySince = now
 	}
 }
 
-// startFlush hands over the batch and begins the next. It first waits for the
-// flush before, which is how a full batch pauses fetching.
+// startFlush starts to flush the batch, and begins a new one. It first waits for the previous
+// flush, which is how a full batch pauses fetching.
 func (s *session) startFlush() error {
 	if err := s.awaitFlush(); err != nil {
 		return err
 	}
-	f := &flush{lane: s.lane, batch: s.batch, rejected: s.rejected, done: make(chan struct{})}
+	f := &flush{lane: s.lane, batch: s.batch, deadLetters: s.deadLetters, done: make(chan struct{})}
 	for _, c := range s.cursors {
 		if c.begun {
-			f.steps = append(f.steps, c.cut(s.batch))
-			if move, changed := c.resumed.Trail.Move(c.at); changed {
+			f.partitions = append(f.partitions, c.endBatch(s.batch))
+			if move, changed := c.resumed.Epochs.Move(c.at); changed {
 				f.histories = append(f.histories, move)
 			}
 		}
 	}
 	if s.backlogged() {
-		s.patience = min(2*s.patience, lastPatience)
+		s.backlogWait = min(2*s.backlogWait, maxBacklogWait)
 	} else {
-		s.patience = firstPatience
+		s.backlogWait = minBacklogWait
 	}
-	s.batch, s.rejected, s.opened = aggregator.New(s.Store.Layout, s.batchBytes), nil, time.Time{}
+	s.batch, s.deadLetters, s.nonEmptySince = aggregator.New(s.Store.Layout, s.batchBytes), nil, time.Time{}
 	s.inFlight = f
-	go f.run(s.writing)
+	go f.run(s.flushCtx)
 	return nil
 }
 
@@ -215,13 +216,13 @@ func (s *session) awaitFlush() error {
 	<-f.done
 	s.inFlight, s.flushed = nil, time.Now()
 	if f.err != nil {
-		s.doubted = f
+		s.failedFlush = f
 		return f.err
 	}
 	s.redisWait.Over()
-	if s.trouble == nil && len(f.steps) == len(s.ids) {
+	if s.partitionErr == nil && len(f.partitions) == len(s.ids) {
 		s.fetchWait.Over()
-		s.grace = firstGrace
+		s.restartDelay = minRestartDelay
 	}
 	return nil
 }

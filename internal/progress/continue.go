@@ -20,7 +20,8 @@ const (
 	FromEnd       = "end"
 )
 
-// Continuation gives new positions to the partitions that have come to a Stop.
+// Continuation carries out consumer --continue-from. It gives new positions to the partitions
+// that have stopped with a StopError.
 type Continuation struct {
 	Kafka  *kafka.Client
 	Store  *store.Store
@@ -39,12 +40,12 @@ func (c Continuation) Run(ctx context.Context) ([]kafka.PartitionOffset, error) 
 	if err != nil {
 		return nil, err
 	}
-	survey, err := TakeSurvey(ctx, c.Store.Ledger, topics)
+	changes, err := FindLogChanges(ctx, c.Store.Ledger, topics)
 	if err != nil {
 		return nil, err
 	}
 	for _, topic := range topics.Missing {
-		if stop, stopped := survey.Stopped[topic]; stopped {
+		if stop, stopped := changes.Stopped[topic]; stopped {
 			return nil, stop
 		}
 	}
@@ -61,60 +62,61 @@ func (c Continuation) Run(ctx context.Context) ([]kafka.PartitionOffset, error) 
 
 	var wants []kafka.PartitionOffset
 	var moves []ledger.Move
-	doubts := map[string]ledger.UncertainResume{}
+	uncertain := map[string]ledger.UncertainResume{}
 	bounds := c.Kafka.Bounds(ctx, topics.Partitions)
 	for _, p := range topics.Partitions {
-		b, held := *bounds[p.ID], survey.positions[p.String()]
-		shards, err := c.stoppedShards(ctx, survey, p, b)
+		b, held := *bounds[p.ID], changes.positions[p.String()]
+		shards, err := c.stoppedShards(ctx, changes, p, b)
 		if err != nil {
 			return nil, fmt.Errorf("partition %s: %w", p.ID, err)
 		}
 		if len(shards) == 0 {
 			continue
 		}
-		untouched := !survey.newlyNamed[p.Topic] && !slices.ContainsFunc(held, func(p Position) bool { return p.Offset > p.Origin })
+		untouched := !changes.newlyNamed[p.Topic] && !slices.ContainsFunc(held, func(p Position) bool { return p.Offset > p.Origin })
 		offset, err := c.offset(p, b, untouched, committed)
 		if err != nil {
 			return nil, err
 		}
-		// A shard that is emptied later reads the whole copy again.
+		// Origin is the start of the log, so that a shard which is emptied later reads the
+		// whole copy again.
 		at := Position{Log: p.Log(), Epoch: -1, Offset: offset, Origin: min(b.Start, offset)}
 		if first := held[shards[0]]; first.Log == at.Log {
 			at.Origin = min(first.Origin, offset)
 		}
-		move := ledger.Move{Source: p.String(), From: survey.stored[p.String()], To: slices.Clone(survey.stored[p.String()])}
+		move := ledger.Move{Source: p.String(), From: changes.stored[p.String()], To: slices.Clone(changes.stored[p.String()])}
 		for _, shard := range shards {
 			move.To[shard] = at.String()
 		}
-		// What the shards applied before says nothing about the chosen place.
-		forget := ledger.Move{Source: HistorySource(p.ID), From: survey.stored[HistorySource(p.ID)], To: make([]string, len(held))}
+		// The epoch histories are cleared, since they describe the old log.
+		forget := ledger.Move{Source: HistorySource(p.ID), From: changes.stored[HistorySource(p.ID)], To: make([]string, len(held))}
 		wants, moves = append(wants, kafka.PartitionOffset{Partition: p, Offset: offset}), append(moves, move, forget)
 
 		replay, marked := replays[p.String()]
 		uneven := slices.ContainsFunc(shards, func(shard int) bool { return held[shard].Offset != held[shards[0]].Offset })
 		if uneven || marked && !replay.IsOver(held) || slices.ContainsFunc(move.To, func(to string) bool { return to != at.String() }) {
-			doubts[ledger.LogKey(p.String(), at.String())] = ledger.UncertainResume{Kind: c.KindOf(p.Topic), Source: p.String()}
+			uncertain[ledger.LogKey(p.String(), at.String())] = ledger.UncertainResume{Kind: c.KindOf(p.Topic), Source: p.String()}
 		}
 	}
 	if len(moves) == 0 {
 		return nil, nil
 	}
-	if err := c.saveNotes(ctx, survey, doubts); err != nil {
+	if err := c.saveNotes(ctx, changes, uncertain); err != nil {
 		return nil, err
 	}
 	return wants, c.Store.Flush(ctx, make([]change.Shard, c.Store.Layout.Shards), moves)
 }
 
 // stoppedShards returns the shards that need a new position in a partition.
-func (c Continuation) stoppedShards(ctx context.Context, survey *Survey, p kafka.Partition, bounds kafka.Bounds) (shards []int, err error) {
-	_, moved := survey.Stopped[p.Topic]
-	var stop Stop
-	_, err = survey.resume(ctx, c.Kafka, p, bounds)
+func (c Continuation) stoppedShards(ctx context.Context, changes *LogChanges, p kafka.Partition, bounds kafka.Bounds) (shards []int, err error) {
+	_, moved := changes.Stopped[p.Topic]
+	var stop StopError
+	_, err = changes.resume(ctx, c.Kafka, p, bounds)
 	restored := errors.As(err, &stop)
 	if err != nil && !restored {
 		return nil, err
 	}
-	for shard, held := range survey.positions[p.String()] {
+	for shard, held := range changes.positions[p.String()] {
 		if restored || moved && held.Log != p.Log() {
 			shards = append(shards, shard)
 		}
@@ -140,18 +142,20 @@ func (c Continuation) offset(p kafka.Partition, bounds kafka.Bounds, untouched b
 	return offset, nil
 }
 
-// saveNotes stores what must be known once the old positions are gone.
-func (c Continuation) saveNotes(ctx context.Context, survey *Survey, doubts map[string]ledger.UncertainResume) error {
+// saveNotes stores what the caveats must still know after the old positions have been
+// replaced.
+func (c Continuation) saveNotes(ctx context.Context, changes *LogChanges, uncertain map[string]ledger.UncertainResume) error {
 	if c.From == FromStart {
-		// The topic is no copy, so nobody has what the old one held unread.
-		for _, old := range survey.unexplained {
-			survey.addDeleted(old)
+		// The operator says that the topic holds only new records. So it is not a copy, and
+		// the old topic's unread records are lost.
+		for _, old := range changes.unexplained {
+			changes.addDeleted(old)
 		}
-	} else if err := c.Store.Ledger.DeletedLogs().Delete(ctx, slices.Collect(maps.Keys(survey.unexplained))...); err != nil {
+	} else if err := c.Store.Ledger.DeletedLogs().Delete(ctx, slices.Collect(maps.Keys(changes.unexplained))...); err != nil {
 		return err
 	}
-	if err := survey.Save(ctx, c.KindOf); err != nil {
+	if err := changes.Save(ctx, c.KindOf); err != nil {
 		return err
 	}
-	return c.Store.Ledger.UncertainResumes().Set(ctx, doubts)
+	return c.Store.Ledger.UncertainResumes().Set(ctx, uncertain)
 }

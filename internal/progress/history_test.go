@@ -68,13 +68,13 @@ func (a *reader) write(leader *replica, n int) {
 // read is one session, which takes up to most records and whose flush reaches some shards.
 func (a *reader) read(leader *replica, most int64, shards ...int) (guessed bool, err error) {
 	p := kafka.Partition{LeaderEpoch: leader.epoch()}
-	r, err := Resume(context.Background(), leader, p, kafka.Bounds{End: leader.end()}, a.positions, Past{Histories: a.histories})
+	r, err := Resume(context.Background(), leader, p, kafka.Bounds{End: leader.end()}, a.positions, PriorState{Histories: a.histories})
 	if err != nil {
 		return false, err
 	}
 	at := r.Position
 	for _, record := range leader.records[at.Offset:min(at.Offset+most, leader.end())] {
-		r.Trail.Note(&record)
+		r.Epochs.Observe(&record)
 		at.Epoch, at.Offset = record.Epoch, record.Offset+1
 		for _, shard := range shards {
 			if record.Offset >= r.Next[shard] {
@@ -83,7 +83,7 @@ func (a *reader) read(leader *replica, most int64, shards ...int) (guessed bool,
 		}
 	}
 	moved := r.Advance(a.positions, at)
-	histories, _ := r.Trail.Move(at)
+	histories, _ := r.Epochs.Move(at)
 	for _, shard := range shards {
 		a.positions[shard], a.histories[shard] = moved[shard], histories.To[shard]
 	}
@@ -160,19 +160,19 @@ func TestAPositionWithoutAHistoryIsGuessedOrStoppedOnlyIfTheLogChanged(t *testin
 	if guessed, err := resume(first, 3); !guessed || err != nil {
 		t.Errorf("after an unclean election: %v, %v", guessed, err)
 	}
-	if _, err := resume(first, 1); !errors.As(err, new(Stop)) {
+	if _, err := resume(first, 1); !errors.As(err, new(StopError)) {
 		t.Errorf("after a restore: %v", err)
 	}
 }
 
 func TestAHistoryIsNotWrittenAgainWithinAnEpoch(t *testing.T) {
-	r, err := Resume(t.Context(), nil, kafka.Partition{}, kafka.Bounds{}, []string{""}, Past{})
+	r, err := Resume(t.Context(), nil, kafka.Partition{}, kafka.Bounds{}, []string{""}, PriorState{})
 	if err != nil {
 		t.Fatal(err)
 	}
 	for offset := range int64(3) {
-		r.Trail.Note(&kafka.Record{Offset: offset, Count: 1, Timestamp: 1 + offset})
-		if move, changed := r.Trail.Move(Position{Log: r.Log, Offset: offset + 1}); changed != (offset == 0) {
+		r.Epochs.Observe(&kafka.Record{Offset: offset, Count: 1, Timestamp: 1 + offset})
+		if move, changed := r.Epochs.Move(Position{Log: r.Log, Offset: offset + 1}); changed != (offset == 0) {
 			t.Errorf("the flush of offset %d moves %+v", offset, move)
 		}
 	}

@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	askTimeout  = 4 * time.Second
-	parallelism = 8
+	measureTimeout = 4 * time.Second
+	parallelism    = 8
 )
 
 // Monitor measures progress. It is safe for concurrent use.
@@ -26,19 +26,19 @@ type Monitor struct {
 	ledger *ledger.Ledger
 
 	mu     sync.Mutex
-	oldest map[kafka.ID]waiter
+	oldest map[kafka.ID]oldestRecord
 }
 
-// waiter is the oldest unapplied record of a partition.
-type waiter struct {
+// oldestRecord is the oldest unapplied record of a partition.
+type oldestRecord struct {
 	log    string
 	offset int64
 	since  time.Time
 }
 
-// NewMonitor does no I/O.
+// NewMonitor returns a Monitor. It does no I/O.
 func NewMonitor(k *kafka.Client, l *ledger.Ledger) *Monitor {
-	return &Monitor{kafka: k, ledger: l, oldest: map[kafka.ID]waiter{}}
+	return &Monitor{kafka: k, ledger: l, oldest: map[kafka.ID]oldestRecord{}}
 }
 
 // Status returns the progress on topics as of now. It fails unless Redis and
@@ -47,36 +47,36 @@ func (m *Monitor) Status(ctx context.Context, topics []string) (Status, error) {
 	if len(topics) == 0 {
 		return Status{}, nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	ctx, cancel := context.WithTimeout(ctx, measureTimeout)
 	defer cancel()
 	found, err := m.kafka.Metadata(ctx, topics)
 	if err != nil {
 		return Status{}, err
 	}
-	survey, err := TakeSurvey(ctx, m.ledger, found)
+	changes, err := FindLogChanges(ctx, m.ledger, found)
 	if err != nil {
 		return Status{}, err
 	}
-	stops := make([]Stop, len(found.Partitions))
+	stops := make([]StopError, len(found.Partitions))
 	measured, err := m.measure(ctx, found.Partitions, func(i int, bounds kafka.Bounds) (int64, error) {
 		p := found.Partitions[i]
-		if _, stopped := survey.Stopped[p.Topic]; stopped {
+		if _, stopped := changes.Stopped[p.Topic]; stopped {
 			return bounds.Start, bounds.Err
 		}
-		r, err := survey.resume(ctx, epochsOnly{m.kafka}, p, bounds)
+		r, err := changes.resume(ctx, epochsOnly{m.kafka}, p, bounds)
 		if errors.As(err, &stops[i]) {
 			return bounds.Start, nil
 		}
 		if r.Guessed {
-			stops[i] = Stop(fmt.Sprintf("Partition %s is no longer the log that was read, and no consumer has gone on with it yet.", p.ID))
+			stops[i] = StopError(fmt.Sprintf("Partition %s is no longer the log that was read, and no consumer has gone on with it yet.", p.ID))
 		}
 		return r.Applied(), err
 	})
 	if err != nil {
 		return Status{}, err
 	}
-	status := Status{Partitions: measured, Missing: found.Missing, Deleted: survey.Deleted}
-	for _, stop := range slices.Concat(slices.Sorted(maps.Values(survey.Stopped)), stops) {
+	status := Status{Partitions: measured, Missing: found.Missing, Deleted: changes.Deleted}
+	for _, stop := range slices.Concat(slices.Sorted(maps.Values(changes.Stopped)), stops) {
 		if stop != "" {
 			status.Stopped = append(status.Stopped, string(stop))
 		}
@@ -84,18 +84,19 @@ func (m *Monitor) Status(ctx context.Context, topics []string) (Status, error) {
 	return status, nil
 }
 
-// epochsOnly is a Log that fetches no record, which would be too slow for every query.
+// epochsOnly is a Leader that compares only epochs. Fetching a record as well would be too
+// slow for every query.
 type epochsOnly struct{ *kafka.Client }
 
 func (epochsOnly) RecordDiffers(context.Context, kafka.PartitionOffset, int32, int64) (bool, error) {
 	return false, nil
 }
 
-// Since returns the progress of partitions from positions that the caller
-// remembers, so it works while Redis is down. A position without a Log is taken
-// to be in the present one. Partitions that Kafka cannot tell of are left out.
-func (m *Monitor) Since(ctx context.Context, topics []string, applied map[kafka.ID]Position) []Partition {
-	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+// FromPositions measures progress from positions that the caller remembers, so it works while
+// Redis is down. A position without a Log is taken to be in the present log. Partitions for
+// which Kafka gives no answer are left out.
+func (m *Monitor) FromPositions(ctx context.Context, topics []string, applied map[kafka.ID]Position) []Partition {
+	ctx, cancel := context.WithTimeout(ctx, measureTimeout)
 	defer cancel()
 	all, _, _ := m.kafka.Partitions(ctx, topics)
 	var partitions []kafka.Partition
@@ -128,7 +129,8 @@ func (m *Monitor) measure(ctx context.Context, partitions []kafka.Partition, app
 				result.Lag = b.End - result.Applied
 				result.Waited, err = m.waited(ctx, p, max(result.Applied, b.Start))
 			}
-			if result.Held = b.Written - b.End; err == nil && result.Held > 0 && result.Lag == 0 {
+			result.Held = b.Written - b.End
+			if err == nil && result.Held > 0 && result.Lag == 0 {
 				result.HeldFor, err = m.waited(ctx, p, b.End)
 			}
 			if err != nil {
@@ -148,8 +150,8 @@ func (m *Monitor) measure(ctx context.Context, partitions []kafka.Partition, app
 	return measured, err
 }
 
-// waited returns the age of the record at offset, by its batch's timestamp. If
-// that is missing or ahead of the clock, it counts from the first time asked.
+// waited returns the age of the record at offset, from its batch's timestamp. If that is
+// missing or in the future, the age counts from the first call for that record.
 func (m *Monitor) waited(ctx context.Context, p kafka.Partition, offset int64) (time.Duration, error) {
 	m.mu.Lock()
 	w, known := m.oldest[p.ID]
@@ -159,7 +161,7 @@ func (m *Monitor) waited(ctx context.Context, p kafka.Partition, offset int64) (
 		if err != nil {
 			return 0, err
 		}
-		w = waiter{p.Log(), offset, time.Now()}
+		w = oldestRecord{p.Log(), offset, time.Now()}
 		if stamp > 0 && stamp < w.since.UnixMilli() {
 			w.since = time.UnixMilli(stamp)
 		}

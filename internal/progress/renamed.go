@@ -15,7 +15,7 @@ const homeField = "#home"
 // stopNewNames stops the topics that the app first meets during a move to another
 // cluster. Copies often get new names, as MirrorMaker 2 gives them by default, so
 // no position shows that their records have been counted.
-func (s *Survey) stopNewNames(ctx context.Context, partitions []kafka.Partition) error {
+func (s *LogChanges) stopNewNames(ctx context.Context, partitions []kafka.Partition) error {
 	unread, readBefore := map[string]bool{}, map[string]bool{}
 	for _, p := range partitions {
 		if slices.Contains(s.stored[p.String()], "") {
@@ -40,7 +40,7 @@ func (s *Survey) stopNewNames(ctx context.Context, partitions []kafka.Partition)
 	for topic := range unread {
 		if !readBefore[topic] && s.clusters[s.present[topic]] != s.cluster {
 			s.newlyNamed[topic] = true
-			s.Stopped[topic] = Stop(fmt.Sprintf("Topic %s is not being read: the app has read the Kafka cluster %s, and kafka.brokers now leads to "+
+			s.Stopped[topic] = StopError(fmt.Sprintf("Topic %s is not being read: the app has read the Kafka cluster %s, and kafka.brokers now leads to "+
 				"the cluster %s, where this topic may be a copy whose records would count twice.", topic, home, s.cluster) + choices)
 		}
 	}

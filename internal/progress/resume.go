@@ -12,9 +12,10 @@ import (
 // Position is a shard's place in a partition.
 type Position = ledger.Position
 
-// Resumption says where reading must start for every shard to become whole.
+// Resumption says where to start reading a partition, so that every shard gets the records
+// that it lacks.
 type Resumption struct {
-	// Position is the lowest shard's.
+	// Position is that of the shard which is furthest behind.
 	Position
 	// Next is the offset that each shard needs next.
 	Next []int64
@@ -22,23 +23,26 @@ type Resumption struct {
 	Losses map[int][]change.Loss
 	// Replaced says that some shard was reading a topic that has been deleted.
 	Replaced bool
-	// Guessed says that the log has changed, and that nothing tells where some shard should go on.
+	// Guessed says that the log has diverged from what was read, and that the place at which
+	// some shard resumes is only a guess.
 	Guessed bool
 	// Truncated says that the log has lost records which some shard had applied, and so perhaps unread ones too.
 	Truncated bool
-	// Trail follows the reading from here on.
-	Trail *Trail
+	// Epochs keeps the histories up to date from here on.
+	Epochs *EpochTracker
 }
 
-// Log shows where a partition differs from what was read, like kafka.Client.
-type Log interface {
+// Leader answers the questions that show where a log differs from what was read. kafka.Client
+// implements it.
+type Leader interface {
 	EpochEnd(ctx context.Context, p kafka.Partition, epoch int32) (latest int32, end int64, err error)
 	RecordDiffers(ctx context.Context, at kafka.PartitionOffset, epoch int32, timestamp int64) (bool, error)
 }
 
-// Resume works out a partition's Resumption from its stored positions. They must
-// have been read before p and its bounds, so that Kafka's side is the newer.
-func Resume(ctx context.Context, leader Log, p kafka.Partition, bounds kafka.Bounds, stored []string, past Past) (Resumption, error) {
+// Resume works out a partition's Resumption from its stored positions. The caller must read
+// those before it asks Kafka for p and bounds, so that what Kafka says is the newer of the
+// two.
+func Resume(ctx context.Context, leader Leader, p kafka.Partition, bounds kafka.Bounds, stored []string, prior PriorState) (Resumption, error) {
 	if bounds.Err != nil {
 		return Resumption{}, bounds.Err
 	}
@@ -46,28 +50,28 @@ func Resume(ctx context.Context, leader Log, p kafka.Partition, bounds kafka.Bou
 	if err != nil {
 		return Resumption{}, err
 	}
-	log, known := p.Log(), extents(positions, past)
-	begin := Position{Log: log, Epoch: -1, Origin: origin(log, bounds.Start, known, past.Committed)}
+	log, known := p.Log(), knownLogs(positions, prior)
+	begin := Position{Log: log, Epoch: -1, Origin: origin(log, bounds.Start, known, prior.Committed)}
 	begin.Offset = begin.Origin
-	gone := unread(log, known, positions)
+	gone := lossesInDeletedLogs(log, known, positions)
 
 	r := Resumption{Next: make([]int64, len(stored)), Losses: map[int][]change.Loss{}}
-	r.Trail = &Trail{partition: p, resumed: make([]*place, len(stored)), stored: make([]string, len(stored))}
-	copy(r.Trail.stored, past.Histories)
-	located, fresh := map[[2]string]*place{}, startingAt(begin)
+	r.Epochs = &EpochTracker{partition: p, resumed: make([]*resumePoint, len(stored)), stored: make([]string, len(stored))}
+	copy(r.Epochs.stored, prior.Histories)
+	located, fresh := map[[2]string]*resumePoint{}, startingAt(begin)
 	for shard, held := range positions {
 		var losses []change.Loss
-		state := [2]string{stored[shard], r.Trail.stored[shard]}
+		state := [2]string{stored[shard], r.Epochs.stored[shard]}
 		at := located[state]
 		if held.Log != log {
-			// Every shard that leaves an old log notes all its losses, since the
-			// first to leave may take the evidence with it.
+			// Every shard that leaves an old log records the losses of all shards, because the
+			// first one to move may overwrite the only position that shows them.
 			at, losses = fresh, slices.Clone(gone)
 			r.Replaced = r.Replaced || held.Log != ""
 		} else if at == nil {
-			h, err := parseHistory(r.Trail.stored[shard], held)
+			h, err := parseHistory(r.Epochs.stored[shard], held)
 			if err == nil {
-				at, err = locate(ctx, leader, p, bounds, held, h)
+				at, err = findResumePoint(ctx, leader, p, bounds, held, h)
 			}
 			if err != nil {
 				return Resumption{}, err
@@ -83,7 +87,7 @@ func Resume(ctx context.Context, leader Log, p kafka.Partition, bounds kafka.Bou
 			loss.Topic, loss.Partition = p.Topic, p.Number
 			r.Losses[shard] = append(r.Losses[shard], loss)
 		}
-		r.Next[shard], r.Trail.resumed[shard] = at.Offset, at
+		r.Next[shard], r.Epochs.resumed[shard] = at.Offset, at
 		if shard == 0 || at.Offset < r.Offset {
 			r.Position = at.Position
 		}
@@ -92,8 +96,8 @@ func Resume(ctx context.Context, leader Log, p kafka.Partition, bounds kafka.Bou
 	return r, nil
 }
 
-// Applied is the lowest shard's offset. A loss in the present log counts as
-// unapplied until it is on record.
+// Applied returns the offset of the shard that is furthest behind. Lost offsets of the present
+// log count as unapplied until the loss has been stored.
 func (r *Resumption) Applied() int64 {
 	applied := r.Offset
 	for _, losses := range r.Losses {

@@ -27,31 +27,31 @@ func TestResume(t *testing.T) {
 	for name, test := range map[string]struct {
 		stored []string
 		start  int64
-		past   Past
+		prior  PriorState
 		want   string // each shard's next offset, then its losses
 	}{
-		"first start":                     {[]string{"", ""}, 30, Past{}, "[30 30] map[]"},
-		"crash in the first flush":        {[]string{"L 0 50 30", ""}, 30, Past{}, "[50 30] map[]"},
-		"one shard emptied":               {[]string{"L 0 50 10", ""}, 30, Past{}, "[50 30] map[1:[10-30]]"},
-		"one shard behind retention":      {[]string{"L 0 50 0", "L 0 20 0"}, 30, Past{}, "[50 30] map[1:[20-30]]"},
-		"all emptied, group knows":        {[]string{""}, 30, Past{Committed: true}, "[30] map[0:[0-30]]"},
-		"all emptied, process knows":      {[]string{""}, 30, Past{Logs: []Extent{{p.Log(), 10, 90}}}, "[30] map[0:[10-30]]"},
-		"new log":                         {[]string{"old 5 70 0", "L 0 4 0"}, 0, Past{}, "[0 4] map[]"},
-		"new log already cut":             {[]string{"old 5 70 0"}, 8, Past{}, "[8] map[0:[0-8]]"},
-		"old log deleted unread":          {[]string{"old 5 70 0"}, 0, Past{Logs: []Extent{{"old", 0, 75}, {p.Log(), 0, 9}}}, "[0] map[0:[70-75]]"},
-		"old log left uneven":             {[]string{"old 5 70 0", "old 5 20 0"}, 0, Past{}, "[0 0] map[0:[20-70] 1:[20-70]]"},
-		"old log, then all emptied":       {[]string{""}, 0, Past{Logs: []Extent{{"old", 5, 75}, {p.Log(), 0, 9}}}, "[0] map[0:[5-75]]"},
-		"old log read to its end":         {[]string{"old 5 75 0", "L 0 4 0"}, 0, Past{Logs: []Extent{{"older", 0, 9}, {"old", 0, 75}}}, "[0 4] map[]"},
-		"truncation is resolved by shard": {[]string{"L 0 70 0", "L 1 70 0", "L 0 55 0"}, 0, Past{}, "[60 70 55] map[]"},
-		"tail lost under the same epoch":  {[]string{"L 2 95 0"}, 0, Past{}, "[90] map[]"},
-		"leader from the past":            {[]string{"L 3 70 0"}, 0, Past{}, "epoch 3"},
-		"damaged ledger":                  {[]string{"rubbish"}, 0, Past{}, "no position"},
+		"first start":                     {[]string{"", ""}, 30, PriorState{}, "[30 30] map[]"},
+		"crash in the first flush":        {[]string{"L 0 50 30", ""}, 30, PriorState{}, "[50 30] map[]"},
+		"one shard emptied":               {[]string{"L 0 50 10", ""}, 30, PriorState{}, "[50 30] map[1:[10-30]]"},
+		"one shard behind retention":      {[]string{"L 0 50 0", "L 0 20 0"}, 30, PriorState{}, "[50 30] map[1:[20-30]]"},
+		"all emptied, group knows":        {[]string{""}, 30, PriorState{Committed: true}, "[30] map[0:[0-30]]"},
+		"all emptied, process knows":      {[]string{""}, 30, PriorState{Logs: []Extent{{p.Log(), 10, 90}}}, "[30] map[0:[10-30]]"},
+		"new log":                         {[]string{"old 5 70 0", "L 0 4 0"}, 0, PriorState{}, "[0 4] map[]"},
+		"new log already cut":             {[]string{"old 5 70 0"}, 8, PriorState{}, "[8] map[0:[0-8]]"},
+		"old log deleted unread":          {[]string{"old 5 70 0"}, 0, PriorState{Logs: []Extent{{"old", 0, 75}, {p.Log(), 0, 9}}}, "[0] map[0:[70-75]]"},
+		"old log left uneven":             {[]string{"old 5 70 0", "old 5 20 0"}, 0, PriorState{}, "[0 0] map[0:[20-70] 1:[20-70]]"},
+		"old log, then all emptied":       {[]string{""}, 0, PriorState{Logs: []Extent{{"old", 5, 75}, {p.Log(), 0, 9}}}, "[0] map[0:[5-75]]"},
+		"old log read to its end":         {[]string{"old 5 75 0", "L 0 4 0"}, 0, PriorState{Logs: []Extent{{"older", 0, 9}, {"old", 0, 75}}}, "[0 4] map[]"},
+		"truncation is resolved by shard": {[]string{"L 0 70 0", "L 1 70 0", "L 0 55 0"}, 0, PriorState{}, "[60 70 55] map[]"},
+		"tail lost under the same epoch":  {[]string{"L 2 95 0"}, 0, PriorState{}, "[90] map[]"},
+		"leader from the past":            {[]string{"L 3 70 0"}, 0, PriorState{}, "epoch 3"},
+		"damaged ledger":                  {[]string{"rubbish"}, 0, PriorState{}, "no position"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			for i, position := range test.stored {
 				test.stored[i] = strings.Replace(position, "L", p.Log(), 1)
 			}
-			r, err := Resume(t.Context(), log, p, kafka.Bounds{Start: test.start, End: 90}, test.stored, test.past)
+			r, err := Resume(t.Context(), log, p, kafka.Bounds{Start: test.start, End: 90}, test.stored, test.prior)
 			losses := map[int][]string{}
 			for shard, lost := range r.Losses {
 				for _, l := range lost {

@@ -1,5 +1,12 @@
-// Package progress compares the ledgers with Kafka, to say how far the whole
-// group has come. It needs no membership, so any instance can ask.
+// Package progress compares the positions in Redis with what Kafka holds. It owns two answers:
+// where a consumer must resume a partition ([Resume]), and how far the whole group has come
+// ([Monitor]). Neither needs membership of the group, so any instance can ask.
+//
+// A log is one partition of one topic ID: a topic that is deleted and created again has new
+// logs. Each shard resumes right after the last record that it shares with the present log,
+// even if Kafka has truncated that log. Offsets that Kafka no longer has are returned as
+// losses. If the place cannot be known, the result says that it is a guess, or the partition
+// stops with a [StopError].
 package progress
 
 import (
@@ -20,8 +27,8 @@ type Partition struct {
 	Lag int64
 	// Waited is how long the oldest unapplied record has waited.
 	Waited time.Duration
-	// Held is the records past End, which an open transaction keeps from all
-	// readers. With no Lag, HeldFor is how long the first of them has waited.
+	// Held is the number of records past End, which no reader gets until an open transaction
+	// ends. When Lag is 0, HeldFor is how long the first of them has waited.
 	Held    int64
 	HeldFor time.Duration
 }
@@ -33,7 +40,7 @@ type Status struct {
 	Missing []string
 	// Stopped says in full sentences why some partitions are not being read.
 	Stopped []string
-	// Deleted has the deleted logs that no consumer has noted yet.
+	// Deleted has the deleted logs that no consumer has recorded in Redis yet.
 	Deleted map[string]ledger.DeletedLog
 }
 
@@ -54,7 +61,7 @@ func (s Status) Held() (records int64, waited time.Duration) {
 	return records, waited
 }
 
-// Backlog sums the status up for the source of caveats.
+// Backlog returns the summary of the status from which caveats are raised.
 func (s Status) Backlog() caveat.Backlog {
 	b := caveat.Backlog{Missing: s.Missing, Stopped: s.Stopped, Deleted: s.Deleted}
 	b.Records, b.Waited = s.Lag()

@@ -12,26 +12,27 @@ import (
 	"github.com/tallymeter/tallymeter/internal/ledger"
 )
 
-// Stop says in full sentences why a partition must not be read until the operator has chosen where to go on.
-type Stop string
+// StopError says in full sentences why a partition must not be read until the operator has
+// chosen where to continue.
+type StopError string
 
-func (s Stop) Error() string { return string(s) }
+func (s StopError) Error() string { return string(s) }
 
-// choices ends the message of a Stop that --continue-from can lift.
+// choices ends the message of a StopError that --continue-from can lift.
 const choices = " Choose where to go on, with consumer --continue-from=committed (the group's offsets on this cluster), " +
 	"start (the topic holds only new records) or end (it holds only records that were counted)."
 
 // unknownCluster stands for the cluster of a log that only the first release has read.
 const unknownCluster = "?"
 
-// Survey says what has become of the logs that the ledgers name.
+// LogChanges says what has become of the logs that the ledgers name.
 //
-// A topic with a new ID was created again if it is on the same cluster, and then
-// all its records are new. On another cluster it may be a copy, whose records have
-// been counted under other offsets. Only the operator knows which those are.
-type Survey struct {
+// A topic that has a new ID on the same cluster was created again, so all its records are new.
+// On another cluster it may be a copy, whose records have already been counted under other
+// offsets. Only the operator knows which those are, so such a topic is stopped.
+type LogChanges struct {
 	// Stopped has the topics that must not be read.
-	Stopped map[string]Stop
+	Stopped map[string]StopError
 	// Deleted has the deleted logs that Redis has no note of yet, by ledger.LogKey.
 	Deleted map[string]ledger.DeletedLog
 
@@ -52,10 +53,10 @@ type Survey struct {
 	allPresent bool
 }
 
-// TakeSurvey compares the ledgers with the topics. It writes nothing.
-func TakeSurvey(ctx context.Context, l *ledger.Ledger, topics kafka.Metadata) (*Survey, error) {
-	s := &Survey{
-		Stopped: map[string]Stop{}, Deleted: map[string]ledger.DeletedLog{}, ledger: l, cluster: topics.Cluster,
+// FindLogChanges compares the ledgers with the topics. It writes nothing.
+func FindLogChanges(ctx context.Context, l *ledger.Ledger, topics kafka.Metadata) (*LogChanges, error) {
+	s := &LogChanges{
+		Stopped: map[string]StopError{}, Deleted: map[string]ledger.DeletedLog{}, ledger: l, cluster: topics.Cluster,
 		stored: map[string][]string{}, positions: map[string][]Position{}, present: map[string]string{},
 		unsaved: map[string]string{}, unexplained: map[string]ledger.DeletedLog{},
 		newlyNamed: map[string]bool{}, allPresent: len(topics.Missing) == 0,
@@ -95,13 +96,13 @@ func TakeSurvey(ctx context.Context, l *ledger.Ledger, topics kafka.Metadata) (*
 	}
 	for _, source := range slices.Concat(sources, others) {
 		for log, applied := range s.oldLogs(source) {
-			s.judge(ledger.DeletedLog{Source: source, Log: log, Applied: applied}, slices.Contains(sources, source))
+			s.classify(ledger.DeletedLog{Source: source, Log: log, Applied: applied}, slices.Contains(sources, source))
 		}
 	}
 	return s, nil
 }
 
-func (s *Survey) readPositions(ctx context.Context, sources, histories []string) error {
+func (s *LogChanges) readPositions(ctx context.Context, sources, histories []string) error {
 	all := slices.Concat(sources, histories)
 	stored, err := s.ledger.Positions(ctx, all...)
 	for i := range stored {
@@ -114,12 +115,12 @@ func (s *Survey) readPositions(ctx context.Context, sources, histories []string)
 	return err
 }
 
-// resume is Resume from what the survey has read.
-func (s *Survey) resume(ctx context.Context, leader Log, p kafka.Partition, bounds kafka.Bounds) (Resumption, error) {
-	return Resume(ctx, leader, p, bounds, s.stored[p.String()], Past{Histories: s.stored[HistorySource(p.ID)]})
+// resume calls Resume with the positions and histories that s has read.
+func (s *LogChanges) resume(ctx context.Context, leader Leader, p kafka.Partition, bounds kafka.Bounds) (Resumption, error) {
+	return Resume(ctx, leader, p, bounds, s.stored[p.String()], PriorState{Histories: s.stored[HistorySource(p.ID)]})
 }
 
-func (s *Survey) readNotes(ctx context.Context) (err error) {
+func (s *LogChanges) readNotes(ctx context.Context) (err error) {
 	if s.noted != nil {
 		return nil
 	}
@@ -130,7 +131,7 @@ func (s *Survey) readNotes(ctx context.Context) (err error) {
 }
 
 // oldLogs returns the logs that some shard is in and that Kafka does not have, each with its lowest offset.
-func (s *Survey) oldLogs(source string) map[string]int64 {
+func (s *LogChanges) oldLogs(source string) map[string]int64 {
 	logs, present := map[string]int64{}, s.present[ledger.TopicOf(source)]
 	for _, p := range s.positions[source] {
 		if lowest, seen := logs[p.Log]; p.Log != "" && p.Log != present && (!seen || p.Offset < lowest) {
@@ -140,10 +141,11 @@ func (s *Survey) oldLogs(source string) map[string]int64 {
 	return logs
 }
 
-// clusterOf returns the cluster of an old log. Without a note of it, a topic that
-// has kept its ID shows that the app has not left this cluster. The answer is
-// saved before anything is read, since reading a new topic would change it.
-func (s *Survey) clusterOf(log string) string {
+// clusterOf returns the cluster of an old log. If none is stored, any topic that still has the
+// ID in its positions proves that the app is on the same cluster as before. Save must store
+// the answer before any record is read, because a position in a new topic would look like such
+// proof.
+func (s *LogChanges) clusterOf(log string) string {
 	if cluster, known := s.clusters[log]; known {
 		return cluster
 	}
@@ -157,27 +159,28 @@ func (s *Survey) clusterOf(log string) string {
 	return cluster
 }
 
-// judge decides what became of a partition's old log. The partition is not wanted if its topic now has fewer.
-func (s *Survey) judge(old ledger.DeletedLog, wanted bool) {
+// classify decides whether a partition's old log was deleted, or whether its topic must stop.
+// inUse is false for a partition that the new topic does not have.
+func (s *LogChanges) classify(old ledger.DeletedLog, inUse bool) {
 	topic := ledger.TopicOf(old.Source)
 	switch cluster := s.clusterOf(old.Log); {
 	case cluster == s.cluster, cluster == unknownCluster && s.present[topic] == "":
 		s.addDeleted(old)
-	case !wanted:
+	case !inUse:
 	case cluster == unknownCluster:
 		s.unexplained[ledger.LogKey(old.Source, old.Log)] = old
-		s.Stopped[topic] = Stop(fmt.Sprintf("Topic %s is not being read: it is not the topic that was read before. It was deleted and created "+
+		s.Stopped[topic] = StopError(fmt.Sprintf("Topic %s is not being read: it is not the topic that was read before. It was deleted and created "+
 			"again, or it is a copy on another cluster, whose records would count twice.", topic) + choices)
 	case s.present[topic] == "":
-		s.Stopped[topic] = Stop(fmt.Sprintf("Topic %s is not being read: it was read on the Kafka cluster %s, and kafka.brokers now leads to "+
+		s.Stopped[topic] = StopError(fmt.Sprintf("Topic %s is not being read: it was read on the Kafka cluster %s, and kafka.brokers now leads to "+
 			"the cluster %s, which has no such topic. Correct kafka.brokers, or create the topic.", topic, cluster, s.cluster))
 	default:
-		s.Stopped[topic] = Stop(fmt.Sprintf("Topic %s is not being read: it was read on the Kafka cluster %s, and kafka.brokers now leads to "+
+		s.Stopped[topic] = StopError(fmt.Sprintf("Topic %s is not being read: it was read on the Kafka cluster %s, and kafka.brokers now leads to "+
 			"the cluster %s, where copied records would count twice.", topic, cluster, s.cluster) + choices)
 	}
 }
 
-func (s *Survey) addDeleted(old ledger.DeletedLog) {
+func (s *LogChanges) addDeleted(old ledger.DeletedLog) {
 	key := ledger.LogKey(old.Source, old.Log)
 	// A last flush may have come after the note was made.
 	if note, noted := s.noted[key]; !noted || note.Applied != old.Applied {
@@ -186,9 +189,9 @@ func (s *Survey) addDeleted(old ledger.DeletedLog) {
 	}
 }
 
-// Save stores what the survey found. A writer must call it before it moves a
-// position to another log, which takes the evidence away.
-func (s *Survey) Save(ctx context.Context, kindOf func(topic string) change.Kind) error {
+// Save stores what was found. A writer must call it before it moves a position to another log,
+// because the old position is the only evidence of the change.
+func (s *LogChanges) Save(ctx context.Context, kindOf func(topic string) change.Kind) error {
 	if err := s.readNotes(ctx); err != nil {
 		return err
 	}
@@ -214,7 +217,8 @@ func (s *Survey) Save(ctx context.Context, kindOf func(topic string) change.Kind
 	if err := s.ledger.DeletedLogs().Set(ctx, s.Deleted); err != nil {
 		return err
 	}
-	// A broker that is starting may deny a topic that still exists.
+	// A broker that is starting may report an existing topic as missing. So forget the
+	// deletion of any log that is present again.
 	returned := maps.Clone(s.noted)
 	maps.DeleteFunc(returned, func(_ string, note ledger.DeletedLog) bool {
 		return note.Log != s.present[ledger.TopicOf(note.Source)] || len(s.oldLogs(note.Source)) > 0

@@ -6,9 +6,10 @@ import (
 	"github.com/tallymeter/tallymeter/internal/change"
 )
 
-// Past is what is known of a partition apart from its positions. It tells a loss
-// from a first start when Redis has forgotten everything.
-type Past struct {
+// PriorState is what is known of a partition apart from its positions. When Redis has lost
+// everything, it shows whether records missing from Kafka are a loss or were gone before the
+// app first started.
+type PriorState struct {
 	// Histories are what the shards hold for HistorySource, read in one step with their positions.
 	Histories []string
 	// Committed says that the group has committed an offset above 0.
@@ -24,15 +25,15 @@ type Extent struct {
 	Origin, End int64
 }
 
-// With returns the past after a look at a log.
-func (p Past) With(e Extent) Past {
+// With returns a copy that has e as its newest log.
+func (p PriorState) With(e Extent) PriorState {
 	p.Logs = append(slices.DeleteFunc(slices.Clone(p.Logs), func(old Extent) bool { return old.Log == e.Log }), e)
 	return p
 }
 
-// extents returns every log that the ledgers or the past know of, oldest first.
-func extents(positions []Position, past Past) []Extent {
-	known := slices.Clone(past.Logs)
+// knownLogs returns every log that the positions or the prior state name, oldest first.
+func knownLogs(positions []Position, prior PriorState) []Extent {
+	known := slices.Clone(prior.Logs)
 	for _, p := range positions {
 		if i := indexOf(known, p.Log); i >= 0 {
 			known[i].Origin, known[i].End = min(known[i].Origin, p.Origin), max(known[i].End, p.Offset)
@@ -43,8 +44,8 @@ func extents(positions []Position, past Past) []Extent {
 	return known
 }
 
-func indexOf(extents []Extent, log string) int {
-	return slices.IndexFunc(extents, func(e Extent) bool { return e.Log == log })
+func indexOf(logs []Extent, log string) int {
+	return slices.IndexFunc(logs, func(e Extent) bool { return e.Log == log })
 }
 
 // origin returns the offset from which a shard with no position in the present
@@ -59,9 +60,9 @@ func origin(log string, start int64, known []Extent, committed bool) int64 {
 	return start
 }
 
-// unread returns what some shard lacks of logs that went with a deleted topic,
-// as far as anyone saw them reach.
-func unread(log string, known []Extent, positions []Position) (losses []change.Loss) {
+// lossesInDeletedLogs returns the offsets of deleted logs that some shard has not applied. It
+// counts up to the furthest offset that each log is known to have reached.
+func lossesInDeletedLogs(log string, known []Extent, positions []Position) (losses []change.Loss) {
 	for i, old := range known {
 		from := old.End
 		for _, held := range positions {

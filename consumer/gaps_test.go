@@ -18,15 +18,15 @@ import (
 func (w *world) readCompacted(every, end int64) {
 	w.logs = [][][]byte{make([][]byte, end)}
 	c := w.open().cursors[0]
-	c.lane.owned.take(nil)
+	c.lane.owned.assign(nil)
 	for c.at.Offset < end {
 		batch := aggregator.New(w.store.Layout, 1<<30)
-		c.begin(batch, &kafka.Chunk{Next: end, End: end}, time.Now())
+		c.beginChunk(batch, &kafka.Chunk{Next: end, End: end}, time.Now())
 		for n := 0; n < 100 && c.at.Offset < end; n++ {
 			kept := c.at.Offset/every*every + every - 1
 			c.apply(batch, &kafka.Record{Offset: kept, Removed: kept - c.at.Offset, Count: 1, Value: []byte(`{"key":"a"}`)}, time.Now().UnixMilli())
 		}
-		move := c.cut(batch).move
+		move := c.endBatch(batch).move
 		if err := w.store.Flush(w.t.Context(), batch.Shards(), []ledger.Move{move}); err != nil {
 			w.t.Fatal(err)
 		}
