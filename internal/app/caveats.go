@@ -29,7 +29,7 @@ func enabledJobs(cfg config.Config) map[string]caveat.Scope {
 	return jobs
 }
 
-func (p *parts) queryOptions(cfg config.Config) query.Options {
+func (p *clients) queryOptions(cfg config.Config) query.Options {
 	return query.Options{
 		Store: p.store, UsageTopics: cfg.Usage.Topics, ReadingTopics: cfg.Readings.Topics,
 		Jobs: enabledJobs(cfg), Progress: p.monitor, Catalogs: p.catalogs,
@@ -39,7 +39,7 @@ func (p *parts) queryOptions(cfg config.Config) query.Options {
 // withCaveats calls use with the source of caveats that a running instance would have.
 func (c Consumer) withCaveats(ctx context.Context, use func(*caveat.Source) error) error {
 	cfg := c.Config
-	p, err := connect(cfg, slog.New(slog.DiscardHandler))
+	p, err := newClients(cfg, slog.New(slog.DiscardHandler))
 	if err != nil {
 		return err
 	}

@@ -20,7 +20,7 @@ const checkTimeout = 15 * time.Second
 // error wraps a setting.Error if the configuration is at fault.
 func (c Consumer) Check(ctx context.Context, out io.Writer) error {
 	cfg := c.Config
-	p, err := connect(cfg, slog.New(slog.DiscardHandler))
+	p, err := newClients(cfg, slog.New(slog.DiscardHandler))
 	if err != nil {
 		return err
 	}
@@ -30,12 +30,12 @@ func (c Consumer) Check(ctx context.Context, out io.Writer) error {
 	try := func(what string, check func(context.Context) error) {
 		ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 		defer cancel()
-		verdict := "ok      " + what
+		line := "ok      " + what
 		if err := check(ctx); err != nil {
-			verdict = "FAILED  " + what
+			line = "FAILED  " + what
 			failures = append(failures, fmt.Errorf("%s: %w", what, err))
 		}
-		_, _ = fmt.Fprintln(out, verdict) // the exit status tells all the same
+		_, _ = fmt.Fprintln(out, line) // the exit status also gives the result
 	}
 
 	try("configuration", func(context.Context) error { return cfg.Validate() })
@@ -90,7 +90,8 @@ func (c Consumer) Check(ctx context.Context, out io.Writer) error {
 	return errors.Join(failures...)
 }
 
-// warnOfCompaction fails no check, since answers are flagged if compaction does take a record.
+// warnOfCompaction writes a warning if a topic is compacted. That does not fail the check,
+// since answers get a caveat if compaction ever removes an unread record.
 func warnOfCompaction(ctx context.Context, out io.Writer, client *kafka.Client, topic string) {
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()

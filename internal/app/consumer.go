@@ -44,36 +44,37 @@ func (c Consumer) Run(ctx context.Context) error {
 	}
 	defer func() { _ = listener.Close() }() // Serve has closed it, unless we never got there
 
-	parts, err := connect(cfg, log)
+	p, err := newClients(cfg, log)
 	if err != nil {
 		return err
 	}
-	defer parts.close()
-	parts.store.SetsRetention = !c.APIOnly
-	handler, err := parts.handler(cfg, log)
+	defer p.close()
+	p.store.SetsRetention = !c.APIOnly
+	handler, err := p.handler(cfg, log)
 	if err != nil {
 		return err
 	}
-	// Under wrong settings every query would find nothing, so look before serving.
-	if err := checkStore(ctx, parts.store); isPermanent(err) {
+	// With other settings than the stored ones, every query would find nothing. So check
+	// before serving.
+	if err := checkStore(ctx, p.store); isPermanent(err) {
 		return err
 	}
 
 	log.Info("serving", "url", "http://"+listener.Addr().String(), "app", cfg.App, "version", buildVersion())
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return serve(ctx, listener, handler) })
-	group.Go(func() error { parts.catalogs.Run(ctx); return nil })
-	group.Go(func() error { return watchStore(ctx, parts.store, log) })
+	group.Go(func() error { p.catalogs.Run(ctx); return nil })
+	group.Go(func() error { return watchStore(ctx, p.store, log) })
 	awaitRedis := func(ctx context.Context) error {
-		if err := awaitStore(ctx, parts.store, log); err != nil {
+		if err := awaitStore(ctx, p.store, log); err != nil {
 			return err
 		}
-		if err := parts.store.CheckAccess(ctx, !c.APIOnly); redisconn.Refused(err) {
+		if err := p.store.CheckAccess(ctx, !c.APIOnly); redisconn.Refused(err) {
 			return err
 		}
 		if !c.APIOnly {
-			group.Go(func() error { sweep(ctx, parts.store, log); return nil })
-			group.Go(func() error { audit(ctx, parts.store, log); return nil })
+			group.Go(func() error { sweep(ctx, p.store, log); return nil })
+			group.Go(func() error { audit(ctx, p.store, log); return nil })
 		}
 		return nil
 	}
@@ -82,13 +83,13 @@ func (c Consumer) Run(ctx context.Context) error {
 			if err := awaitRedis(ctx); err != nil {
 				return err
 			}
-			return parts.refusal(ctx, cfg)
+			return p.checkKafkaAccess(ctx, cfg)
 		}
 		return consumer.Run(ctx, consumer.Options{
 			Kafka: cfg.Kafka, UsageTopics: cfg.Usage.Topics, ReadingTopics: cfg.Readings.Topics, Rules: cfg.Rules(),
 			MaxWait: cfg.Batch.MaxWait, Memory: int64(cfg.Batch.Memory), AwaitStore: awaitRedis,
-			Client: parts.kafka, Publisher: parts.publisher, Store: parts.store, Monitor: parts.monitor,
-			Registry: parts.registry, Logger: log,
+			Client: p.kafka, Publisher: p.publisher, Store: p.store, Monitor: p.monitor,
+			Registry: p.registry, Logger: log,
 		})
 	})
 	if err := group.Wait(); !errors.Is(err, context.Canceled) {
@@ -97,8 +98,8 @@ func (c Consumer) Run(ctx context.Context) error {
 	return nil
 }
 
-// parts are the clients that the API and the consumer share.
-type parts struct {
+// clients are the connections that the API and the consumer share.
+type clients struct {
 	store     *store.Store
 	kafka     *kafka.Client
 	publisher *kafka.Publisher
@@ -111,9 +112,9 @@ func topicsOf(cfg config.Config) []string {
 	return slices.Concat(cfg.Usage.Topics, cfg.Readings.Topics)
 }
 
-// connect does no I/O but reading certificates.
-func connect(cfg config.Config, log *slog.Logger) (p *parts, err error) {
-	p = &parts{registry: newRegistry()}
+// newClients connects to nothing yet. Its only I/O is to read certificates.
+func newClients(cfg config.Config, log *slog.Logger) (p *clients, err error) {
+	p = &clients{registry: newRegistry()}
 	if p.catalogs, err = report.OpenCatalogs(cfg.Usage.Catalogs, cfg.Calendar().Zone(), log); err != nil {
 		return nil, err
 	}
@@ -131,21 +132,22 @@ func connect(cfg config.Config, log *slog.Logger) (p *parts, err error) {
 	return p, nil
 }
 
-func (p *parts) close() {
+func (p *clients) close() {
 	p.publisher.Close()
 	p.kafka.Close()
 	_ = p.store.Close() // nothing is left to write
 }
 
-func (p *parts) handler(cfg config.Config, log *slog.Logger) (http.Handler, error) {
+func (p *clients) handler(cfg config.Config, log *slog.Logger) (http.Handler, error) {
 	return api.New(api.Options{
 		Options: p.queryOptions(cfg), Config: cfg.HTTP, Rules: cfg.Rules(), Publisher: p.publisher,
 		Metrics: metricsHandler(p.registry), Logger: log,
 	})
 }
 
-// refusal returns an error if Kafka is up and refuses us.
-func (p *parts) refusal(ctx context.Context, cfg config.Config) error {
+// checkKafkaAccess returns an error if Kafka is up and refuses to let the user read the
+// topics.
+func (p *clients) checkKafkaAccess(ctx context.Context, cfg config.Config) error {
 	if topics := topicsOf(cfg); len(topics) > 0 {
 		if err := p.kafka.CheckAccess(ctx, kafka.Read, topics...); kafka.Refused(err) {
 			return kafka.Explain(err)

@@ -20,7 +20,7 @@ func (c Consumer) ContinueFrom(ctx context.Context, out io.Writer, from string) 
 		return setting.Errorf("--continue-from", "is %q, but must be committed, start or end", from)
 	}
 	cfg := c.Config
-	p, err := connect(cfg, slog.New(slog.DiscardHandler))
+	p, err := newClients(cfg, slog.New(slog.DiscardHandler))
 	if err != nil {
 		return err
 	}

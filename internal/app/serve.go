@@ -17,7 +17,7 @@ const (
 	maxScrapes = 8
 )
 
-// serve answers requests until ctx ends, then gives those under way a moment.
+// serve answers requests until ctx ends, then waits up to shutdownWait for those under way.
 func serve(ctx context.Context, listener net.Listener, handler http.Handler) error {
 	server := &http.Server{
 		Handler:           handler,

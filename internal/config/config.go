@@ -1,4 +1,6 @@
-// Package config gathers the packages' settings, and loads them from a file and the environment.
+// Package config gathers the other packages' settings into one [Config], and owns the loading
+// of it from a file and the environment. A Config that [Load] returns is valid. An unknown key
+// is an error, and an error names the key or file at fault without showing any secret.
 package config
 
 import (
@@ -23,8 +25,8 @@ type Config struct {
 	// Earliest, spelled as in records, is the time before which a record is expired.
 	// Default: 1990-01-01, which catches devices whose clock fell back to 1970.
 	Earliest string `key:"earliest"`
-	// MaxFuture is how far ahead a record may be dated. Default: 24h. More forgives wrong
-	// clocks, whose records then pass for the latest.
+	// MaxFuture is how far ahead a record may be dated. Default: 24h. A higher value accepts
+	// records from clocks that run further ahead, which then look like the latest ones.
 	MaxFuture time.Duration    `key:"max_future"`
 	Kafka     kafka.Config     `key:"kafka"`
 	Redis     redisconn.Config `key:"redis"`
@@ -41,39 +43,41 @@ type Config struct {
 
 // Batch bounds what the consumer holds in memory.
 type Batch struct {
-	// MaxWait is the longest a record waits once the consumer has caught up. Default: 200ms.
-	// More merges more repeats into one write, and delays answers.
+	// MaxWait is the longest that a record waits once the consumer has caught up. Default:
+	// 200ms. A longer wait merges more repeats into one write, but delays answers.
 	MaxWait time.Duration `key:"max_wait"`
-	// Memory is the size at which fetching pauses. Default: 256MiB. More drains a backlog
-	// with fewer writes.
+	// Memory is the size at which fetching pauses. Default: 256MiB. With more memory, a
+	// backlog is drained with fewer writes.
 	Memory setting.Size `key:"memory"`
 }
 
-// Usage is the half that counts uses of keys.
+// Usage has the settings for counting uses of keys.
 type Usage struct {
-	// Topics defaults to config-usage. None turns this half off.
+	// Topics defaults to config-usage. An empty list turns the reading of usage records off.
 	Topics []string `key:"topics"`
 	// RetentionDays is how long counts per key are kept. Default: 30. 0 keeps every day,
 	// so that Redis grows without end.
 	RetentionDays int `key:"retention_days"`
-	// Fields gives, by field, its paths in JSON that has other names. Default: none.
+	// Fields maps a field's name to its paths, for JSON that uses other names. Default: none.
 	Fields map[string][]string `key:"fields"`
 	// Catalogs list the keys that exist, by category. Without one, a key that was never
 	// used cannot be reported.
 	Catalogs map[string]report.CatalogConfig `key:"catalogs"`
 }
 
-// Readings is the half that stores series of values.
+// Readings has the settings for storing series of values.
 type Readings struct {
-	// Topics defaults to meter-readings. None turns this half off.
+	// Topics defaults to meter-readings. An empty list turns the reading of meter readings
+	// off.
 	Topics []string `key:"topics"`
-	// Slot holds one reading, and is stored with the data. Default: 1d. Too coarse a slot
-	// displaces readings; too fine a one spends memory on empty slots.
+	// Slot is the period that holds one reading, and is stored with the data. Default: 1d. If
+	// it is too long, readings displace each other. If it is too short, empty slots waste
+	// memory.
 	Slot calendar.Slot `key:"slot"`
 	// RetentionDays is how long readings are kept. Default: 0, for ever.
 	RetentionDays int `key:"retention_days"`
 	// BucketSlots is the length of one Redis list, and is stored with the data. Default: 128.
-	// More save memory on dense series, waste it on sparse ones, and slow each write.
+	// Longer lists save memory on dense series, waste it on sparse ones, and slow each write.
 	BucketSlots int `key:"bucket_slots"`
 	// Fields is as for Usage.
 	Fields map[string][]string `key:"fields"`

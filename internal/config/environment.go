@@ -28,10 +28,11 @@ var separators = strings.NewReplacer(".", "_", "-", "_")
 
 func variableFor(name string) string { return separators.Replace(strings.ToUpper(name)) }
 
-// readEnvironment refuses a variable that names no key, as a file's unknown key is
-// refused: a misspelt TALLYMETER_TIMEZONE would shape the stored data for good.
+// readEnvironment reads the TALLYMETER_ variables. One that names no key is an error, unless a
+// value refers to it as ${NAME}. If a misspelt TALLYMETER_TIMEZONE were ignored, the data
+// would be stored in the wrong zone for good.
 func (s settings) readEnvironment(env environment) error {
-	written := s.text()
+	written := s.allText()
 	for _, variable := range sortedKeys(env) {
 		if strings.HasPrefix(variable, variablePrefix) {
 			written += env[variable]
@@ -39,7 +40,7 @@ func (s settings) readEnvironment(env environment) error {
 	}
 	for _, variable := range sortedKeys(env) {
 		name, ours := strings.CutPrefix(variable, variablePrefix)
-		if !ours || foreign(name, env[variable]) {
+		if !ours || isForeignVariable(name, env[variable]) {
 			continue
 		}
 		k, entry, err := s.findVariable(name)
@@ -53,8 +54,8 @@ func (s settings) readEnvironment(env environment) error {
 	return nil
 }
 
-// text is all values run together, in which to look for ${NAME}.
-func (s settings) text() string {
+// allText joins all values, so that they can be searched for ${NAME}.
+func (s settings) allText() string {
 	var all []string
 	for _, a := range s {
 		all = append(append(all, a.text), a.items...)
@@ -65,8 +66,10 @@ func (s settings) text() string {
 // Kubernetes sets these in every pod, for each service whose name starts with tallymeter.
 var serviceLink = regexp.MustCompile(`(^|_)(SERVICE_(HOST|PORT(_\w+)?)|PORT_\d+_(TCP|UDP|SCTP)(_(PROTO|PORT|ADDR))?)$`)
 
-func foreign(name, text string) bool {
-	if _, _, isKey := find(name, variableFor, func(k key, _ string) bool {
+// isForeignVariable reports whether a TALLYMETER_ variable belongs to the tests or to
+// Kubernetes, and is to be ignored.
+func isForeignVariable(name, text string) bool {
+	if _, _, isKey := findKey(name, variableFor, func(k key, _ string) bool {
 		return !k.section && !strings.HasSuffix(k.pattern, "*")
 	}); isKey {
 		return false
@@ -75,10 +78,11 @@ func foreign(name, text string) bool {
 		strings.HasSuffix(name, "PORT") && strings.Contains(text, "p://") // tcp, udp or sctp
 }
 
-// findVariable prefers the jobs, catalogs and fields that are already named, whose case and
-// punctuation a variable cannot show. Any other is made, in lower case.
+// findVariable returns the key that a variable sets, and the job, catalog or field that it is
+// for. A variable cannot show letter case or punctuation, so an entry that is already named is
+// preferred. Otherwise a new entry is named, in lower case.
 func (s settings) findVariable(name string) (key, string, error) {
-	k, entry, ok := find(name, variableFor, func(k key, entry string) bool {
+	k, entry, ok := findKey(name, variableFor, func(k key, entry string) bool {
 		return !k.section && len(s.entries(k, entry)) > 0
 	})
 	if ok {
@@ -88,14 +92,14 @@ func (s settings) findVariable(name string) (key, string, error) {
 		}
 		return k, entries[0], nil
 	}
-	if k, entry, ok = find(name, variableFor, func(k key, _ string) bool { return !k.section }); ok {
+	if k, entry, ok = findKey(name, variableFor, func(k key, _ string) bool { return !k.section }); ok {
 		return k, strings.ToLower(entry), nil
 	}
-	section, _, _ := find(name, func(pattern string) string { return variableFor(pattern) + "_*" }, func(k key, _ string) bool { return k.section })
+	section, _, _ := findKey(name, func(pattern string) string { return variableFor(pattern) + "_*" }, func(k key, _ string) bool { return k.section })
 	return k, "", fmt.Errorf("this variable names no key; allowed here: %s", allowedNear(section.pattern+"."))
 }
 
-// entries lists the names in k's map that a variable spells as spelled.
+// entries lists the names in k's map whose form in a variable is spelled.
 func (s settings) entries(k key, spelled string) []string {
 	prefix, _, _ := strings.Cut(k.pattern, "*")
 	var names []string

@@ -23,8 +23,8 @@ type key struct {
 
 var keys = listKeys(reflect.TypeFor[Config](), key{})
 
-// blanks is what a new entry of a map starts from.
-var blanks = map[reflect.Type]any{
+// entryDefaults has the value from which a new entry of a map starts, by type.
+var entryDefaults = map[reflect.Type]any{
 	reflect.TypeFor[backfill.Job]():         backfill.DefaultJob(),
 	reflect.TypeFor[report.CatalogConfig](): report.DefaultCatalogConfig(),
 }
@@ -60,10 +60,10 @@ func listKeys(t reflect.Type, parent key) []key {
 // name is the key's dotted name for one entry of its map.
 func (k key) name(entry string) string { return strings.Replace(k.pattern, "*", entry, 1) }
 
-// find returns the key that text names when patterns are respelled by spell, and what
-// stands for its *. The longest pattern wins, so that a.low_power.workers is not taken
-// for the workers of a job a.low_power.
-func find(text string, spell func(string) string, accept func(key, string) bool) (best key, entry string, ok bool) {
+// findKey returns the key that text names, and the entry that stands for its *. spell turns a
+// pattern into the form that text has. The longest pattern wins, so that a.low_power.workers
+// is not taken for the workers of a job named a.low_power.
+func findKey(text string, spell func(string) string, accept func(key, string) bool) (best key, entry string, ok bool) {
 	for _, k := range keys {
 		prefix, suffix, wild := strings.Cut(spell(k.pattern), "*")
 		rest, starts := strings.CutPrefix(text, prefix)
@@ -77,7 +77,7 @@ func find(text string, spell func(string) string, accept func(key, string) bool)
 
 // findDotted looks up a name from a file. Categories and fields may hold dots; jobs may not.
 func findDotted(name string) (key, string, bool) {
-	return find(name, func(s string) string { return s }, func(k key, entry string) bool {
+	return findKey(name, func(s string) string { return s }, func(k key, entry string) bool {
 		return !strings.HasPrefix(k.pattern, "backfill.") || !strings.Contains(entry, ".")
 	})
 }
@@ -117,8 +117,8 @@ func update(v reflect.Value, fields []int, entry string, change func(reflect.Val
 	name, element := reflect.ValueOf(entry), reflect.New(v.Type().Elem()).Elem()
 	if present := v.MapIndex(name); present.IsValid() {
 		element.Set(present)
-	} else if blank, ok := blanks[element.Type()]; ok {
-		element.Set(reflect.ValueOf(blank))
+	} else if defaults, ok := entryDefaults[element.Type()]; ok {
+		element.Set(reflect.ValueOf(defaults))
 	}
 	err := update(element, fields[1:], entry, change)
 	v.SetMapIndex(name, element)

@@ -114,7 +114,8 @@ func (c *Config) validateCatalogs() error {
 	return nil
 }
 
-// validateJobTimes is here because only the app knows the zone of `before`.
+// validateJobTimes checks each job's `before`. The backfill package cannot, because it does
+// not know the app's time zone.
 func (c *Config) validateJobTimes() error {
 	for _, name := range sortedKeys(c.Backfill.Jobs) {
 		if before := c.Backfill.Jobs[name].Before; before != "" {

@@ -14,7 +14,8 @@ import (
 
 const quoteHint = "put quotes around a value that starts with * & ! @ % [ or {, and inside [] or {} around ${NAME} and commas"
 
-// readYAML walks the nodes, because decoding would guess types and quote values in errors.
+// readYAML walks the document's nodes. Decoding it instead would guess the types of values,
+// and would quote them, secrets included, in errors.
 func (s settings) readYAML(path string, data []byte) error {
 	decoder := yaml.NewDecoder(bytes.NewReader(data))
 	for found := false; ; {
@@ -89,7 +90,8 @@ func (v *value) readNode(node *yaml.Node) bool {
 			(n.Value != "" || n.Tag == "!!str" || n.Anchor == "" && n.Style&yaml.TaggedStyle == 0)
 	}
 	if node.Kind != yaml.SequenceNode {
-		if v.isNull = node.Tag == "!!null"; !v.isNull {
+		v.isNull = node.Tag == "!!null"
+		if !v.isNull {
 			v.text = node.Value
 		}
 		return plain(node)

@@ -13,7 +13,8 @@ const tables = `
 CREATE TABLE item (name TEXT PRIMARY KEY, created_at TEXT, service TEXT);
 CREATE TABLE reading (id INTEGER PRIMARY KEY, read_at TEXT, site TEXT, meter TEXT, address TEXT, kwh TEXT);`
 
-// writeDatabase stands in for a team's own: a config centre's keys, and old readings.
+// writeDatabase creates a SQLite file that stands in for a team's own database. It has a
+// catalog of configuration keys, and a table of old readings.
 func writeDatabase(ctx context.Context, path string, keys []key, meters []meter) (err error) {
 	db, err := sql.Open("sqlite", path)
 	if err != nil {
@@ -41,7 +42,7 @@ func writeDatabase(ctx context.Context, path string, keys []key, meters []meter)
 		return err
 	}
 	for _, m := range meters {
-		for t := range m.hours(m.start, m.stream) {
+		for t := range m.readingTimes(m.start, m.streamFrom) {
 			if _, err := insert.Exec(t.Format(time.DateTime), m.site, m.name, m.address, m.register(t)); err != nil {
 				return err
 			}

@@ -1,5 +1,6 @@
-// Package demo runs the real consumer and backfill on embedded servers, and
-// feeds them generated data.
+// Package demo owns the demo command's scenario. It runs the real consumer and backfill on
+// embedded servers, and feeds them generated data. It listens only on loopback, and leaves
+// nothing behind when it stops.
 package demo
 
 import (
@@ -73,7 +74,7 @@ func Run(ctx context.Context, listen string, out io.Writer, log *slog.Logger) er
 		return err
 	}
 	defer feed.close()
-	if err := feed.history(ctx, now); err != nil {
+	if err := feed.publishHistory(ctx, now); err != nil {
 		return err
 	}
 
@@ -87,10 +88,10 @@ func Run(ctx context.Context, listen string, out io.Writer, log *slog.Logger) er
 		if err := awaitCaughtUp(ctx, url); err != nil {
 			return err
 		}
-		if err := welcome(out, url, broker.Addr(), now); err != nil {
+		if err := printWelcome(out, url, broker.Addr(), now); err != nil {
 			return err
 		}
-		return feed.trickle(ctx)
+		return feed.publishLive(ctx)
 	})
 	return group.Wait()
 }

@@ -13,9 +13,9 @@ import (
 	"github.com/tallymeter/tallymeter/internal/waiting"
 )
 
-const trickleEvery = 2 * time.Second
+const liveInterval = 2 * time.Second
 
-// feed plays the services and meters that write to Kafka.
+// feed stands in for the services and meters that write to Kafka.
 type feed struct {
 	publisher *kafka.Publisher
 	keys      []key
@@ -36,8 +36,8 @@ func newFeed(cfg kafka.Config, keys []key, meters []meter) (*feed, error) {
 
 func (f *feed) close() { f.publisher.Close() }
 
-// history publishes all usage up to now, and the readings that the table lacks.
-func (f *feed) history(ctx context.Context, now time.Time) error {
+// publishHistory publishes all usage up to now, and the readings that the table lacks.
+func (f *feed) publishHistory(ctx context.Context, now time.Time) error {
 	for day := midnight(now).AddDate(0, 0, -usageDays); day.Before(now); day = day.AddDate(0, 0, 1) {
 		f.addUsage(day, min(24*time.Hour, now.Sub(day)))
 	}
@@ -46,20 +46,21 @@ func (f *feed) history(ctx context.Context, now time.Time) error {
 	f.add(usageTopic, "notify", object{"category": "API", "name": "/v2/notify"})
 	f.addGauges(now)
 	for _, m := range f.meters {
-		for t := range m.hours(m.stream, now) {
+		for t := range m.readingTimes(m.streamFrom, now) {
 			f.addReading(m, t, t)
 		}
 	}
 	return f.send(ctx)
 }
 
-// trickle publishes until ctx ends.
-func (f *feed) trickle(ctx context.Context) error {
-	for waiting.Sleep(ctx, trickleEvery) {
+// publishLive publishes new records every few seconds, until ctx ends.
+func (f *feed) publishLive(ctx context.Context) error {
+	for waiting.Sleep(ctx, liveInterval) {
 		now := time.Now().UTC()
-		f.addUsage(now, trickleEvery)
+		f.addUsage(now, liveInterval)
 		f.addGauges(now)
-		// An hour is long to wait for a reading, so the meters keep revising their latest.
+		// Nobody would wait an hour for the next reading, so the meters keep revising their
+		// latest one.
 		for _, m := range f.meters {
 			f.addReading(m, now.Truncate(time.Hour), now)
 		}

@@ -7,8 +7,8 @@ import (
 	"time"
 )
 
-// usageDays outlasts the report's 30 days, so that its evidence is whole and
-// some keys have a last use before them.
+// usageDays is longer than the report's 30 days, so that the report has data for its whole
+// window, and some keys were last used before it.
 const usageDays = 45
 
 // key is something whose uses are counted.
@@ -17,7 +17,7 @@ type key struct {
 	created                 time.Time
 	// listed keys are in the catalog.
 	listed bool
-	// It is used about perDay times on a weekday, until retired if that is set.
+	// The key is used about perDay times on a weekday. If retired is set, its uses stop then.
 	perDay  float64
 	retired time.Time
 }
@@ -34,9 +34,9 @@ var liveKeys = []struct{ category, service, names string }{
 	{"page", "", "/ /search /product /cart /checkout /account /orders /help /returns"},
 }
 
-// oddKeys give the report something to find. Ages are in days, and idle is how
-// long ago the last use was.
-var oddKeys = []struct {
+// unusualKeys give the report something to find. age is the number of days since the key was
+// created, and idle the number since its last use.
+var unusualKeys = []struct {
 	name      string
 	age, idle int
 	perDay    float64
@@ -51,7 +51,7 @@ var oddKeys = []struct {
 	{name: "checkout.ab_test.one_page", age: 120, idle: 36, perDay: 2600},
 	{name: "notify.sms.old_template", age: 530, idle: 33, perDay: 70},
 	{name: "search.ranking.shadow_model", age: 90, idle: 12, perDay: 1800},
-	// Too young to judge.
+	// These are too new to be called unused.
 	{name: "checkout.gift_wrap.enabled", age: 6},
 	{name: "payments.instalments.max", age: 2},
 	// This service never reports, so its keys may well be in use.
@@ -76,25 +76,25 @@ func newKeys(now time.Time) []key {
 			keys = append(keys, k)
 		}
 	}
-	for _, odd := range oddKeys {
-		service, _, _ := strings.Cut(odd.name, ".")
-		k := key{category: "config", service: service, name: odd.name, created: ago(odd.age), listed: !odd.unlisted, perDay: odd.perDay}
-		if odd.idle > 0 {
-			k.retired = ago(odd.idle - 1)
+	for _, unusual := range unusualKeys {
+		service, _, _ := strings.Cut(unusual.name, ".")
+		k := key{category: "config", service: service, name: unusual.name, created: ago(unusual.age), listed: !unusual.unlisted, perDay: unusual.perDay}
+		if unusual.idle > 0 {
+			k.retired = ago(unusual.idle - 1)
 		}
 		keys = append(keys, k)
 	}
 	return keys
 }
 
-var weekRhythm = [...]float64{time.Sunday: 0.48, 1, 1.06, 1.03, 0.98, 0.88, 0.55}
+var weekdayFactor = [...]float64{time.Sunday: 0.48, 1, 1.06, 1.03, 0.98, 0.88, 0.55}
 
 // uses draws how often k is used in a span that begins at start.
 func (k key) uses(random *rand.Rand, start time.Time, span time.Duration) int64 {
 	if start.Before(k.created) || !k.retired.IsZero() && !start.Before(k.retired) {
 		return 0
 	}
-	expected := k.perDay * span.Hours() / 24 * weekRhythm[start.Weekday()] * (0.75 + random.Float64()/2)
+	expected := k.perDay * span.Hours() / 24 * weekdayFactor[start.Weekday()] * (0.75 + random.Float64()/2)
 	return int64(expected + random.Float64())
 }
 

@@ -13,18 +13,20 @@ const readingDays = 63
 // meter is a register of kWh that is read every hour.
 type meter struct {
 	site, name, address string
-	// load is its mean, in kW.
+	// load is the mean power, in kW.
 	load float64
-	// start is the first reading, and stream the first that the table lacks.
-	start, stream time.Time
-	// It sends nothing from silent until heard, and starts again from 0 at replaced.
-	silent, heard, replaced time.Time
+	// start is the time of the first reading. Readings before streamFrom are in the table, and
+	// the others come through Kafka.
+	start, streamFrom time.Time
+	// The meter sends nothing from silentFrom to silentUntil. At replaced, it starts again
+	// from 0.
+	silentFrom, silentUntil, replaced time.Time
 }
 
 func newMeters(now time.Time) []meter {
 	ago := func(days int) time.Time { return midnight(now).AddDate(0, 0, -days) }
 	meters := []meter{
-		{site: "Bakery", name: "E-1041", address: "12 Mill Lane", load: 9.5, silent: ago(13), heard: ago(10)},
+		{site: "Bakery", name: "E-1041", address: "12 Mill Lane", load: 9.5, silentFrom: ago(13), silentUntil: ago(10)},
 		{site: "Bakery", name: "E-1042", address: "12 Mill Lane", load: 3.1},
 		{site: "Depot", name: "E-2210", address: "4 Harbour Road", load: 21, replaced: ago(18).Add(630 * time.Minute)},
 		{site: "Depot", name: "E-2211", address: "4 Harbour Road", load: 6.4},
@@ -32,7 +34,7 @@ func newMeters(now time.Time) []meter {
 		{site: "School", name: "E-4415", address: "30 Orchard Way", load: 14},
 	}
 	for i := range meters {
-		meters[i].start, meters[i].stream = ago(readingDays), ago(1)
+		meters[i].start, meters[i].streamFrom = ago(readingDays), ago(1)
 	}
 	return meters
 }
@@ -54,11 +56,11 @@ func (m meter) register(t time.Time) string {
 	return fmt.Sprintf("%.3f", used(t)-used(zero))
 }
 
-// hours yields the times at which the meter was read, to excluded.
-func (m meter) hours(from, to time.Time) iter.Seq[time.Time] {
+// readingTimes yields the hours at which the meter was read, up to but not including to.
+func (m meter) readingTimes(from, to time.Time) iter.Seq[time.Time] {
 	return func(yield func(time.Time) bool) {
 		for t := from; t.Before(to); t = t.Add(time.Hour) {
-			if (t.Before(m.silent) || !t.Before(m.heard)) && !yield(t) {
+			if (t.Before(m.silentFrom) || !t.Before(m.silentUntil)) && !yield(t) {
 				return
 			}
 		}

@@ -31,7 +31,7 @@ Count a use, over HTTP or through Kafka, and read it back:
 Press Ctrl-C to stop.
 `
 
-func welcome(out io.Writer, url, broker string, now time.Time) error {
+func printWelcome(out io.Writer, url, broker string, now time.Time) error {
 	lastMonthEnd := now.AddDate(0, 0, -now.Day())
 	_, err := fmt.Fprintf(out, welcomeText, url, broker, lastMonthEnd.Format("2006-01")+"-01", lastMonthEnd.Format(time.DateOnly), usageTopic)
 	return err

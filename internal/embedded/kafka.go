@@ -1,6 +1,6 @@
-// Package embedded runs stand-ins for Kafka and Redis inside this process, on
-// loopback, so that the demo and the tests need nothing but Go. They keep
-// nothing once closed.
+// Package embedded owns the stand-ins for Kafka and Redis that run inside this process, so
+// that the demo and the tests need nothing but Go. They speak the real protocols, listen on
+// loopback by default, and keep nothing once they are closed.
 package embedded
 
 import (

@@ -13,7 +13,7 @@ func CheckServers(key string, addrs []string, example string) error {
 		return Errorf(key, "needs at least one host:port, such as %s", example)
 	}
 	for i, addr := range addrs {
-		if host, port, ok := split(addr); !ok || host == "" || port == 0 {
+		if host, port, ok := splitAddress(addr); !ok || host == "" || port == 0 {
 			return Errorf(key, "address %d must be host:port, such as %s, with no scheme or password", i+1, example)
 		}
 	}
@@ -22,13 +22,13 @@ func CheckServers(key string, addrs []string, example string) error {
 
 // CheckListen checks an address to listen on. Port 0 picks a free port.
 func CheckListen(key, addr string) error {
-	if _, _, ok := split(addr); !ok {
+	if _, _, ok := splitAddress(addr); !ok {
 		return Errorf(key, "must be host:port, such as 127.0.0.1:8080, or :port for every interface")
 	}
 	return nil
 }
 
-func split(addr string) (host string, port uint64, ok bool) {
+func splitAddress(addr string) (host string, port uint64, ok bool) {
 	host, digits, err := net.SplitHostPort(addr)
 	if err != nil || strings.ContainsAny(host, "/@,;\"' \t") {
 		return "", 0, false

@@ -1,11 +1,12 @@
-// Package setting holds the kinds of value that several packages' settings share,
-// and the error that says a setting is wrong.
+// Package setting owns the kinds of value that several packages' settings share (sizes,
+// secrets, addresses and TLS), and the [Error] that says a setting is wrong. Every such error
+// names its key, and a [Secret] is redacted wherever it is printed or logged.
 package setting
 
 import "fmt"
 
-// Error is a wrong configuration. Commands exit with status 2 on one; find it with
-// errors.As and a *Error target.
+// Error says that the configuration is wrong. A command that fails with one exits with status
+// 2. Find it with errors.As and a *Error target.
 type Error struct {
 	Key string // the dotted name, or the file or variable when no one key is at fault
 	Err error

@@ -79,7 +79,7 @@ func readPEM(key, path string) ([]byte, error) {
 	return pem, nil
 }
 
-// TLSRefused reports whether err is a handshake that waiting will not mend: one side
+// TLSRefused reports whether err is a failed handshake that a retry will not fix: one side
 // refused the other's certificate, or the server does not speak TLS.
 func TLSRefused(err error) bool {
 	var (

@@ -1,5 +1,6 @@
-// Package waiting tells an operator what the program waits for, without
-// filling the log while it does.
+// Package waiting owns the retry pauses and log lines of a program that waits for a server. It
+// logs the first failure at once, then a reminder every 30 seconds or when the cause changes,
+// and finally the recovery. So an outage is visible, but never floods the log.
 package waiting
 
 import (
@@ -19,7 +20,8 @@ const (
 	longestPause  = time.Second
 )
 
-// Wait is one thing that may be out of reach. It is safe for concurrent use.
+// Wait tracks the attempts to reach one thing, such as a server or a topic. It is safe for
+// concurrent use.
 type Wait struct {
 	log  *slog.Logger
 	what string
@@ -76,7 +78,7 @@ func (w *Wait) Active() bool {
 	return !w.since.IsZero()
 }
 
-// Sleep reports false if ctx ends before d has passed.
+// Sleep waits until d has passed or ctx ends. It reports false if ctx has ended.
 func Sleep(ctx context.Context, d time.Duration) bool {
 	select {
 	case <-ctx.Done():
