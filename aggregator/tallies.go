@@ -52,9 +52,9 @@ func (b *Batch) Note(from *change.Source, r change.Reject) {
 	s.Rejects = append(s.Rejects, r)
 }
 
-// Omit records which keys or series lack some rejected records, so that answers about them can
-// say so. source is a topic, or "backfill:" and a job's name.
-func (b *Batch) Omit(from *change.Source, source string, reason schema.Reason, about schema.Subject, records int64) {
+// AddOmission records which keys or series lack some rejected records, so that answers about
+// them can say so. source is a topic, or "backfill:" and a job's name.
+func (b *Batch) AddOmission(from *change.Source, source string, reason schema.Reason, about schema.Subject, records int64) {
 	s := &b.shards[from.Home]
 	if s.Omissions == nil {
 		s.Omissions = map[change.Omission]int64{}

@@ -128,7 +128,7 @@ func (a *attempt) reject(cause error, row int, firstRead bool) {
 	isNew := remember && a.rejected.add(a.lastID)
 	isLate := isNew && !a.lowest.Cursor.Less(a.lastID)
 	if counted || isLate || isRange && firstRead {
-		batch.Omit(from, joblog.Source(a.job.name), rejection.Reason, subject, 1)
+		batch.AddOmission(from, joblog.Source(a.job.name), rejection.Reason, subject, 1)
 	}
 	if counted {
 		batch.Note(from, change.Reject{

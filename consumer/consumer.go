@@ -141,12 +141,12 @@ func (c *consumer) partitionCounts(ctx context.Context) (map[string]int, error) 
 		}
 		return nil, kafka.Explain(err)
 	}
-	c.kafkaWait.Over()
+	c.kafkaWait.Succeed()
 	c.saveLogChangesIfDeleted(ctx, topics)
 	if len(topics.Missing) > 0 {
 		c.topicWait.Fail(fmt.Errorf("%v not found: create it, or take it out of usage.topics or readings.topics", topics.Missing))
 	} else {
-		c.topicWait.Over()
+		c.topicWait.Succeed()
 	}
 	sizes := map[string]int{}
 	for _, p := range topics.Partitions {
@@ -160,7 +160,7 @@ func (c *consumer) reportThrottle() {
 	if cause := cmp.Or(c.Client.Throttled(), c.Publisher.Throttled()); cause != nil {
 		c.throttleWait.Fail(cause)
 	} else {
-		c.throttleWait.Over()
+		c.throttleWait.Succeed()
 	}
 }
 

@@ -176,7 +176,7 @@ func (c *cursor) reject(b *aggregator.Batch, r *kafka.Record, tally change.Tally
 	}
 	b.Note(&c.source, note)
 	for _, subject := range c.subjectsOf(r, now) {
-		b.Omit(&c.source, c.Topic, why.Reason, subject, r.Count)
+		b.AddOmission(&c.source, c.Topic, why.Reason, subject, r.Count)
 	}
 	if c.copied.Log == c.at.Log && r.Epoch <= c.copied.Epoch && r.Offset < c.copied.Offset {
 		return nil // It was already sent, before a flush that then failed.
@@ -189,7 +189,7 @@ func (c *cursor) subjectsOf(r *kafka.Record, now int64) []schema.Subject {
 	switch {
 	case r.Unreadable != nil:
 		// A whole batch is gone, and its records may have been about anything.
-		subject := c.lane.recordDecoder.CheckSubject(schema.Subject{IsReading: !c.lane.usage}, 0, now)
+		subject := c.lane.recordDecoder.CompleteSubject(schema.Subject{IsReading: !c.lane.usage}, 0, now)
 		subject.Unnamed = false
 		return []schema.Subject{subject}
 	case r.Value == nil && r.Key != nil:

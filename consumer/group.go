@@ -74,7 +74,7 @@ func (c *consumer) runMember(ctx context.Context, sizes map[string]int) error {
 			}
 		default:
 			c.joined = true
-			c.groupWait.Over()
+			c.groupWait.Succeed()
 			if err := c.consumeGeneration(ctx, generation); err != nil {
 				return err
 			}

@@ -84,6 +84,7 @@ func TestRedisEndsEqualToTheModel(t *testing.T) {
 	}
 }
 
+// world is a store, and the partitions that rival owners read into it.
 type world struct {
 	t      *testing.T
 	random *rand.Rand
@@ -93,6 +94,7 @@ type world struct {
 	store  *store.Store
 }
 
+// owner is one consumer's view of the partitions, which goes stale when a rival flushes.
 type owner struct{ cursors []*cursor }
 
 func (w *world) open() *owner {
@@ -188,7 +190,7 @@ func (u *unreliable) strikes(fault string, oneIn int) bool {
 
 func (u *unreliable) run(ctx context.Context, call []any) *redis.Cmd {
 	reply := u.plain.Do(ctx, call...)
-	if verdict, _ := reply.StringSlice(); slices.Equal(verdict, []string{"ok"}) {
+	if result, _ := reply.StringSlice(); slices.Equal(result, []string{"ok"}) {
 		ledgerKey := call[3].(string)
 		u.history[ledgerKey] = append(u.history[ledgerKey], call)
 	}

@@ -219,9 +219,9 @@ func (s *session) awaitFlush() error {
 		s.failedFlush = f
 		return f.err
 	}
-	s.redisWait.Over()
+	s.redisWait.Succeed()
 	if s.partitionErr == nil && len(f.partitions) == len(s.ids) {
-		s.fetchWait.Over()
+		s.fetchWait.Succeed()
 		s.restartDelay = minRestartDelay
 	}
 	return nil

@@ -45,14 +45,14 @@ func TestALossIsDatedByWhenItWasNoticed(t *testing.T) {
 	s.Kafka.DeleteRecords(t, s.Usage, 0, 2)
 	c = s.Start()
 	c.CatchUp()
-	const report, verdict = "/v1/usage/config/report?days=6", `[keys.#(key=="rare").state,caveats.#.code]`
-	c.Expect(report, verdict, `["unknown",["records_lost"]]`)
+	const report, stateAndCodes = "/v1/usage/config/report?days=6", `[keys.#(key=="rare").state,caveats.#.code]`
+	c.Expect(report, stateAndCodes, `["unknown",["records_lost"]]`)
 	c.Expect(totalsBetween(-1, -2), caveatCodes, "[]")
 	c.Expect("/v1/series", caveatCodes, "[]")
 
 	id := c.Get("/v1/caveats").Get("caveats.0.id").Str
 	expectExit(t, s.StartProcess("--acknowledge", id), 0, s.Usage+" (partition 0, offsets 1 to 1)")
-	c.Expect(report, verdict, `["unused",[]]`)
+	c.Expect(report, stateAndCodes, `["unused",[]]`)
 }
 
 func TestCompactionFlagsAnswersOnlyOnceItHasTakenUnreadRecords(t *testing.T) {
@@ -120,9 +120,9 @@ func TestANewAppKnowsHowFarBackEveryPartitionReached(t *testing.T) {
 	c := s.Start()
 	c.CatchUp()
 
-	const verdict = `[keys.#(key=="rare").state,caveats.#.code]`
-	c.Expect("/v1/usage/config/report?days=6", verdict, `["unknown",["short_history"]]`)
-	c.Expect("/v1/usage/config/report?days=2", verdict, `["unused",[]]`)
+	const stateAndCodes = `[keys.#(key=="rare").state,caveats.#.code]`
+	c.Expect("/v1/usage/config/report?days=6", stateAndCodes, `["unknown",["short_history"]]`)
+	c.Expect("/v1/usage/config/report?days=2", stateAndCodes, `["unused",[]]`)
 	c.Expect(totalsBetween(3, 0), caveatCodes, `["short_history"]`)
 	c.Expect(totalsBetween(1, 0), caveatCodes, "[]")
 	c.Expect("/v1/readings?site=S", caveatCodes, "[]")
@@ -130,12 +130,12 @@ func TestANewAppKnowsHowFarBackEveryPartitionReached(t *testing.T) {
 
 	// A replay finds the same, since the consumer remembers where the app began.
 	s.Redis.Client().FlushAll(t.Context())
-	c.Await("/v1/usage/config/report?days=6", verdict, `["unknown",["short_history"]]`)
+	c.Await("/v1/usage/config/report?days=6", stateAndCodes, `["unknown",["short_history"]]`)
 	c.CatchUp()
 	c.Await(totalsBetween(1, 0), caveatCodes, "[]")
 
 	expectExit(t, s.StartProcess("--acknowledge", "short_history"), 0, "partition 1 began at offset 1")
-	c.Expect("/v1/usage/config/report?days=6", verdict, `["unused",[]]`)
+	c.Expect("/v1/usage/config/report?days=6", stateAndCodes, `["unused",[]]`)
 }
 
 func TestTheReleaseReadsTheLossesThatThisBuildStores(t *testing.T) {

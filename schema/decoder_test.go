@@ -151,7 +151,7 @@ func TestTimesAreJudgedByArrival(t *testing.T) {
 		{now + day, now, now, ""},
 		{now + day + 1, now, now, ReasonFuture},
 		{4070908800_000, now, now, ReasonFuture},
-		{now + 2*day, now, now + 100*day, ReasonFuture}, // a replay keeps its verdict
+		{now + 2*day, now, now + 100*day, ReasonFuture}, // a replay rejects the same record
 		{now, now, now + 100*day, ""},
 		{now + 2*day, now + 2*day, now, ReasonFuture}, // the producer's clock is ahead
 		{now - 10*day, 0, now, ""},

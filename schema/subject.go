@@ -48,7 +48,7 @@ func (d *Decoder) UsageSubjects(value []byte, stamp, now int64) []Subject {
 	var subjects []Subject
 	add := func(category string, keys []string, moreKeys bool, at int64) {
 		if moreKeys || len(keys) > maxSubjects {
-			s := d.CheckSubject(Subject{Category: category}, at, now)
+			s := d.CompleteSubject(Subject{Category: category}, at, now)
 			s.Unnamed = false
 			subjects = append(subjects, s)
 			return
@@ -58,7 +58,7 @@ func (d *Decoder) UsageSubjects(value []byte, stamp, now int64) []Subject {
 		}
 		slices.Sort(keys)
 		for _, key := range slices.Compact(keys) {
-			subjects = append(subjects, d.CheckSubject(Subject{Category: category, Key: key}, at, now))
+			subjects = append(subjects, d.CompleteSubject(Subject{Category: category, Key: key}, at, now))
 		}
 	}
 	for _, object := range objectsIn(value) {
@@ -98,19 +98,19 @@ func (d *Decoder) ReadingSubjects(value []byte, stamp, now int64) []Subject {
 	for _, object := range objectsIn(value) {
 		fields := newDamagedObject(object, &d.readingMapping)
 		s := Subject{IsReading: true, Site: fields.text(readingSite), Meter: fields.text(readingMeter), Address: fields.text(readingAddress)}
-		subjects = append(subjects, d.CheckSubject(s, fields.time(d, readingTime), now))
+		subjects = append(subjects, d.CompleteSubject(s, fields.time(d, readingTime), now))
 	}
 	if m := new(MeterReading); subjects == nil && unmarshalBody(value, m) {
 		s := Subject{IsReading: true, Site: m.Site, Meter: m.Meter, Address: m.Address}
-		subjects = append(subjects, d.CheckSubject(s, protobufTimeOr(m.Time, 0), now))
+		subjects = append(subjects, d.CompleteSubject(s, protobufTimeOr(m.Time, 0), now))
 	}
 	return d.limitSubjects(subjects, true, now)
 }
 
-// CheckSubject takes a Subject that has only its kind and names. It clears the names that are
-// invalid, and fills in the other fields. at is the record's time, or 0 if that could not be
-// read, and now is the time of its arrival.
-func (d *Decoder) CheckSubject(s Subject, at, now int64) Subject {
+// CompleteSubject takes a Subject that has only its kind and names. It clears the names that
+// are invalid, and fills in the other fields. at is the record's time, or 0 if that could not
+// be read, and now is the time of its arrival.
+func (d *Decoder) CompleteSubject(s Subject, at, now int64) Subject {
 	if CheckCategory(s.Category) != nil {
 		s.Category = ""
 	}
@@ -146,7 +146,7 @@ func (d *Decoder) limitSubjects(subjects []Subject, isReading bool, now int64) [
 		return []Subject{{IsReading: isReading, Until: d.endOfDay(now)}}
 	}
 	if len(subjects) == 0 {
-		subjects = append(subjects, d.CheckSubject(Subject{IsReading: isReading}, 0, now))
+		subjects = append(subjects, d.CompleteSubject(Subject{IsReading: isReading}, 0, now))
 	}
 	for i, s := range subjects {
 		// A stray message with neither a name nor a time must not flag all of history.

@@ -21,7 +21,7 @@ func (s *site) reject(ago int, subjects ...schema.Subject) {
 		for _, about := range subjects {
 			about.From, about.Until = s.start(ago), s.start(ago-1)-1
 			b.Count(from, change.Tally{Reason: schema.ReasonBadValue}, 1)
-			b.Omit(from, "topic", schema.ReasonBadValue, about, 1)
+			b.AddOmission(from, "topic", schema.ReasonBadValue, about, 1)
 		}
 	})
 }

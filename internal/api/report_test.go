@@ -113,7 +113,7 @@ func TestNoKeyIsUnusedWhenTheEvidenceIsNotWhole(t *testing.T) {
 				b.Count(from, change.Tally{Usage: true, Day: s.today - 29, Reason: schema.ReasonEmpty}, 1)
 				b.Count(from, change.Tally{Usage: true, Day: s.today - 30, Reason: schema.ReasonEmpty}, 50)
 				for ago, records := range map[int]int64{29: 1, 30: 50} {
-					b.Omit(from, "uses", schema.ReasonEmpty, schema.Subject{Unnamed: true, From: s.start(ago), Until: s.start(ago-1) - 1}, records)
+					b.AddOmission(from, "uses", schema.ReasonEmpty, schema.Subject{Unnamed: true, From: s.start(ago), Until: s.start(ago-1) - 1}, records)
 				}
 			})
 		}

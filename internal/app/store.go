@@ -67,7 +67,7 @@ func awaitStore(ctx context.Context, s *store.Store, log *slog.Logger) error {
 		case ctx.Err() != nil:
 			return ctx.Err()
 		case err == nil:
-			wait.Over()
+			wait.Succeed()
 			return nil
 		case isPermanent(err):
 			return err
@@ -90,7 +90,7 @@ func watchStore(ctx context.Context, s *store.Store, log *slog.Logger) error {
 		if err := s.CheckServers(ctx); isPermanent(err) {
 			unfit.Fail(err)
 		} else if err == nil {
-			unfit.Over()
+			unfit.Succeed()
 		}
 	}
 	return nil
@@ -125,7 +125,7 @@ func audit(ctx context.Context, s *store.Store, log *slog.Logger) {
 			stamp, err = s.Audit(ctx, stamp)
 		}
 		if err == nil {
-			wait.Over()
+			wait.Succeed()
 		} else if ctx.Err() == nil {
 			wait.Fail(err)
 			wait.Pause(ctx)

@@ -152,7 +152,7 @@ func (d *Decoder) Subject(row int) schema.Subject {
 		s = schema.Subject{Category: cmp.Or(text(d.at.category), schema.DefaultCategory), Key: text(d.at.key)}
 	}
 	at, _ := d.time(row)
-	return d.checker.CheckSubject(s, at, d.now)
+	return d.checker.CompleteSubject(s, at, d.now)
 }
 
 func (d *Decoder) count(row int) (uint64, error) {

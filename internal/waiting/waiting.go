@@ -61,8 +61,8 @@ func (w *Wait) Pause(ctx context.Context) bool {
 	return Sleep(ctx, pause)
 }
 
-// Over notes a successful attempt.
-func (w *Wait) Over() {
+// Succeed notes a successful attempt.
+func (w *Wait) Succeed() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if !w.since.IsZero() {
