@@ -85,7 +85,7 @@ func (l *Loader) forget(ctx context.Context, name string, claimSources []string)
 
 // dropRejections ends the caveats about the rows that some jobs have rejected.
 func (l *Loader) dropRejections(ctx context.Context, names ...string) error {
-	omissions, _, err := l.store.Ledger.Omissions(ctx)
+	omissions, err := l.store.Ledger.Omissions(ctx)
 	for _, o := range omissions {
 		if err == nil && slices.ContainsFunc(names, func(name string) bool { return o.Source == joblog.Source(name) }) {
 			err = l.store.Ledger.RemoveOmission(ctx, o)

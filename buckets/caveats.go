@@ -2,6 +2,8 @@ package buckets
 
 import (
 	"context"
+	"iter"
+	"math"
 	"time"
 
 	"github.com/tallymeter/tallymeter/internal/caveat"
@@ -35,16 +37,44 @@ func (f *Finder) Caveats(ctx context.Context, q Query, a Aggregation) ([]Caveat,
 		Addresses: caveat.Names{OneOf: q.Addresses, Prefix: q.AddressPrefix},
 		From:      w.from, To: w.to,
 	}
-	if a.Agg == "delta" {
-		question = question.WithAdjoiningSlots(f.layout)
+	if q.From.IsZero() {
+		question.From = math.MinInt64
 	}
-	causes, err := (&caveat.Source{Store: f.store, Now: time.Now}).Causes(ctx, caveat.Readings)
+	causes, err := f.causes.Causes(ctx, caveat.Readings)
 	if err != nil {
 		return nil, err
 	}
+	touching := causes.Touching(question)
+	if a.Agg == "delta" {
+		if touching, err = causes.TouchingDelta(question, f.layout, f.baselines(ctx, q, a)); err != nil {
+			return nil, err
+		}
+	}
 	var caveats []Caveat
-	for _, c := range causes.Touching(question).Caveats() {
+	for _, c := range touching.Caveats() {
 		caveats = append(caveats, Caveat(c))
 	}
 	return caveats, nil
+}
+
+func (f *Finder) baselines(ctx context.Context, q Query, a Aggregation) iter.Seq2[caveat.Baseline, error] {
+	q.From, q.To = time.Time{}, q.From.Add(time.Millisecond)
+	if a.Combine != "" {
+		q.After = nil // it names a group, and no series
+	}
+	return withError(func(yield func(caveat.Baseline) bool) error {
+		for series, err := range f.Latest(ctx, q) {
+			if err != nil {
+				return err
+			}
+			b := caveat.Baseline{Site: series.Site, Meter: series.Meter, Address: series.Address, Time: math.MinInt64}
+			for point := range series.Items { // Latest has read it already, so this cannot fail
+				b.Time = point.Time.UnixMilli()
+			}
+			if !yield(b) {
+				break
+			}
+		}
+		return nil
+	})
 }

@@ -20,6 +20,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/tallymeter/tallymeter/internal/caveat"
 	"github.com/tallymeter/tallymeter/internal/element"
 	"github.com/tallymeter/tallymeter/internal/layout"
 	"github.com/tallymeter/tallymeter/internal/ledger"
@@ -41,7 +42,7 @@ var (
 type Finder struct {
 	layout *layout.Layout
 	reader *lists.Reader
-	store  *store.Store
+	causes *caveat.Source
 }
 
 // Open reads the settings that are stored with an app's data. The client may be
@@ -51,12 +52,8 @@ func Open(ctx context.Context, client redis.UniversalClient, app string) (*Finde
 	if err != nil {
 		return nil, fmt.Errorf("opening app %q: %w", app, err)
 	}
-	return OnStore(s), nil
+	return &Finder{layout: s.Layout, reader: s.Readings, causes: &caveat.Source{Store: s, Now: time.Now}}, nil
 }
-
-// OnStore is Open for Tallymeter's own commands, which hold a store and no
-// client. Other programs call Open.
-func OnStore(s *store.Store) *Finder { return &Finder{layout: s.Layout, reader: s.Readings, store: s} }
 
 // Zone returns the app's time zone, in which periods begin and results are given.
 func (f *Finder) Zone() *time.Location { return f.layout.Calendar.Zone() }

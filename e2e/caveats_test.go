@@ -47,18 +47,22 @@ func TestAKeyWhoseRowsWereRejectedIsUnknown(t *testing.T) {
 func TestAFinderGivesTheCaveatsOfItsQuery(t *testing.T) {
 	t.Parallel()
 	s := apptest.New(t)
-	s.Send(s.Readings, 0, `{"site":"S1","time":"2026-01-01","value":1}`, `{"site":"S1","time":"2026-02-01","value":"1,5"}`)
+	s.Send(s.Readings, 0, `{"site":"S1","time":"2026-01-01","value":1}`, `{"site":"S1","time":"2026-02-01","value":"1,5"}`,
+		`{"site":"S1","time":"2026-03-02","value":3}`)
 	s.Start().CatchUp()
 	finder, err := buckets.Open(t.Context(), s.Redis.Client(), s.Settings["app"])
 	noError(t, err)
 	february := time.Date(2026, 2, 1, 0, 0, 0, 0, time.UTC)
 	for _, test := range []struct {
-		site string
-		to   time.Time
-		agg  string
-		want int
-	}{{"S1", time.Time{}, "", 1}, {"S2", time.Time{}, "", 0}, {"S1", february, "sum", 0}, {"S1", february, "delta", 1}} {
-		q := buckets.Query{Filter: buckets.Filter{Sites: []string{test.site}}, To: test.to}
+		site     string
+		from, to time.Time
+		agg      string
+		want     int
+	}{
+		{site: "S1", want: 1}, {site: "S2"}, {site: "S1", to: february, agg: "sum"}, {site: "S1", to: february, agg: "delta", want: 1},
+		{site: "S1", from: february.AddDate(0, 1, 0), agg: "delta", want: 1}, {site: "S1", from: february.AddDate(0, 2, 0), agg: "delta"},
+	} {
+		q := buckets.Query{Filter: buckets.Filter{Sites: []string{test.site}}, From: test.from, To: test.to}
 		caveats, err := finder.Caveats(t.Context(), q, buckets.Aggregation{Step: "all", Agg: test.agg})
 		if err != nil || len(caveats) != test.want || test.want > 0 && caveats[0].Code != "records_rejected" {
 			t.Errorf("%+v: got %v, %v", test, caveats, err)

@@ -230,3 +230,16 @@ func TestTheReleaseRunsBesideThisBuild(t *testing.T) {
 	m.sendWave()
 	m.expectExact(t, current)
 }
+
+func TestAReadingThatTheReleaseRejectedFlagsOnlyReadings(t *testing.T) {
+	t.Parallel()
+	s := apptest.New(t)
+	s.Send(s.Usage, 0, `{"key":"a"}`)
+	s.Send(s.Readings, 0, `{"site":"S1","time":"2024-01-01","value":"ten"}`)
+	release := s.StartProgram(testenv.Release(t, "consumer"))
+	release.CatchUp()
+	release.Stop()
+	current := s.StartAPI()
+	current.Await("/v1/readings", "caveats.#.code", `["records_rejected"]`)
+	current.Expect("/v1/usage/config/totals", "[total,caveats]", "[1,[]]")
+}

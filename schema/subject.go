@@ -38,6 +38,9 @@ const (
 	maxSubjectNameBytes = 4 * MaxKeyBytes
 )
 
+// plausibleLead is how far ahead of its arrival a rejected record's time may still be the true one.
+const plausibleLead = 31 * 24 * time.Hour
+
 // earliestPlausibleTime separates real times from those of an unset clock or a wrong unit.
 var earliestPlausibleTime = time.Date(1990, 1, 1, 0, 0, 0, 0, time.UTC).UnixMilli()
 
@@ -129,6 +132,9 @@ func (d *Decoder) CompleteSubject(s Subject, at, now int64) Subject {
 	switch {
 	case at < earliestPlausibleTime || at > now+d.rules.MaxFuture.Milliseconds():
 		s.From, s.Until = 0, d.endOfDay(now)
+		if at > now && at < now+plausibleLead.Milliseconds() {
+			s.Until = d.endOfDay(at)
+		}
 	case at < oldest:
 		s = Subject{IsReading: s.IsReading, Category: s.Category, Until: oldest - 1, Expired: true}
 	default:

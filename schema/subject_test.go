@@ -67,6 +67,7 @@ func TestARejectedReadingNamesTheSeriesAndDaysThatLackIt(t *testing.T) {
 	for record, want := range map[string]string{
 		`{"site":"S1","meter":"gas","time":"2026-03-01","value":"0,17"}`: "S1/gas/ 2026-03-01..2026-03-01",
 		`{"tags":{"id":7},"time":"2026-03-01","value":"n/a"}`:            "7// 2026-03-01..2026-03-01",
+		`{"site":"S1","time":"2026-03-11","value":1}`:                    "S1// ..2026-03-11",
 		`{"site":"S1","value":1}`:                                        "S1// ..2026-03-08",
 		`{"site":"S1","time":"2020-03-01","value":1}`:                    "// ..2026-02-05 expired",
 		`{"time":"2026-03-01","value":"x"}`:                              "// 2026-03-01..2026-03-01 unnamed",

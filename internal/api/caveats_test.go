@@ -1,16 +1,19 @@
 package api_test
 
 import (
+	"context"
 	"encoding/csv"
 	"fmt"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/tallymeter/tallymeter/aggregator"
 	"github.com/tallymeter/tallymeter/internal/change"
+	"github.com/tallymeter/tallymeter/internal/progress"
 	"github.com/tallymeter/tallymeter/schema"
 )
 
@@ -66,12 +69,60 @@ func TestARejectedUseFlagsOnlyTheAnswersThatLackIt(t *testing.T) {
 
 func TestARejectedReadingFlagsOnlyTheAnswersThatLackIt(t *testing.T) {
 	s := newSite(t)
+	s.must(s.Store.Ledger.SaveSettings(t.Context()))
 	s.reject(3, schema.Subject{IsReading: true, Site: "S1", Meter: "gas"})
 	s.wantCodes("records_rejected", "/v1/readings?site=S1", "/v1/readings/latest?site_prefix=S", "/v1/readings/gaps?days=4", "/v1/series?address=any",
 		// The reading at the start of the next day closes this day's difference.
 		"/v1/readings?step=all&agg=delta&to="+s.date(4))
 	s.wantCodes("", "/v1/readings?site=S2", "/v1/readings?meter=water", "/v1/readings?days=3", "/v1/readings?step=all&agg=sum&to="+s.date(4),
 		"/v1/usage/config/totals?days=9")
+}
+
+// read stores a reading of a site on each of the days, which are counted back from today.
+func (s *site) read(name string, ago ...int) {
+	s.Helper()
+	s.must(s.Store.Ledger.SaveSettings(s.Context()))
+	s.flush(func(b *aggregator.Batch, from *change.Source) {
+		for _, day := range ago {
+			b.AddReading(from, &schema.Reading{Site: []byte(name), Time: s.start(day), Value: schema.NewDecimal(int64(1000-day), 0), HasValue: true})
+		}
+	})
+}
+
+func TestADeltaIsFlaggedIfItsBaselineMayBeMissing(t *testing.T) {
+	s := newSite(t)
+	s.read("daily", span(0, 90)...)
+	s.read("monthly", 75, 15)
+	s.reject(45, schema.Subject{IsReading: true, Site: "daily"}, schema.Subject{IsReading: true, Site: "monthly"})
+	const delta = "/v1/readings?step=all&agg=delta&"
+	s.wantCodes("records_rejected", delta+"days=30&site=monthly", delta+"days=30", delta+"days=30&combine=sum&limit=1")
+	s.wantCodes("", delta+"days=30&site=daily", delta+"days=30&limit=1", delta+"days=16", "/v1/readings?step=all&agg=sum&days=30")
+}
+
+func TestARetentionDoesNotFlagTheSeriesAndLatestReadingsThatItKept(t *testing.T) {
+	s := newSite(t)
+	s.read("S1", 400, 0)
+	s.Store.Retention.ReadingDays, s.Store.SetsRetention = 30, true
+	s.read("S1", 1)
+	s.wantCodes("range_cut", "/v1/readings?site=S1", "/v1/readings/latest?to="+s.date(300))
+	s.wantCodes("", "/v1/series?site=S1", "/v1/readings/latest?site=S1", "/v1/readings?step=all&agg=delta&days=9")
+}
+
+func TestQueriesAreAnsweredAndFlaggedWhileKafkaIsSilent(t *testing.T) {
+	s := newSite(t)
+	s.use("a", 1, span(0, 29)...)
+	var patience []time.Duration
+	s.status = func(ctx context.Context) (progress.Status, error) {
+		deadline, _ := ctx.Deadline()
+		patience = append(patience, time.Until(deadline))
+		<-ctx.Done()
+		return progress.Status{}, ctx.Err()
+	}
+	s.Config.QueryTimeout = 4 * time.Second
+	s.wantCodes("lagging", "/v1/usage/config/totals?days=9", "/v1/usage/config/report?days=9", "/v1/readings?days=9")
+	if len(patience) != 6 || patience[1] > time.Second {
+		t.Errorf("six queries gave Kafka these times to answer: %v", patience)
+	}
 }
 
 func TestManyRejectionsTakeBoundedRoomAndStillFlagTheirAnswers(t *testing.T) {
@@ -115,6 +166,10 @@ func TestACSVFileCarriesItsCaveatsOnRequest(t *testing.T) {
 	}
 	if got := s.file(totals + "&caveats=true&key=none"); len(got) != 1 {
 		t.Errorf("a sound file with no rows is %q", got)
+	}
+
+	if got := s.file("/v1/usage/config/report?days=90&format=csv&caveats=true"); got[0][5] != "counts_from" || got[1][5] != s.date(29) {
+		t.Errorf("a report does not say where its counts begin: %q", got)
 	}
 
 	s.reject(0, schema.Subject{Category: "config"}, schema.Subject{IsReading: true, Site: "S1"})

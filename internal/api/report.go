@@ -56,8 +56,12 @@ func (s *server) getReport(c *call) error {
 	rows := cutPage(first, part)
 	c.setCaveats(r.Caveats)
 	if asCSV {
-		return sendCSV(c.csv(category+"-report", "key", "group", "state", "count", "last_used"), rows, func(row report.Row) []any {
-			cells := []any{row.Key, row.Group(), row.State, row.Count, nil}
+		columns := []string{"key", "group", "state", "count", "last_used"}
+		if c.caveatColumn {
+			columns = append(columns, "counts_from")
+		}
+		return sendCSV(c.csv(category+"-report", columns...), rows, func(row report.Row) []any {
+			cells := []any{row.Key, row.Group(), row.State, row.Count, nil, r.CountsFrom}[:len(columns)]
 			if row.LastUsed != report.Never {
 				cells[4] = row.LastUsed
 			}

@@ -64,6 +64,8 @@ type Cause struct {
 
 	// touchesLastUses says that the cause touches a key's last use however old its data is.
 	touchesLastUses bool
+	// isRetention is set for the time whose readings have expired.
+	isRetention bool
 	// remove, if set, deletes what is stored of the cause when it is acknowledged.
 	remove func(context.Context) error
 }

@@ -1,11 +1,8 @@
 package caveat
 
 import (
-	"math"
 	"slices"
 	"strings"
-
-	"github.com/tallymeter/tallymeter/internal/layout"
 )
 
 // Question is the part of the data on which one answer rests.
@@ -18,18 +15,9 @@ type Question struct {
 	From, To int64
 	// LastUses says that the answer also gives keys' last uses, which may lie before From.
 	LastUses bool
-}
-
-// WithAdjoiningSlots widens the range by a slot at each end. A difference between
-// readings also rests on those that lie on the range's boundaries.
-func (q Question) WithAdjoiningSlots(l *layout.Layout) Question {
-	if q.From != math.MinInt64 {
-		q.From = l.SlotStart(l.SlotOf(q.From) - 1)
-	}
-	if q.To != math.MaxInt64 {
-		q.To = l.SlotStart(l.SlotOf(q.To) + 1)
-	}
-	return q
+	// KeptReadings says that the answer is only about what the retention has kept,
+	// as the list of series and their latest readings are.
+	KeptReadings bool
 }
 
 // Names selects keys, or one part of series' names. The zero value selects all.
@@ -57,7 +45,7 @@ func (causes Causes) Touching(q Question) Causes {
 		if q.LastUses && c.touchesLastUses {
 			scope.Until = 0
 		}
-		if q.overlaps(scope) {
+		if q.overlaps(scope) && (!q.KeptReadings || !c.isRetention) {
 			touching = append(touching, c)
 		}
 	}

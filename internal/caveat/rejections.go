@@ -7,28 +7,57 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 
+	"github.com/tallymeter/tallymeter/internal/joblog"
 	"github.com/tallymeter/tallymeter/internal/ledger"
 )
 
+// cachedCauses are the causes for one version of a kind's omissions. There can be
+// thousands, which are too many to read and describe again for every query.
+type cachedCauses struct {
+	mutex   sync.Mutex
+	version string
+	causes  []Cause
+}
+
 // rejections returns the causes for the records and rows that were rejected, newest first.
 func (s *Source) rejections(ctx context.Context, kind Kind) ([]Cause, error) {
-	omissions, undescribed, err := s.Store.Ledger.Omissions(ctx)
+	// The version is read first, so the omissions that are cached under it are at least as new.
+	version, undescribed, err := s.Store.Ledger.OmissionsVersion(ctx, kind)
+	if err != nil {
+		return nil, err
+	}
+	causes, err := s.omissions(ctx, kind, version)
+	if err != nil || !undescribed {
+		return causes, err
+	}
+	older, err := s.undescribedRejections(ctx)
+	return slices.Concat(causes, older), err
+}
+
+func (s *Source) omissions(ctx context.Context, kind Kind, version string) ([]Cause, error) {
+	cached := &s.usageOmissions
+	if kind == Readings {
+		cached = &s.readingOmissions
+	}
+	cached.mutex.Lock()
+	defer cached.mutex.Unlock()
+	if cached.version == version {
+		return cached.causes, nil
+	}
+	omissions, err := s.Store.Ledger.Omissions(ctx)
 	if err != nil {
 		return nil, err
 	}
 	slices.SortStableFunc(omissions, func(a, b *ledger.StoredOmission) int { return cmp.Compare(b.Until, a.Until) })
-	var causes []Cause
+	cached.version, cached.causes = version, nil
 	for _, o := range omissions {
 		if o.Kind == kind {
-			causes = append(causes, s.omissionCause(o))
+			cached.causes = append(cached.causes, s.omissionCause(o))
 		}
 	}
-	if !undescribed {
-		return causes, nil
-	}
-	tallies, err := s.Store.Ledger.Tallies(ctx)
-	return append(causes, s.undescribedRejections(tallies)...), err
+	return cached.causes, nil
 }
 
 func (s *Source) omissionCause(o *ledger.StoredOmission) Cause {
@@ -59,7 +88,11 @@ func (s *Source) omissionCause(o *ledger.StoredOmission) Cause {
 // undescribedRejections returns the causes for records that the first release rejected. That
 // release counted the stream's rejected usage records by their day of arrival, and kept only a
 // total of all the others.
-func (s *Source) undescribedRejections(t ledger.Tallies) (causes []Cause) {
+func (s *Source) undescribedRejections(ctx context.Context) (causes []Cause, err error) {
+	t, err := s.Store.Ledger.Tallies(ctx)
+	if err != nil {
+		return nil, err
+	}
 	others := -t.Described
 	for _, records := range t.Rejected {
 		others += records
@@ -76,14 +109,19 @@ func (s *Source) undescribedRejections(t ledger.Tallies) (causes []Cause) {
 			})
 		}
 	}
-	if others > 0 {
-		causes = append(causes, Cause{
-			Code: RecordsRejected, ID: NewID(RecordsRejected, others), Unnamed: others,
-			Message: fmt.Sprintf("An older release rejected %s of readings topics or backfills, and did not note what they were about. "+
-				"/v1/rejects has the latest.", plural(others, "record")),
-		})
+	if others <= 0 {
+		return causes, nil
 	}
-	return causes
+	rest := Cause{
+		Code: RecordsRejected, ID: NewID(RecordsRejected, others), Unnamed: others, Scope: Scope{Kind: Readings},
+		Message: fmt.Sprintf("An older release rejected %s of readings topics or backfills, and did not note what they were about. "+
+			"/v1/rejects has the latest.", plural(others, "record")),
+	}
+	loads, err := s.Store.Jobs.Loads(ctx, nil)
+	if slices.ContainsFunc(loads, func(load joblog.Load) bool { return load.Scope.Kind == Usage && load.MayHaveRejected() }) {
+		rest.Scope.Kind = ""
+	}
+	return append(causes, rest), err
 }
 
 // names says in words which keys or series a scope has.

@@ -29,7 +29,7 @@ func (s *Source) expiredReadings(ctx context.Context, kind Kind) ([]Cause, error
 		return nil, err
 	}
 	startOf := func(bucket int64) int64 { return l.SlotStart(l.SlotAt(layout.Place{Bucket: bucket})) }
-	c := Cause{Code: RangeCut, Scope: Scope{Kind: Readings, Until: startOf(cut) - 1}}
+	c := Cause{Code: RangeCut, isRetention: true, Scope: Scope{Kind: Readings, Until: startOf(cut) - 1}}
 	if oldest != lists.UnknownOldest {
 		c.Scope.From = startOf(oldest)
 	}

@@ -21,6 +21,8 @@ type Source struct {
 	Jobs map[string]Scope
 	// Backlog asks Kafka what is waiting in some topics.
 	Backlog func(ctx context.Context, topics []string) (Backlog, error)
+
+	usageOmissions, readingOmissions cachedCauses
 }
 
 // origins are the functions that find causes in Redis. Each may also return

@@ -49,6 +49,11 @@ type Load struct {
 	runs    []Run // newest first
 }
 
+// MayHaveRejected is false if the job's log of runs is whole and shows no rejected row.
+func (load Load) MayHaveRejected() bool {
+	return len(load.runs) >= keptRuns || slices.ContainsFunc(load.runs, func(run Run) bool { return run.Rejected > 0 || run.State == Started })
+}
+
 // ScopeOf returns the data that a job can write. before is the job's cutoff in Unix
 // milliseconds, or math.MaxInt64 if it has none.
 func ScopeOf(kind, categoryColumn string, before int64) change.Scope {

@@ -58,6 +58,9 @@ func (l *Ledger) Begin(shard int, link Link, moves []Move, s *change.Shard, disp
 		}
 	}
 	tallies := tallyFields(s.Tallies)
+	for o := range s.Omissions {
+		tallies[omissionsVersionField(o.Kind)] = versionStep()
+	}
 	c.Arg(displaced, len(tallies))
 	for field, count := range tallies {
 		c.Arg(field, count)

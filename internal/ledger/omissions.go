@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"math/rand/v2"
 	"strconv"
 
 	"github.com/redis/go-redis/v9"
@@ -32,31 +33,53 @@ type StoredOmission struct {
 	byShard map[int]int64
 }
 
-// Omissions returns the omissions that nobody has acknowledged. undescribed is true
-// if records were also rejected by the first release, which stores no omissions.
-func (l *Ledger) Omissions(ctx context.Context) (omissions []*StoredOmission, undescribed bool, err error) {
-	fields := []string{describedField}
+// omissionsVersionField is a field of the tallies that changes whenever a shard's
+// omissions of one kind do. It grows by random steps, so that a value does not
+// come back with other omissions after Redis has gone back in time.
+func omissionsVersionField(kind change.Kind) string { return "omissions-version:" + string(kind) }
+
+func versionStep() int64 { return 1 + rand.Int64N(1<<30) }
+
+// OmissionsVersion returns a text that changes whenever the omissions of a kind do.
+// undescribed is true if the first release, which stores no omissions, has also rejected records.
+func (l *Ledger) OmissionsVersion(ctx context.Context, kind change.Kind) (version string, undescribed bool, err error) {
+	fields := []string{omissionsVersionField(kind), describedField}
 	for _, reason := range schema.Reasons() {
 		fields = append(fields, rejectedField+":"+string(reason))
 	}
-	var tallies []*redis.SliceCmd
+	replies, err := EachShard(ctx, l.client, l.layout, func(p redis.Pipeliner, shard int) *redis.SliceCmd {
+		return p.HMGet(ctx, l.talliesKey(shard), fields...)
+	})
+	if err != nil {
+		return "", false, err
+	}
+	for shard, reply := range replies {
+		values := reply.Val()
+		if values[0] != nil {
+			version += fmt.Sprintf("%d:%s ", shard, values[0])
+		}
+		undescribed = undescribed || sum(values[2:]) > sum(values[1:2])
+	}
+	return version, undescribed, nil
+}
+
+// Omissions returns the omissions that nobody has acknowledged.
+func (l *Ledger) Omissions(ctx context.Context) (omissions []*StoredOmission, err error) {
 	replies, err := EachShard(ctx, l.client, l.layout, func(p redis.Pipeliner, shard int) *redis.ZSliceCmd {
-		tallies = append(tallies, p.HMGet(ctx, l.talliesKey(shard), fields...))
 		return p.ZRangeWithScores(ctx, l.omissionsKey(shard), 0, -1)
 	})
 	if err != nil {
-		return nil, false, err
+		return nil, err
 	}
 	byMember := map[string]*StoredOmission{}
 	for shard, reply := range replies {
-		undescribed = undescribed || sum(tallies[shard].Val()[1:]) > sum(tallies[shard].Val()[:1])
 		for _, z := range reply.Val() {
 			member, _ := z.Member.(string)
 			o := byMember[member]
 			if o == nil {
 				o = &StoredOmission{member: member, byShard: map[int]int64{}}
 				if err := json.Unmarshal([]byte(member), &o.Omission); err != nil {
-					return nil, false, fmt.Errorf("reading %q: %w", l.omissionsKey(shard), err)
+					return nil, fmt.Errorf("reading %q: %w", l.omissionsKey(shard), err)
 				}
 				byMember[member], omissions = o, append(omissions, o)
 			}
@@ -64,7 +87,7 @@ func (l *Ledger) Omissions(ctx context.Context) (omissions []*StoredOmission, un
 			o.Records += int64(z.Score)
 		}
 	}
-	return omissions, undescribed, nil
+	return omissions, nil
 }
 
 func sum(counts []any) (total int64) {
@@ -77,13 +100,17 @@ func sum(counts []any) (total int64) {
 }
 
 var removeIfUnchanged = redis.NewScript(`
-if tonumber(redis.call('ZSCORE', KEYS[1], ARGV[1])) == tonumber(ARGV[2]) then redis.call('ZREM', KEYS[1], ARGV[1]) end
+if tonumber(redis.call('ZSCORE', KEYS[1], ARGV[1])) == tonumber(ARGV[2]) then
+  redis.call('HINCRBY', KEYS[2], ARGV[3], ARGV[4])
+  redis.call('ZREM', KEYS[1], ARGV[1])
+end
 return 0`)
 
 // RemoveOmission deletes an omission from each shard in which it has not grown since it was read.
 func (l *Ledger) RemoveOmission(ctx context.Context, o *StoredOmission) error {
 	for shard, records := range o.byShard {
-		if err := removeIfUnchanged.Run(ctx, l.client, []string{l.omissionsKey(shard)}, o.member, records).Err(); err != nil {
+		keys := []string{l.omissionsKey(shard), l.talliesKey(shard)}
+		if err := removeIfUnchanged.Run(ctx, l.client, keys, o.member, records, omissionsVersionField(o.Kind), versionStep()).Err(); err != nil {
 			return err
 		}
 	}

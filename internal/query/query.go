@@ -49,6 +49,8 @@ type Service struct {
 	store    *store.Store
 	calendar *calendar.Calendar
 	finder   atomic.Pointer[buckets.Finder] // nil until the app is found in Redis
+	// kafkaSilentUntil is in Unix nanoseconds. Till then, queries wait only briefly for Kafka.
+	kafkaSilentUntil atomic.Int64
 }
 
 // New returns a Service. It does no I/O.
@@ -59,11 +61,8 @@ func New(o Options) *Service {
 	s := &Service{options: o, store: o.Store, calendar: o.Store.Layout.Calendar}
 	s.Caveats = &caveat.Source{
 		Store: o.Store, Now: o.Now, Jobs: o.Jobs,
-		Topics: map[caveat.Kind][]string{caveat.Usage: o.UsageTopics, caveat.Readings: o.ReadingTopics},
-		Backlog: func(ctx context.Context, topics []string) (caveat.Backlog, error) {
-			status, err := s.progressOn(ctx, topics)
-			return status.Backlog(), err
-		},
+		Topics:  map[caveat.Kind][]string{caveat.Usage: o.UsageTopics, caveat.Readings: o.ReadingTopics},
+		Backlog: s.backlog,
 	}
 	return s
 }

@@ -3,7 +3,6 @@ package query
 import (
 	"context"
 	"errors"
-	"fmt"
 	"iter"
 	"math"
 	"time"
@@ -11,6 +10,7 @@ import (
 	"github.com/tallymeter/tallymeter/buckets"
 	"github.com/tallymeter/tallymeter/internal/caveat"
 	"github.com/tallymeter/tallymeter/internal/lists"
+	"github.com/tallymeter/tallymeter/internal/store"
 )
 
 // Page limits an answer to its first series. The answer fills in Count and Next as it is read.
@@ -36,7 +36,9 @@ func (p *Page) admits(s buckets.Series) bool {
 
 // Series yields a page of the series that match.
 func (s *Service) Series(ctx context.Context, filter buckets.Filter, page *Page) (iter.Seq2[buckets.Series, error], []caveat.Caveat, error) {
-	w, err := s.watch(ctx, caveat.Readings, seriesQuestion(filter, math.MinInt64, math.MaxInt64))
+	question := seriesQuestion(filter, math.MinInt64, math.MaxInt64)
+	question.KeptReadings = true
+	w, err := s.watch(ctx, caveat.Readings, question)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -68,15 +70,15 @@ type Results[T any] = iter.Seq2[buckets.Result[T], error]
 
 // Method is one way to read series: Points, Latest, Gaps or an Aggregate.
 type Method[T any] struct {
-	read func(*buckets.Finder, context.Context, buckets.Query) Results[T]
-	// usesAdjoiningSlots says that the results also rest on the readings next to the range.
-	usesAdjoiningSlots bool
+	read        func(*buckets.Finder, context.Context, buckets.Query) Results[T]
+	isLatest    bool
+	aggregation buckets.Aggregation
 }
 
 // The methods that take no parameters.
 var (
 	Points = Method[buckets.Point]{read: (*buckets.Finder).Readings}
-	Latest = Method[buckets.Point]{read: (*buckets.Finder).Latest}
+	Latest = Method[buckets.Point]{read: (*buckets.Finder).Latest, isLatest: true}
 	Gaps   = Method[buckets.Gap]{read: (*buckets.Finder).Gaps}
 )
 
@@ -86,7 +88,7 @@ func Aggregate(a buckets.Aggregation) Method[buckets.Period] {
 		read: func(f *buckets.Finder, ctx context.Context, q buckets.Query) Results[buckets.Period] {
 			return f.Aggregate(ctx, q, a)
 		},
-		usesAdjoiningSlots: a.Agg == "delta",
+		aggregation: a,
 	}
 }
 
@@ -97,14 +99,15 @@ func Aggregate(a buckets.Aggregation) Method[buckets.Period] {
 // the results end with an error.
 func Readings[T any](ctx context.Context, s *Service, method Method[T], selection Selection, page *Page) (Results[T], []caveat.Caveat, error) {
 	question := seriesQuestion(selection.Filter, selection.From, selection.To)
-	if method.usesAdjoiningSlots {
-		question = question.WithAdjoiningSlots(s.store.Layout)
-	}
+	question.KeptReadings = method.isLatest && selection.To > s.options.Now().UnixMilli()
 	w, err := s.watch(ctx, caveat.Readings, question)
 	if err != nil {
 		return nil, nil, err
 	}
 	finder, err := s.openFinder(ctx)
+	if finder != nil && method.aggregation.Agg == "delta" {
+		w.causes, err = w.open.TouchingDelta(question, s.store.Layout, baselines(ctx, finder, selection, method.aggregation, page.Limit))
+	}
 	return func(yield func(buckets.Result[T], error) bool) {
 		if finder == nil {
 			return
@@ -124,6 +127,27 @@ func Readings[T any](ctx context.Context, s *Service, method Method[T], selectio
 	}, w.causes.Caveats(), err
 }
 
+// baselines yields the readings from which the deltas of a page of series are measured.
+func baselines(ctx context.Context, f *buckets.Finder, selection Selection, a buckets.Aggregation, limit int) iter.Seq2[caveat.Baseline, error] {
+	q, page := buckets.Query{Filter: selection.Filter, To: rangeEnd(selection.From + 1), Field: selection.Field}, Page{Limit: limit}
+	if a.Combine != "" {
+		q.After, page.Limit = nil, 0 // the page is one of groups, each of which may hold any series
+	}
+	return func(yield func(caveat.Baseline, error) bool) {
+		for series, err := range f.Latest(ctx, q) {
+			b := caveat.Baseline{Site: series.Site, Meter: series.Meter, Address: series.Address, Time: math.MinInt64}
+			if err == nil {
+				for point := range series.Items { // Latest has read it already, so this cannot fail
+					b.Time = point.Time.UnixMilli()
+				}
+			}
+			if err == nil && !page.admits(series.Series) || !yield(b, err) {
+				return
+			}
+		}
+	}
+}
+
 func (w *watch) checkNoNewLoss(ctx context.Context) error {
 	later, err := w.newCausesIfLong(ctx)
 	for _, c := range later {
@@ -139,13 +163,10 @@ func (s *Service) openFinder(ctx context.Context) (*buckets.Finder, error) {
 	if f := s.finder.Load(); f != nil {
 		return f, nil
 	}
-	stored, err := s.store.Reload(ctx)
-	if err == nil {
-		s.finder.Store(buckets.OnStore(stored))
-		return s.finder.Load(), nil
-	}
+	f, err := store.Reopen(ctx, s.store, buckets.Open)
 	if !errors.Is(err, buckets.ErrNoApp) {
-		return nil, fmt.Errorf("opening app %q: %w", s.store.Layout.App, err)
+		s.finder.Store(f)
+		return f, err
 	}
 	// A cluster can lose the settings alone, and an empty answer would then be false.
 	var lost error

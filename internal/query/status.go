@@ -3,7 +3,9 @@ package query
 import (
 	"context"
 	"slices"
+	"time"
 
+	"github.com/tallymeter/tallymeter/internal/caveat"
 	"github.com/tallymeter/tallymeter/internal/change"
 	"github.com/tallymeter/tallymeter/internal/ledger"
 	"github.com/tallymeter/tallymeter/internal/progress"
@@ -31,6 +33,28 @@ func (s *Service) Status(ctx context.Context) (status Status, err error) {
 	return status, err
 }
 
+// After Kafka has let a query's wait run out, the queries of the next silentPeriod wait
+// only for shortKafkaWait. Otherwise they would fill every place, and Redis could not be asked either.
+const (
+	silentPeriod   = 10 * time.Second
+	shortKafkaWait = 100 * time.Millisecond
+)
+
+func (s *Service) backlog(ctx context.Context, topics []string) (caveat.Backlog, error) {
+	began := time.Now()
+	wasSilent := began.UnixNano() < s.kafkaSilentUntil.Load()
+	if wasSilent {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, shortKafkaWait)
+		defer cancel()
+	}
+	status, err := s.progressOn(ctx, topics)
+	if timeout := s.options.KafkaTimeout; err != nil && !wasSilent && timeout > 0 && time.Since(began) >= timeout {
+		s.kafkaSilentUntil.Store(time.Now().Add(silentPeriod).UnixNano())
+	}
+	return status.Backlog(), err
+}
+
 func (s *Service) progressOn(ctx context.Context, topics []string) (progress.Status, error) {
 	if len(topics) == 0 {
 		return progress.Status{}, nil
@@ -40,5 +64,9 @@ func (s *Service) progressOn(ctx context.Context, topics []string) (progress.Sta
 		ctx, cancel = context.WithTimeout(ctx, s.options.KafkaTimeout)
 		defer cancel()
 	}
-	return s.options.Progress.Status(ctx, topics)
+	status, err := s.options.Progress.Status(ctx, topics)
+	if err == nil {
+		s.kafkaSilentUntil.Store(0)
+	}
+	return status, err
 }

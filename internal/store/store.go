@@ -74,8 +74,11 @@ func Load(ctx context.Context, client redis.UniversalClient, app string) (*Store
 	return New(client, l, Retention{}), nil
 }
 
-// Reload is Load with this store's client and app.
-func (s *Store) Reload(ctx context.Context) (*Store, error) { return Load(ctx, s.client, s.Layout.App) }
+// Reopen calls a constructor that needs a client, such as buckets.Open, with a
+// store's client and app. Its caller thus never holds the client.
+func Reopen[T any](ctx context.Context, s *Store, open func(context.Context, redis.UniversalClient, string) (T, error)) (T, error) {
+	return open(ctx, s.client, s.Layout.App)
+}
 
 // Close closes the client.
 func (s *Store) Close() error { return s.client.Close() }
