@@ -11,7 +11,7 @@ TEST = go test -count=1 -timeout=15m $(ARGS) $(PKGS)
 .PHONY: build demo test test-real test-docker lint generate bench chaos chaos-without-caveats
 
 build:
-	go build -ldflags '-X github.com/tallymeter/tallymeter/internal/app.Version=$(VERSION)' -o bin/ ./cmd/consumer ./cmd/backfill ./cmd/demo
+	go build -ldflags '-s -w -X github.com/tallymeter/tallymeter/internal/app.Version=$(VERSION)' -o bin/ ./cmd/consumer ./cmd/backfill ./cmd/demo
 
 demo:
 	go run ./cmd/demo $(ARGS)
@@ -32,12 +32,12 @@ generate:
 	go generate ./schema
 
 bench: build
-	go run ./bench $(ARGS)
+	go run ./test/bench $(ARGS)
 
 chaos: build
-	go run ./chaos $(ARGS)
+	go run ./test/chaos $(ARGS)
 
 # This one must fail.
 chaos-without-caveats:
-	chaos/build-without-caveats bin/without-caveats
-	go run ./chaos --bin bin/without-caveats $(ARGS)
+	test/chaos/build-without-caveats bin/without-caveats
+	go run ./test/chaos --bin bin/without-caveats $(ARGS)

@@ -5,10 +5,10 @@ import (
 	"errors"
 	"time"
 
-	"github.com/tallymeter/tallymeter/internal/joblog"
-	"github.com/tallymeter/tallymeter/internal/ledger"
-	"github.com/tallymeter/tallymeter/internal/rowid"
-	"github.com/tallymeter/tallymeter/internal/table"
+	"github.com/tallymeter/tallymeter/internal/rows"
+	"github.com/tallymeter/tallymeter/internal/rows/rowid"
+	"github.com/tallymeter/tallymeter/internal/store/jobs"
+	"github.com/tallymeter/tallymeter/internal/store/ledger"
 )
 
 // attempt loads the rows that follow the lowest position of any shard. After a
@@ -23,12 +23,12 @@ type attempt struct {
 	job *job
 
 	ledgers           *ledgerState
-	lowest            joblog.Position // the position of the shard that is furthest behind
-	highest           rowid.ID        // the cursor of the shard that is furthest on
+	lowest            jobs.Position // the position of the shard that is furthest behind
+	highest           rowid.ID      // the cursor of the shard that is furthest on
 	hasOverlap        bool
 	hasRowsPastCursor bool
 
-	decoder  *table.Decoder
+	decoder  *rows.Decoder
 	pageAt   time.Time // when the present page was taken up
 	lastID   rowid.ID  // the last row that was added, rejected or left to the stream
 	writer   *batchWriter
@@ -56,7 +56,7 @@ func newAttempt(ctx context.Context, r *run) (*attempt, error) {
 		}
 	}
 	a := &attempt{
-		run: r, job: j, ledgers: ledgers, lowest: joblog.Lowest(ledgers.positions), highest: ledgers.highest(),
+		run: r, job: j, ledgers: ledgers, lowest: jobs.Lowest(ledgers.positions), highest: ledgers.highest(),
 		lastID: rowid.None, cutoffs: anyCutoff,
 	}
 	if a.lowest.Cursor != rowid.None {
@@ -103,7 +103,7 @@ func (a *attempt) load(ctx context.Context) error {
 	var writeErr error // kept apart from readErr, after which the rows read so far are still written
 	ids, readErr := a.findIDs(readCtx)
 	if readErr == nil {
-		readErr = r.reader.Scan(readCtx, ids, func(p *table.Page) error {
+		readErr = r.reader.Scan(readCtx, ids, func(p *rows.Page) error {
 			writeErr = a.loadPage(ctx, p, &limit)
 			if writeErr == nil {
 				r.reportPage(ids, a.lastID)
@@ -130,7 +130,7 @@ func (a *attempt) load(ctx context.Context) error {
 }
 
 // loadPage adds a page, and suspends the time limit while the overlap is being read.
-func (a *attempt) loadPage(ctx context.Context, p *table.Page, limit *timeLimit) error {
+func (a *attempt) loadPage(ctx context.Context, p *rows.Page, limit *timeLimit) error {
 	if a.inOverlap() {
 		if expired := limit.stop(); expired {
 			return errLimit
@@ -176,7 +176,7 @@ func (a *attempt) inOverlap() bool { return a.hasOverlap && a.lastID.Less(a.lowe
 // checkNoRollback notices if a shard went back in time after its last write.
 func (a *attempt) checkNoRollback(ctx context.Context) error {
 	positions, err := a.job.loader.readPositions(context.WithoutCancel(ctx), a.run.positionName)
-	if err == nil && joblog.Lowest(positions).Cursor.Less(a.run.cursor) {
+	if err == nil && jobs.Lowest(positions).Cursor.Less(a.run.cursor) {
 		return ledger.ErrMoved
 	}
 	return err

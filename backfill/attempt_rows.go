@@ -6,16 +6,16 @@ import (
 	"errors"
 	"time"
 
-	"github.com/tallymeter/tallymeter/internal/change"
-	"github.com/tallymeter/tallymeter/internal/joblog"
-	"github.com/tallymeter/tallymeter/internal/rowid"
-	"github.com/tallymeter/tallymeter/internal/table"
+	"github.com/tallymeter/tallymeter/internal/rows"
+	"github.com/tallymeter/tallymeter/internal/rows/rowid"
+	"github.com/tallymeter/tallymeter/internal/store/change"
+	"github.com/tallymeter/tallymeter/internal/store/jobs"
 )
 
 const loggedRejections = 10
 
 // addRows adds a page's rows to the batch, and flushes the batch whenever it is due.
-func (a *attempt) addRows(ctx context.Context, p *table.Page) error {
+func (a *attempt) addRows(ctx context.Context, p *rows.Page) error {
 	r := a.run
 	a.pageAt = a.job.loader.now()
 	a.decoder.SetPage(p, a.pageAt)
@@ -40,7 +40,7 @@ func (a *attempt) addRows(ctx context.Context, p *table.Page) error {
 			return err
 		}
 		a.lastID = id
-		if skipReason != nil && !errors.Is(skipReason, table.ErrPastCutoff) {
+		if skipReason != nil && !errors.Is(skipReason, rows.ErrPastCutoff) {
 			a.reject(skipReason, row, firstRead)
 		}
 		if firstRead {
@@ -81,7 +81,7 @@ func (a *attempt) addReading(ctx context.Context, id rowid.ID, row int) (skipRea
 // addUsage is addReading for a usage job.
 func (a *attempt) addUsage(ctx context.Context, id rowid.ID, row int) (skipReason, err error) {
 	u, skipReason := a.decoder.Usage(row)
-	if errors.Is(skipReason, table.ErrPastCutoff) {
+	if errors.Is(skipReason, rows.ErrPastCutoff) {
 		a.cutoffs.earliestSkipped = min(a.cutoffs.earliestSkipped, a.decoder.LastTime())
 	}
 	if skipReason != nil {
@@ -113,7 +113,7 @@ func (a *attempt) readFirstStreamed(ctx context.Context) (err error) {
 // job's cursor first passes it, so reading the overlap does not count it again.
 // A row that is first rejected in the overlap is not counted, but it does flag answers.
 func (a *attempt) reject(cause error, row int, firstRead bool) {
-	rejection, result := table.RejectionOf(cause), &a.run.result
+	rejection, result := rows.RejectionOf(cause), &a.run.result
 	if firstRead {
 		result.Rejected++
 		if result.Rejected <= loggedRejections {
@@ -128,7 +128,7 @@ func (a *attempt) reject(cause error, row int, firstRead bool) {
 	isNew := remember && a.rejected.add(a.lastID)
 	isLate := isNew && !a.lowest.Cursor.Less(a.lastID)
 	if counted || isLate || isRange && firstRead {
-		batch.AddOmission(from, joblog.Source(a.job.name), rejection.Reason, subject, 1)
+		batch.AddOmission(from, jobs.Source(a.job.name), rejection.Reason, subject, 1)
 	}
 	if counted {
 		batch.Note(from, change.Reject{
@@ -144,7 +144,7 @@ func (a *attempt) flush(ctx context.Context, complete bool) error {
 	if err := a.awaitFlush(ctx); err != nil {
 		return err
 	}
-	to := joblog.Position{
+	to := jobs.Position{
 		Cursor: rowid.Higher(a.lastID, a.lowest.Cursor), Complete: complete || a.inOverlap(), Definition: a.job.definition(a.run.source),
 	}
 	// A job that finds no rows writes only to drop the cursor of its earlier settings.

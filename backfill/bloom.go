@@ -6,9 +6,9 @@ import (
 
 	"github.com/bits-and-blooms/bloom/v3"
 
-	"github.com/tallymeter/tallymeter/internal/change"
-	"github.com/tallymeter/tallymeter/internal/lists"
 	"github.com/tallymeter/tallymeter/internal/store"
+	"github.com/tallymeter/tallymeter/internal/store/change"
+	"github.com/tallymeter/tallymeter/internal/store/readings"
 )
 
 // bucketFilter guesses which buckets Redis does not have, so that they are sent
@@ -52,7 +52,7 @@ func (f *bucketFilter) isWellFilled(b *change.Bucket) bool {
 func (f *bucketFilter) addStoredBuckets(ctx context.Context) error {
 	f.seen = bloom.NewWithEstimates(uint(f.size.ExpectedBuckets), f.size.FalsePositiveRate)
 	for shard := range f.store.Layout.Shards {
-		err := f.store.Readings.EachBucket(ctx, shard, func(buckets []lists.BucketID) error {
+		err := f.store.Readings.EachBucket(ctx, shard, func(buckets []readings.BucketID) error {
 			for _, b := range buckets {
 				f.testAndAdd(b.Series, b.Number)
 			}

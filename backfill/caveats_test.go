@@ -14,8 +14,8 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/tallymeter/tallymeter/backfill"
-	"github.com/tallymeter/tallymeter/internal/caveat"
-	"github.com/tallymeter/tallymeter/internal/joblog"
+	"github.com/tallymeter/tallymeter/internal/query/caveat"
+	"github.com/tallymeter/tallymeter/internal/store/jobs"
 	"github.com/tallymeter/tallymeter/internal/testenv"
 )
 
@@ -23,7 +23,7 @@ import (
 func (r *rig) caveats(configured bool) *caveat.Source {
 	source := &caveat.Source{Store: r.store(), Now: time.Now}
 	if configured {
-		source.Jobs = map[string]caveat.Scope{"j": joblog.ScopeOf(r.job.Kind, "", math.MaxInt64)}
+		source.Jobs = map[string]caveat.Scope{"j": jobs.ScopeOf(r.job.Kind, "", math.MaxInt64)}
 	}
 	return source
 }

@@ -8,9 +8,9 @@ import (
 	"slices"
 
 	"github.com/tallymeter/tallymeter/backfill/internal/retry"
-	"github.com/tallymeter/tallymeter/internal/joblog"
-	"github.com/tallymeter/tallymeter/internal/ledger"
-	"github.com/tallymeter/tallymeter/internal/rowid"
+	"github.com/tallymeter/tallymeter/internal/rows/rowid"
+	"github.com/tallymeter/tallymeter/internal/store/jobs"
+	"github.com/tallymeter/tallymeter/internal/store/ledger"
 )
 
 // The ledgers keep a table's claims under claimsPrefix followed by the table's identity.
@@ -57,7 +57,7 @@ func formatClaims(claims []claim) string {
 
 // claimIDs has the first flush add the job's claim in each shard, or refuses
 // a job that could count what another has counted.
-func (r *run) claimIDs(ctx context.Context, s *ledgerState, origins map[string]joblog.Origin) error {
+func (r *run) claimIDs(ctx context.Context, s *ledgerState, origins map[string]jobs.Origin) error {
 	j, origin := r.job, r.origin()
 	ends, onOtherTable := map[string]rowid.ID{}, j.jobsOnOtherTables(s)
 	s.guard.To = make([]string, len(s.guard.From))
@@ -124,17 +124,17 @@ func (j *job) endOfClaim(ctx context.Context, s *ledgerState, name string) (rowi
 	case name == j.name:
 		return rowid.Higher(owner.ids.Last, s.highest()), nil
 	}
-	stored, err := j.loader.store.Ledger.Positions(ctx, joblog.Source(name))
+	stored, err := j.loader.store.Ledger.Positions(ctx, jobs.Source(name))
 	if err != nil {
 		return rowid.Max, err
 	}
 	// A run of that job with its old settings may be under way, so the flush checks that it has not moved on.
-	s.unmoved = append(s.unmoved, ledger.Move{Source: joblog.Source(name), From: stored[0]})
-	positions, err := joblog.ParsePositions(stored[0])
-	return rowid.Higher(owner.ids.Last, joblog.Highest(positions)), err
+	s.unmoved = append(s.unmoved, ledger.Move{Source: jobs.Source(name), From: stored[0]})
+	positions, err := jobs.ParsePositions(stored[0])
+	return rowid.Higher(owner.ids.Last, jobs.Highest(positions)), err
 }
 
-func (r *run) refuseOverlap(c claim, origins map[string]joblog.Origin) error {
+func (r *run) refuseOverlap(c claim, origins map[string]jobs.Origin) error {
 	j, origin := r.job, r.origin()
 	if other := origins[c.Job]; areDifferentTables(other, origin) {
 		return j.refuse("dsn", "may lead to a copy of %s, whose uses the job %q has counted, since both files begin with the same row. "+

@@ -10,9 +10,9 @@ import (
 	"strings"
 
 	"github.com/tallymeter/tallymeter/backfill/internal/retry"
-	"github.com/tallymeter/tallymeter/internal/joblog"
-	"github.com/tallymeter/tallymeter/internal/ledger"
-	"github.com/tallymeter/tallymeter/internal/setting"
+	"github.com/tallymeter/tallymeter/internal/config/setting"
+	"github.com/tallymeter/tallymeter/internal/store/jobs"
+	"github.com/tallymeter/tallymeter/internal/store/ledger"
 )
 
 // checkClearMarks takes each shard's mark of the last clear. It refuses a run while
@@ -25,9 +25,9 @@ import (
 func (l *Loader) checkClearMarks(ctx context.Context, marks []string) ([]string, error) {
 	unfinished := retry.GiveUp(errors.New("a --clear is under way, was cut short, or was partly undone by Redis: wait for it, or run backfill --clear again"))
 	distinct := slices.Compact(slices.Sorted(slices.Values(marks)))
-	mark := distinct[len(distinct)-1] // joblog.MarkClearing sorts after joblog.MarkCleared
+	mark := distinct[len(distinct)-1] // jobs.MarkClearing sorts after jobs.MarkCleared
 	switch {
-	case strings.HasPrefix(mark, joblog.MarkClearing):
+	case strings.HasPrefix(mark, jobs.MarkClearing):
 		return nil, unfinished
 	case len(distinct) == 1:
 		return nil, nil
@@ -39,9 +39,9 @@ func (l *Loader) checkClearMarks(ctx context.Context, marks []string) ([]string,
 		return nil, err
 	}
 	// The marks are read again with the positions, since another run may be restoring them.
-	sources := []string{joblog.ClearSource}
+	sources := []string{jobs.ClearSource}
 	for _, name := range writers {
-		sources = append(sources, joblog.Source(name))
+		sources = append(sources, jobs.Source(name))
 	}
 	stored, err := l.store.Ledger.Positions(ctx, sources...)
 	if err != nil {
@@ -102,7 +102,7 @@ func (l *Loader) jobsWithReadings(ctx context.Context) ([]string, error) {
 			names = slices.DeleteFunc(names, func(n string) bool { return n == name })
 			continue
 		}
-		stored, err := l.store.Ledger.Positions(ctx, joblog.Source(name))
+		stored, err := l.store.Ledger.Positions(ctx, jobs.Source(name))
 		if err != nil {
 			return nil, err
 		}
@@ -119,12 +119,12 @@ func (l *Loader) removeReadings(ctx context.Context) error {
 	s, token := l.store, rand.Text()[:16]
 	everywhere := func(position string) []string { return slices.Repeat([]string{position}, s.Layout.Shards) }
 
-	old, err := s.Ledger.Positions(ctx, joblog.ClearSource)
+	old, err := s.Ledger.Positions(ctx, jobs.ClearSource)
 	if err != nil {
 		return err
 	}
-	marks := everywhere(joblog.MarkClearing + token)
-	if err := l.move(ctx, ledger.Move{Source: joblog.ClearSource, From: old[0], To: marks}); err != nil {
+	marks := everywhere(jobs.MarkClearing + token)
+	if err := l.move(ctx, ledger.Move{Source: jobs.ClearSource, From: old[0], To: marks}); err != nil {
 		return err
 	}
 	steps := 0
@@ -132,8 +132,8 @@ func (l *Loader) removeReadings(ctx context.Context) error {
 		err := s.ClearReadings(ctx, shard, func() ledger.Move {
 			from := slices.Clone(marks)
 			steps++
-			marks[shard] = joblog.MarkClearing + token + " " + strconv.Itoa(steps)
-			return ledger.Move{Source: joblog.ClearSource, From: from, To: marks}
+			marks[shard] = jobs.MarkClearing + token + " " + strconv.Itoa(steps)
+			return ledger.Move{Source: jobs.ClearSource, From: from, To: marks}
 		})
 		if err != nil {
 			return err
@@ -149,13 +149,13 @@ func (l *Loader) removeReadings(ctx context.Context) error {
 	if err := l.dropRejections(ctx, writers...); err != nil {
 		return err
 	}
-	moves := []ledger.Move{{Source: joblog.ClearSource, From: marks, To: everywhere(joblog.MarkCleared + token)}}
+	moves := []ledger.Move{{Source: jobs.ClearSource, From: marks, To: everywhere(jobs.MarkCleared + token)}}
 	for _, name := range writers {
-		stored, err := s.Ledger.Positions(ctx, joblog.Source(name))
+		stored, err := s.Ledger.Positions(ctx, jobs.Source(name))
 		if err != nil {
 			return err
 		}
-		moves = append(moves, removal(joblog.Source(name), stored[0]))
+		moves = append(moves, removal(jobs.Source(name), stored[0]))
 	}
 	return l.move(ctx, moves...)
 }

@@ -6,8 +6,8 @@ import (
 	"math"
 	"slices"
 
-	"github.com/tallymeter/tallymeter/internal/joblog"
-	"github.com/tallymeter/tallymeter/internal/rowid"
+	"github.com/tallymeter/tallymeter/internal/rows/rowid"
+	"github.com/tallymeter/tallymeter/internal/store/jobs"
 )
 
 // clearIfAsked does the clear that --clear or a job's clear_before_run asks for.
@@ -65,8 +65,8 @@ func (r *run) lastRanOutOfTime(ctx context.Context) (unfinished bool, err error)
 		return false, nil
 	}
 	err = r.job.retry.Do(ctx, func() error {
-		positions, err := r.job.loader.readPositions(ctx, joblog.Source(r.job.name))
-		unfinished = slices.ContainsFunc(positions, func(p joblog.Position) bool { return p.Cursor != rowid.None && !p.Complete })
+		positions, err := r.job.loader.readPositions(ctx, jobs.Source(r.job.name))
+		unfinished = slices.ContainsFunc(positions, func(p jobs.Position) bool { return p.Cursor != rowid.None && !p.Complete })
 		return err
 	})
 	return unfinished, err

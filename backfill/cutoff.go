@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/tallymeter/tallymeter/internal/joblog"
-	"github.com/tallymeter/tallymeter/internal/rowid"
+	"github.com/tallymeter/tallymeter/internal/rows/rowid"
+	"github.com/tallymeter/tallymeter/internal/store/jobs"
 )
 
 // cutoffRange holds the latest counted time and the earliest skipped time among the
@@ -31,6 +31,6 @@ func (c cutoffRange) allows(cutoff int64) bool {
 }
 
 // hasCounted reports whether a usage job counted any row on its way to a position.
-func hasCounted(p joblog.Position) bool {
+func hasCounted(p jobs.Position) bool {
 	return p.Cursor != rowid.None && parseCutoffRange(p.Detail).latestCounted != anyCutoff.latestCounted
 }

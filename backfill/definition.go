@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tallymeter/tallymeter/internal/joblog"
-	"github.com/tallymeter/tallymeter/internal/table"
+	"github.com/tallymeter/tallymeter/internal/rows"
+	"github.com/tallymeter/tallymeter/internal/store/jobs"
 )
 
 // definingKeys are the settings that decide which rows a job loads, and as what.
@@ -17,7 +17,7 @@ var definingKeys = []string{"kind", "table", "where", "columns", "timezone", "be
 // definition returns a hash for each of definingKeys, so that a refusal can name
 // the one that changed. It is stored with the cursor, so the way in which these
 // values print is part of the storage format.
-func (j *job) definition(about table.Description) string {
+func (j *job) definition(about rows.Description) string {
 	m := j.mapping
 	columns := []any{m.Columns.ID, m.Columns.Selected()}
 	for _, option := range about.CellOptions {
@@ -41,7 +41,7 @@ func definingPart(definition, key string) string {
 }
 
 // changedKey returns the first setting that no longer fits the rows up to a position, or "".
-func (j *job) changedKey(p joblog.Position, definition string) string {
+func (j *job) changedKey(p jobs.Position, definition string) string {
 	for _, key := range definingKeys {
 		if key == "before" && j.isUsage() && parseCutoffRange(p.Detail).allows(j.mapping.Cutoff) {
 			continue

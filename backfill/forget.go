@@ -6,9 +6,9 @@ import (
 	"strings"
 
 	"github.com/tallymeter/tallymeter/backfill/internal/retry"
-	"github.com/tallymeter/tallymeter/internal/joblog"
-	"github.com/tallymeter/tallymeter/internal/ledger"
-	"github.com/tallymeter/tallymeter/internal/setting"
+	"github.com/tallymeter/tallymeter/internal/config/setting"
+	"github.com/tallymeter/tallymeter/internal/store/jobs"
+	"github.com/tallymeter/tallymeter/internal/store/ledger"
 )
 
 // Forget drops the cursor, claims, runs and caveats of each named job, and keeps
@@ -30,7 +30,7 @@ func (l *Loader) Forget(ctx context.Context, names ...string) error {
 		if err != nil {
 			return err
 		}
-		if !hasRun && !slices.Contains(sources, joblog.Source(name)) {
+		if !hasRun && !slices.Contains(sources, jobs.Source(name)) {
 			return setting.Errorf("--job", "Redis knows no job %q, so there is nothing to forget; backfill status lists the jobs", name)
 		}
 	}
@@ -50,11 +50,11 @@ func (l *Loader) Forget(ctx context.Context, names ...string) error {
 }
 
 func (l *Loader) forget(ctx context.Context, name string, claimSources []string) error {
-	stored, err := l.store.Ledger.Positions(ctx, append([]string{joblog.Source(name)}, claimSources...)...)
+	stored, err := l.store.Ledger.Positions(ctx, append([]string{jobs.Source(name)}, claimSources...)...)
 	if err != nil {
 		return err
 	}
-	moves := []ledger.Move{removal(joblog.Source(name), stored[0])}
+	moves := []ledger.Move{removal(jobs.Source(name), stored[0])}
 	hasClaims := false
 	for i, source := range claimSources {
 		move := ledger.Move{Source: source, From: stored[i+1]}
@@ -87,7 +87,7 @@ func (l *Loader) forget(ctx context.Context, name string, claimSources []string)
 func (l *Loader) dropRejections(ctx context.Context, names ...string) error {
 	omissions, err := l.store.Ledger.Omissions(ctx)
 	for _, o := range omissions {
-		if err == nil && slices.ContainsFunc(names, func(name string) bool { return o.Source == joblog.Source(name) }) {
+		if err == nil && slices.ContainsFunc(names, func(name string) bool { return o.Source == jobs.Source(name) }) {
 			err = l.store.Ledger.RemoveOmission(ctx, o)
 		}
 	}
@@ -96,7 +96,7 @@ func (l *Loader) dropRejections(ctx context.Context, names ...string) error {
 
 // markForgotten keeps a usage job that stays in a configuration from counting its rows again.
 func (l *Loader) markForgotten(ctx context.Context, name string, stored []string) error {
-	positions, err := joblog.ParsePositions(stored)
+	positions, err := jobs.ParsePositions(stored)
 	counted := slices.IndexFunc(positions, hasCounted)
 	if err != nil || counted < 0 {
 		return err

@@ -5,15 +5,15 @@ import (
 	"time"
 
 	"github.com/tallymeter/tallymeter/backfill/internal/retry"
-	"github.com/tallymeter/tallymeter/internal/joblog"
+	"github.com/tallymeter/tallymeter/internal/store/jobs"
 )
 
 // record adds a run to the job's history. It only warns if that fails, since no
 // stored count or reading depends on the history.
-func (j *job) record(ctx context.Context, entry joblog.Run) {
+func (j *job) record(ctx context.Context, entry jobs.Run) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
 	defer cancel()
-	entry.Notes.Scope = joblog.ScopeOf(j.settings.Kind, j.settings.Columns.Category, j.mapping.Cutoff)
+	entry.Notes.Scope = jobs.ScopeOf(j.settings.Kind, j.settings.Columns.Category, j.mapping.Cutoff)
 	if err := j.loader.store.Jobs.Record(ctx, j.name, j.settings.Kind, entry); err != nil {
 		j.logger.Warn("the log of runs was not written", "error", err)
 	}
@@ -22,7 +22,7 @@ func (j *job) record(ctx context.Context, entry joblog.Run) {
 // recordFailure records a run that failed before it began to load.
 func (j *job) recordFailure(ctx context.Context, err error, scheduled bool) {
 	now := j.loader.now()
-	j.record(ctx, joblog.Run{Started: now, Finished: now, State: joblog.Failed, Error: err.Error(), Notes: joblog.Notes{Due: scheduled}})
+	j.record(ctx, jobs.Run{Started: now, Finished: now, State: jobs.Failed, Error: err.Error(), Notes: jobs.Notes{Due: scheduled}})
 }
 
 // recordOpenFailure records that the job's source could not be opened, and returns

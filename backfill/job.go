@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"github.com/tallymeter/tallymeter/backfill/internal/retry"
-	"github.com/tallymeter/tallymeter/internal/rowid"
-	"github.com/tallymeter/tallymeter/internal/setting"
-	"github.com/tallymeter/tallymeter/internal/table"
+	"github.com/tallymeter/tallymeter/internal/config/setting"
+	"github.com/tallymeter/tallymeter/internal/rows"
+	"github.com/tallymeter/tallymeter/internal/rows/rowid"
 	"github.com/tallymeter/tallymeter/schema"
 )
 
@@ -21,7 +21,7 @@ type job struct {
 	loader     *Loader
 	name       string
 	settings   Job
-	mapping    table.Mapping
+	mapping    rows.Mapping
 	ids        rowid.Range // from start_id to end_id
 	openSource sourceOpener
 	retry      retry.Policy
@@ -29,13 +29,13 @@ type job struct {
 }
 
 // sourceOpener makes one try at opening a job's rows. Each kind of source has one.
-type sourceOpener func(context.Context, *job) (table.Source, error)
+type sourceOpener func(context.Context, *job) (rows.Source, error)
 
 func (l *Loader) addJob(name string, settings Job, openSource sourceOpener) (err error) {
 	logger := l.logger.With("job", name)
 	j := &job{
 		loader: l, name: name, settings: settings, openSource: openSource, logger: logger,
-		mapping: table.Mapping{Columns: table.Columns(settings.Columns), Usage: settings.Kind == "usage", Zone: l.rules.Zone, Cutoff: math.MaxInt64},
+		mapping: rows.Mapping{Columns: rows.Columns(settings.Columns), Usage: settings.Kind == "usage", Zone: l.rules.Zone, Cutoff: math.MaxInt64},
 		ids:     rowid.Range{First: rowid.FromBig(settings.StartID, rowid.Min), Last: rowid.FromBig(settings.EndID, rowid.Max)},
 		retry:   retry.Policy{Retries: settings.Retries, Logger: logger},
 	}
@@ -70,7 +70,7 @@ func (j *job) refuse(key, message string, args ...any) error {
 
 // wrapError adds the job's name to an error. It returns nil for nil.
 func (j *job) wrapError(err error) error {
-	if fault, ok := errors.AsType[*table.Fault](err); ok {
+	if fault, ok := errors.AsType[*rows.Fault](err); ok {
 		return j.refuse(fault.Key, "%s", fault.Message)
 	}
 	if err == nil || IsRefusal(err) {
@@ -80,8 +80,8 @@ func (j *job) wrapError(err error) error {
 }
 
 // open returns a reader of the job's rows. The caller closes it.
-func (j *job) open(ctx context.Context) (*table.Reader, error) {
-	var source table.Source
+func (j *job) open(ctx context.Context) (*rows.Reader, error) {
+	var source rows.Source
 	var lastFailure error
 	err := j.retry.Do(ctx, func() (err error) {
 		source, err = j.openSource(ctx, j)
@@ -97,11 +97,11 @@ func (j *job) open(ctx context.Context) (*table.Reader, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &table.Reader{Source: source, Pace: j.pacer(), Retry: j.retry.Do}, nil
+	return &rows.Reader{Source: source, Pace: j.pacer(), Retry: j.retry.Do}, nil
 }
 
 // withReader opens the job's rows, calls use, and closes them again.
-func (j *job) withReader(ctx context.Context, use func(*table.Reader) error) error {
+func (j *job) withReader(ctx context.Context, use func(*rows.Reader) error) error {
 	reader, err := j.open(ctx)
 	if err != nil {
 		return j.wrapError(err)
@@ -111,7 +111,7 @@ func (j *job) withReader(ctx context.Context, use func(*table.Reader) error) err
 }
 
 // newDecoder checks a reading's age against the retention that is stored in Redis, if there is one.
-func (j *job) newDecoder(ctx context.Context) (*table.Decoder, error) {
+func (j *job) newDecoder(ctx context.Context) (*rows.Decoder, error) {
 	retention, err := j.loader.store.Ledger.Retention(ctx)
 	if err != nil {
 		return nil, err
@@ -120,17 +120,17 @@ func (j *job) newDecoder(ctx context.Context) (*table.Decoder, error) {
 	if retention.Known() || retention.ReadingDays > 0 {
 		rules.ReadingRetentionDays = retention.ReadingDays
 	}
-	return table.NewDecoder(j.mapping, rules)
+	return rows.NewDecoder(j.mapping, rules)
 }
 
 // pacer returns a function that gives the pace for the present time of day, and logs each change.
-func (j *job) pacer() func() table.Pace {
+func (j *job) pacer() func() rows.Pace {
 	s := j.settings
 	from, enabled := minuteOfDay(s.LowPower.From)
 	to, _ := minuteOfDay(s.LowPower.To)
 	wasLow := false
-	return func() table.Pace {
-		pace := table.Pace{PageSize: s.PageSize, Workers: s.Workers, RowsPerSecond: s.MaxRowsPerSecond}
+	return func() rows.Pace {
+		pace := rows.Pace{PageSize: s.PageSize, Workers: s.Workers, RowsPerSecond: s.MaxRowsPerSecond}
 		const day = 24 * 60
 		hour, minute, _ := j.loader.now().In(j.loader.rules.Zone).Clock()
 		low := enabled && (hour*60+minute-from+day)%day < (to-from+day)%day

@@ -26,9 +26,9 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/tallymeter/tallymeter/internal/calendar"
-	"github.com/tallymeter/tallymeter/internal/layout"
-	"github.com/tallymeter/tallymeter/internal/setting"
+	"github.com/tallymeter/tallymeter/internal/config/setting"
 	"github.com/tallymeter/tallymeter/internal/store"
+	"github.com/tallymeter/tallymeter/internal/store/format"
 	"github.com/tallymeter/tallymeter/schema"
 )
 
@@ -83,7 +83,7 @@ func New(client redis.UniversalClient, s Settings, config Config) (*Loader, erro
 	case s.App == "" || s.Shards < 1 || s.BucketSlots < 1:
 		return nil, setting.Errorf("Settings", "App, Shards and BucketSlots are required: start from DefaultSettings")
 	}
-	lay, err := layout.New(s.App, layout.Settings{Shards: s.Shards, Timezone: s.Timezone, Slot: slot, BucketSlots: s.BucketSlots})
+	lay, err := format.NewLayout(s.App, format.Settings{Shards: s.Shards, Timezone: s.Timezone, Slot: slot, BucketSlots: s.BucketSlots})
 	if err != nil {
 		return nil, setting.Errorf("timezone", "%w", err)
 	}

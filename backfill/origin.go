@@ -7,8 +7,8 @@ import (
 	"os"
 	"slices"
 
-	"github.com/tallymeter/tallymeter/internal/joblog"
-	"github.com/tallymeter/tallymeter/internal/rowid"
+	"github.com/tallymeter/tallymeter/internal/rows/rowid"
+	"github.com/tallymeter/tallymeter/internal/store/jobs"
 )
 
 // A table's identity is its name and its database's name, so that a job survives a
@@ -16,19 +16,19 @@ import (
 // log before and after it is rotated. Their origins tell them apart.
 
 // origin returns the origin of the run's source, as it is now.
-func (r *run) origin() joblog.Origin {
+func (r *run) origin() jobs.Origin {
 	s := r.source
-	return joblog.Origin{File: s.File, FirstID: s.FirstID, FirstTime: s.FirstTime, TimeColumn: s.TimeColumn, FirstRow: s.FirstRow}
+	return jobs.Origin{File: s.File, FirstID: s.FirstID, FirstTime: s.FirstTime, TimeColumn: s.TimeColumn, FirstRow: s.FirstRow}
 }
 
 // sameFirstID reports whether two origins describe the same cell of a first row.
-func sameFirstID(a, b joblog.Origin) bool {
+func sameFirstID(a, b jobs.Origin) bool {
 	return a.FirstID != nil && b.FirstID != nil && a.FirstID.Cmp(b.FirstID) == 0 && a.TimeColumn == b.TimeColumn
 }
 
 // areDifferentTables reports whether two origins are certainly different tables, and
 // not one table that has moved.
-func areDifferentTables(a, b joblog.Origin) bool {
+func areDifferentTables(a, b jobs.Origin) bool {
 	if sameFirstID(a, b) && a.FirstTime != b.FirstTime {
 		return true
 	}
@@ -41,10 +41,10 @@ func areDifferentTables(a, b joblog.Origin) bool {
 }
 
 // mayBeCopies reports whether two tables begin with the same row.
-func mayBeCopies(a, b joblog.Origin) bool { return a.FirstRow != 0 && a.FirstRow == b.FirstRow }
+func mayBeCopies(a, b jobs.Origin) bool { return a.FirstRow != 0 && a.FirstRow == b.FirstRow }
 
 // changeOfOrigin says why the table may not be the one that the job has read, or returns "".
-func (j *job) changeOfOrigin(was, is joblog.Origin) string {
+func (j *job) changeOfOrigin(was, is jobs.Origin) string {
 	switch {
 	case was.File != is.File:
 		return fmt.Sprintf("it read the file %s, and now reads %s", was.File, is.File)
@@ -58,7 +58,7 @@ func (j *job) changeOfOrigin(was, is joblog.Origin) string {
 
 // checkOrigin keeps a cursor from being used on another table. It refuses a usage
 // job, and has a readings job start again. It returns the origins of all jobs.
-func (r *run) checkOrigin(ctx context.Context, s *ledgerState) (map[string]joblog.Origin, error) {
+func (r *run) checkOrigin(ctx context.Context, s *ledgerState) (map[string]jobs.Origin, error) {
 	j, is := r.job, r.origin()
 	origins, err := j.loader.store.Jobs.Origins(ctx)
 	if err != nil {
@@ -86,7 +86,7 @@ func (r *run) checkOrigin(ctx context.Context, s *ledgerState) (map[string]joblo
 		if err := j.loader.move(ctx, reset); err != nil {
 			return nil, err
 		}
-		s.stored, s.positions = reset.To, slices.Repeat([]joblog.Position{{Cursor: rowid.None}}, len(s.stored))
+		s.stored, s.positions = reset.To, slices.Repeat([]jobs.Position{{Cursor: rowid.None}}, len(s.stored))
 	}
 	is.EarliestID = is.FirstID
 	if known && s.highest() != rowid.None {
@@ -103,14 +103,14 @@ func (r *run) checkOrigin(ctx context.Context, s *ledgerState) (map[string]joblo
 
 // goneRows returns the IDs that one shard has and another lacks, and that have
 // since left the start of the table. It returns nil if there are none.
-func (r *run) goneRows(s *ledgerState, was joblog.Origin) *joblog.Gone {
-	lacking := rowid.Range{First: joblog.Lowest(s.positions).Cursor.Plus(1), Last: s.highest()}
+func (r *run) goneRows(s *ledgerState, was jobs.Origin) *jobs.Gone {
+	lacking := rowid.Range{First: jobs.Lowest(s.positions).Cursor.Plus(1), Last: s.highest()}
 	archived := rowid.Range{First: rowid.FromBig(was.EarliestID, rowid.Max), Last: rowid.FromBig(r.source.FirstID, rowid.Max).Minus(1)}
 	gone := lacking.Within(archived).Within(r.job.ids)
 	if gone.Empty() {
 		return nil
 	}
-	return &joblog.Gone{First: gone.First.Big(), Last: gone.Last.Big(), Found: r.job.loader.now().UnixMilli()}
+	return &jobs.Gone{First: gone.First.Big(), Last: gone.Last.Big(), Found: r.job.loader.now().UnixMilli()}
 }
 
 // noteOverrun stores that the table ends before the cursor, which flags the job's answers.
@@ -123,6 +123,6 @@ func (r *run) noteOverrun(ctx context.Context, cursor, lastID rowid.ID) error {
 		return err
 	}
 	origin := origins[j.name]
-	origin.Overrun = &joblog.Overrun{Cursor: cursor.Big(), LastID: lastID.Big()}
+	origin.Overrun = &jobs.Overrun{Cursor: cursor.Big(), LastID: lastID.Big()}
 	return j.loader.store.Jobs.SetOrigin(ctx, j.name, origin)
 }

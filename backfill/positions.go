@@ -5,11 +5,11 @@ import (
 	"slices"
 
 	"github.com/tallymeter/tallymeter/backfill/internal/retry"
-	"github.com/tallymeter/tallymeter/internal/change"
-	"github.com/tallymeter/tallymeter/internal/joblog"
-	"github.com/tallymeter/tallymeter/internal/ledger"
-	"github.com/tallymeter/tallymeter/internal/rowid"
-	"github.com/tallymeter/tallymeter/internal/table"
+	"github.com/tallymeter/tallymeter/internal/rows"
+	"github.com/tallymeter/tallymeter/internal/rows/rowid"
+	"github.com/tallymeter/tallymeter/internal/store/change"
+	"github.com/tallymeter/tallymeter/internal/store/jobs"
+	"github.com/tallymeter/tallymeter/internal/store/ledger"
 )
 
 // ledgerState is what a job expects each shard's ledger to hold. A flush
@@ -21,7 +21,7 @@ type ledgerState struct {
 	stored []string
 	// positions is each shard's position when it was read. One that was reached
 	// under other settings, or in another table, is left empty.
-	positions []joblog.Position
+	positions []jobs.Position
 	// guard is the mark of --clear for a readings job, and the table's claims for a usage job.
 	guard ledger.Move
 	// unmoved are other jobs' positions, on which the first flush relies.
@@ -30,8 +30,8 @@ type ledgerState struct {
 
 // readLedgers reads the position of the given name, and refuses a run that the
 // ledgers show to be unsafe. It writes nothing.
-func (j *job) readLedgers(ctx context.Context, name string, about table.Description) (*ledgerState, error) {
-	guard := joblog.ClearSource
+func (j *job) readLedgers(ctx context.Context, name string, about rows.Description) (*ledgerState, error) {
+	guard := jobs.ClearSource
 	if j.isUsage() {
 		guard = claimsPrefix + about.Identity
 	}
@@ -40,7 +40,7 @@ func (j *job) readLedgers(ctx context.Context, name string, about table.Descript
 		return nil, err
 	}
 	s := &ledgerState{name: name, stored: stored[0], guard: ledger.Move{Source: guard, From: stored[1]}}
-	if s.positions, err = joblog.ParsePositions(s.stored); err != nil {
+	if s.positions, err = jobs.ParsePositions(s.stored); err != nil {
 		return nil, retry.GiveUp(err)
 	}
 	definition := j.definition(about)
@@ -53,7 +53,7 @@ func (j *job) readLedgers(ctx context.Context, name string, about table.Descript
 			return nil, j.refuse(key, "has changed since the job counted rows up to ID %v, so uses would be missed or counted twice: "+
 				"change it back, or load into a new app", p.Cursor)
 		default:
-			s.positions[shard] = joblog.Position{Cursor: rowid.None}
+			s.positions[shard] = jobs.Position{Cursor: rowid.None}
 		}
 	}
 	if !j.isUsage() {
@@ -63,14 +63,14 @@ func (j *job) readLedgers(ctx context.Context, name string, about table.Descript
 }
 
 // highest returns the cursor of the shard that is furthest on.
-func (s *ledgerState) highest() rowid.ID { return joblog.Highest(s.positions) }
+func (s *ledgerState) highest() rowid.ID { return jobs.Highest(s.positions) }
 
 // hasStored reports whether any shard has a position, even one that no longer applies.
 func (s *ledgerState) hasStored() bool { return slices.Max(s.stored) != "" }
 
 // advance returns the moves that take each shard to a position, unless the shard
 // is already past it. From then on, s expects those moves to have been made.
-func (s *ledgerState) advance(to joblog.Position) []ledger.Move {
+func (s *ledgerState) advance(to jobs.Position) []ledger.Move {
 	move := ledger.Move{Source: s.name, From: s.stored, To: slices.Clone(s.stored)}
 	for shard, p := range s.positions {
 		if !to.Cursor.Less(p.Cursor) {
@@ -86,12 +86,12 @@ func (s *ledgerState) advance(to joblog.Position) []ledger.Move {
 }
 
 // readPositions returns each shard's position of the given name.
-func (l *Loader) readPositions(ctx context.Context, name string) ([]joblog.Position, error) {
+func (l *Loader) readPositions(ctx context.Context, name string) ([]jobs.Position, error) {
 	stored, err := l.store.Ledger.Positions(ctx, name)
 	if err != nil {
 		return nil, err
 	}
-	return joblog.ParsePositions(stored[0])
+	return jobs.ParsePositions(stored[0])
 }
 
 // move changes positions in every shard, and writes no data.

@@ -3,8 +3,8 @@ package backfill
 import (
 	"time"
 
-	"github.com/tallymeter/tallymeter/internal/rowid"
-	"github.com/tallymeter/tallymeter/internal/table"
+	"github.com/tallymeter/tallymeter/internal/rows"
+	"github.com/tallymeter/tallymeter/internal/rows/rowid"
 )
 
 const progressLogInterval = 10 * time.Second
@@ -17,7 +17,7 @@ type progress struct {
 	began, logged time.Time
 }
 
-func newProgress(j *job, about table.Description, callback func(string, int64, float64)) *progress {
+func newProgress(j *job, about rows.Description, callback func(string, int64, float64)) *progress {
 	now := time.Now()
 	return &progress{job: j, callback: callback, endIsKnown: !about.ForwardOnly, began: now, logged: now}
 }

@@ -4,7 +4,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/tallymeter/tallymeter/internal/rowid"
+	"github.com/tallymeter/tallymeter/internal/rows/rowid"
 )
 
 // keptRejectedRows is how many IDs of rejected rows a job remembers. It keeps the highest.

@@ -13,16 +13,15 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/tallymeter/tallymeter/aggregator"
 	"github.com/tallymeter/tallymeter/backfill"
 	"github.com/tallymeter/tallymeter/buckets"
 	"github.com/tallymeter/tallymeter/internal/calendar"
-	"github.com/tallymeter/tallymeter/internal/change"
-	"github.com/tallymeter/tallymeter/internal/counters"
-	"github.com/tallymeter/tallymeter/internal/joblog"
-	"github.com/tallymeter/tallymeter/internal/layout"
-	"github.com/tallymeter/tallymeter/internal/ledger"
 	"github.com/tallymeter/tallymeter/internal/store"
+	"github.com/tallymeter/tallymeter/internal/store/change"
+	"github.com/tallymeter/tallymeter/internal/store/format"
+	"github.com/tallymeter/tallymeter/internal/store/jobs"
+	"github.com/tallymeter/tallymeter/internal/store/ledger"
+	"github.com/tallymeter/tallymeter/internal/store/usage"
 	"github.com/tallymeter/tallymeter/internal/testenv"
 	"github.com/tallymeter/tallymeter/schema"
 )
@@ -196,7 +195,7 @@ func (r *rig) wantReadings(want ...string) {
 func (r *rig) store() *store.Store {
 	slot, err := calendar.ParseSlot(r.settings.Slot)
 	r.must(err)
-	l, err := layout.New(r.settings.App, layout.Settings{Shards: r.settings.Shards, Timezone: r.settings.Timezone, Slot: slot, BucketSlots: r.settings.BucketSlots})
+	l, err := format.NewLayout(r.settings.App, format.Settings{Shards: r.settings.Shards, Timezone: r.settings.Timezone, Slot: slot, BucketSlots: r.settings.BucketSlots})
 	r.must(err)
 	return store.New(r.client, l, store.Retention{})
 }
@@ -204,8 +203,8 @@ func (r *rig) store() *store.Store {
 // wantUses checks the total of the default category's uses.
 func (r *rig) wantUses(want int) {
 	r.Helper()
-	q := counters.Query{Category: "config", From: calendar.Date(2024, 1, 1), To: calendar.Date(2024, 3, 1), Today: calendar.Date(2024, 3, 1)}
-	totals, err := counters.NewReader(r.client, r.store().Layout, 0).Totals(r.Context(), q, 0)
+	q := usage.Query{Category: "config", From: calendar.Date(2024, 1, 1), To: calendar.Date(2024, 3, 1), Today: calendar.Date(2024, 3, 1)}
+	totals, err := usage.NewReader(r.client, r.store().Layout, 0).Totals(r.Context(), q, 0)
 	r.must(err)
 	if totals.Total.String() != fmt.Sprint(want) {
 		r.Fatalf("%v uses, want %d\n%s", totals.Total, want, r.logs)
@@ -218,7 +217,7 @@ func (r *rig) stream(records ...string) {
 	s, from := r.store(), &change.Source{Stream: true}
 	decoder, err := schema.NewDecoder(schema.Rules{})
 	r.must(err)
-	batch, now := aggregator.New(s.Layout, 1<<20), time.Now().UnixMilli()
+	batch, now := change.NewBatch(s.Layout, 1<<20), time.Now().UnixMilli()
 	for _, record := range records {
 		if strings.Contains(record, `"key"`) {
 			u, err := decoder.Usage([]byte(record), now, now)
@@ -234,11 +233,11 @@ func (r *rig) stream(records ...string) {
 	r.must(s.Flush(r.Context(), batch.Shards(), []ledger.Move{}))
 }
 
-func (r *rig) status() joblog.Job {
+func (r *rig) status() jobs.Job {
 	r.Helper()
-	status, err := joblog.New(r.client, r.store().Layout).Status(r.Context())
+	status, err := jobs.New(r.client, r.store().Layout).Status(r.Context())
 	r.must(err)
-	return status.Jobs[slices.IndexFunc(status.Jobs, func(j joblog.Job) bool { return j.Job == "j" })]
+	return status.Jobs[slices.IndexFunc(status.Jobs, func(j jobs.Job) bool { return j.Job == "j" })]
 }
 
 func (r *rig) wantLog(text string) {

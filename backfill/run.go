@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tallymeter/tallymeter/internal/ledger"
-	"github.com/tallymeter/tallymeter/internal/setting"
+	"github.com/tallymeter/tallymeter/internal/config/setting"
+	"github.com/tallymeter/tallymeter/internal/store/ledger"
 )
 
 // RunOptions are the flags of backfill run. The zero value runs every enabled job.

@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/tallymeter/tallymeter/backfill/internal/retry"
-	"github.com/tallymeter/tallymeter/internal/joblog"
-	"github.com/tallymeter/tallymeter/internal/rowid"
-	"github.com/tallymeter/tallymeter/internal/table"
+	"github.com/tallymeter/tallymeter/internal/rows"
+	"github.com/tallymeter/tallymeter/internal/rows/rowid"
+	"github.com/tallymeter/tallymeter/internal/store/jobs"
 )
 
 // errLimit ends the reading when a run reaches max_rows or max_time.
@@ -26,13 +26,13 @@ type run struct {
 	maxTime      time.Duration
 	positionName string // the name of the run's position in the ledgers
 
-	reader     *table.Reader // nil if max_time passed while the source was being opened
-	source     table.Description
+	reader     *rows.Reader // nil if max_time passed while the source was being opened
+	source     rows.Description
 	timeToOpen time.Duration
 
 	filter    *bucketFilter
 	progress  *progress
-	heartbeat *joblog.Heartbeat
+	heartbeat *jobs.Heartbeat
 	began     time.Time
 
 	result       Result
@@ -46,7 +46,7 @@ type run struct {
 // openRun opens a job's source. If that takes all of max_time, the run will load nothing.
 func openRun(ctx context.Context, j *job, options RunOptions) (*run, error) {
 	r := &run{
-		job: j, options: options, ids: j.ids, positionName: joblog.Source(j.name),
+		job: j, options: options, ids: j.ids, positionName: jobs.Source(j.name),
 		maxRows: cmp.Or(options.MaxRows, j.settings.MaxRows), maxTime: cmp.Or(options.MaxTime, j.settings.MaxTime),
 		filter: &bucketFilter{store: j.loader.store, size: j.loader.config.Bloom},
 		result: Result{Job: j.name}, highestRead: rowid.None, cursor: rowid.None,
@@ -84,7 +84,7 @@ func (r *run) perform(ctx context.Context) error {
 	j := r.job
 	r.began = time.Now().Add(-r.timeToOpen)
 	r.progress = newProgress(j, r.source, r.options.Progress)
-	entry := joblog.Run{Started: j.loader.now(), State: joblog.Started, Notes: joblog.Notes{Heartbeat: true, Due: r.options.scheduled}}
+	entry := jobs.Run{Started: j.loader.now(), State: jobs.Started, Notes: jobs.Notes{Heartbeat: true, Due: r.options.scheduled}}
 	if r.options.isRange() {
 		entry.Range = fmt.Sprintf("%v..%v", r.ids.First, r.ids.Last)
 	}
@@ -113,15 +113,15 @@ func (r *run) perform(ctx context.Context) error {
 	return err
 }
 
-func (r *run) recordEnd(ctx context.Context, entry joblog.Run, err error) {
+func (r *run) recordEnd(ctx context.Context, entry jobs.Run, err error) {
 	entry.Rows, entry.Rejected, entry.Cursor = r.result.Rows, r.result.Rejected, r.result.Cursor
 	switch {
 	case err != nil:
-		entry.State, entry.Error, entry.SpotCheck = joblog.Failed, err.Error(), r.spotCheck(ctx, err)
+		entry.State, entry.Error, entry.SpotCheck = jobs.Failed, err.Error(), r.spotCheck(ctx, err)
 	case r.result.Complete:
-		entry.State = joblog.Complete
+		entry.State = jobs.Complete
 	default:
-		entry.State = joblog.Stopped
+		entry.State = jobs.Stopped
 	}
 	if !r.result.Complete && !r.options.isRange() {
 		r.heartbeat.SetExtending(ctx, false)
@@ -151,9 +151,9 @@ func (r *run) endRange(ctx context.Context) {
 
 // readCursor fetches the job's stored cursor, for a run that has not moved it.
 func (r *run) readCursor(ctx context.Context) error {
-	positions, err := r.job.loader.readPositions(ctx, joblog.Source(r.job.name))
+	positions, err := r.job.loader.readPositions(ctx, jobs.Source(r.job.name))
 	if err == nil {
-		r.cursor = joblog.Lowest(positions).Cursor
+		r.cursor = jobs.Lowest(positions).Cursor
 	}
 	return err
 }

@@ -3,7 +3,7 @@ package backfill_test
 import (
 	"testing"
 
-	"github.com/tallymeter/tallymeter/internal/caveat"
+	"github.com/tallymeter/tallymeter/internal/query/caveat"
 )
 
 func TestACursorPastTheLastRowIsFlaggedIfRowsMayBeSkipped(t *testing.T) {

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"sync"
 
-	"github.com/tallymeter/tallymeter/internal/rowid"
-	"github.com/tallymeter/tallymeter/internal/table"
+	"github.com/tallymeter/tallymeter/internal/rows"
+	"github.com/tallymeter/tallymeter/internal/rows/rowid"
 )
 
 // Source gives a job its rows from somewhere other than SQL. Pass one to
@@ -32,18 +32,18 @@ type Row struct {
 type userSource struct {
 	source   Source
 	identity string
-	columns  []table.Column
+	columns  []rows.Column
 	calling  sync.Mutex // verify may begin a second scan while the first reads ahead
 }
 
 func userSourceOpener(source Source) sourceOpener {
-	return func(_ context.Context, j *job) (table.Source, error) {
+	return func(_ context.Context, j *job) (rows.Source, error) {
 		return &userSource{source: source, identity: "source " + cmp.Or(j.settings.Table, j.name), columns: j.mapping.Columns.Selected()}, nil
 	}
 }
 
-func (s *userSource) Describe() table.Description {
-	return table.Description{Identity: s.identity, ForwardOnly: true}
+func (s *userSource) Describe() rows.Description {
+	return rows.Description{Identity: s.identity, ForwardOnly: true}
 }
 
 func (*userSource) Close() error { return nil }
@@ -57,7 +57,7 @@ func (*userSource) Back(_ context.Context, r rowid.Range, n int64) (rowid.ID, er
 	return rowid.Higher(r.First, r.Last.Plus(1).Minus(uint64(n))), nil
 }
 
-func (s *userSource) Read(ctx context.Context, r rowid.Range, limit int, p *table.Page) error {
+func (s *userSource) Read(ctx context.Context, r rowid.Range, limit int, p *rows.Page) error {
 	s.calling.Lock()
 	defer s.calling.Unlock()
 	found, err := s.source.Rows(ctx, r.First.Int64(), limit)

@@ -3,14 +3,14 @@ package backfill
 import (
 	"context"
 
-	"github.com/tallymeter/tallymeter/internal/table"
+	"github.com/tallymeter/tallymeter/internal/rows"
 )
 
 // openSQL opens the table that a job's DSN and Table name. It warns of what
 // would make the load slow, or change a name.
-func openSQL(ctx context.Context, j *job) (table.Source, error) {
+func openSQL(ctx context.Context, j *job) (rows.Source, error) {
 	s := j.settings
-	t, err := table.OpenSQL(ctx, table.Spec{DSN: s.DSN, Table: s.Table, Where: s.Where, Columns: j.mapping.Columns, KeepZeros: s.KeepZeros})
+	t, err := rows.OpenSQL(ctx, rows.Spec{DSN: s.DSN, Table: s.Table, Where: s.Where, Columns: j.mapping.Columns, KeepZeros: s.KeepZeros})
 	if err != nil {
 		return nil, err
 	}

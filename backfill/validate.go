@@ -14,8 +14,8 @@ import (
 	"github.com/robfig/cron/v3"
 
 	"github.com/tallymeter/tallymeter/internal/calendar"
-	"github.com/tallymeter/tallymeter/internal/setting"
-	"github.com/tallymeter/tallymeter/internal/sqldb"
+	"github.com/tallymeter/tallymeter/internal/config/setting"
+	"github.com/tallymeter/tallymeter/internal/conn/sqldb"
 )
 
 // Validate returns an error that names the first wrong key. It connects to nothing.

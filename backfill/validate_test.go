@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tallymeter/tallymeter/internal/setting"
+	"github.com/tallymeter/tallymeter/internal/config/setting"
 )
 
 func TestValidateNamesTheJobsKey(t *testing.T) {

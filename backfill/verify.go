@@ -5,11 +5,11 @@ import (
 	"slices"
 
 	"github.com/tallymeter/tallymeter/backfill/internal/verify"
-	"github.com/tallymeter/tallymeter/internal/joblog"
-	"github.com/tallymeter/tallymeter/internal/ledger"
-	"github.com/tallymeter/tallymeter/internal/rowid"
-	"github.com/tallymeter/tallymeter/internal/setting"
-	"github.com/tallymeter/tallymeter/internal/table"
+	"github.com/tallymeter/tallymeter/internal/config/setting"
+	"github.com/tallymeter/tallymeter/internal/rows"
+	"github.com/tallymeter/tallymeter/internal/rows/rowid"
+	"github.com/tallymeter/tallymeter/internal/store/jobs"
+	"github.com/tallymeter/tallymeter/internal/store/ledger"
 )
 
 // VerifyOptions are the flags of backfill verify. The zero value checks every
@@ -65,7 +65,7 @@ func (l *Loader) Verify(ctx context.Context, options VerifyOptions) ([]Verdict, 
 			j.logger.Info("left out, since " + onlyReadings)
 			continue
 		}
-		err := j.withReader(ctx, func(reader *table.Reader) error {
+		err := j.withReader(ctx, func(reader *rows.Reader) error {
 			verdict, err := j.verify(ctx, reader, j.ids, options)
 			if err == nil {
 				verdicts = append(verdicts, verdict)
@@ -80,10 +80,10 @@ func (l *Loader) Verify(ctx context.Context, options VerifyOptions) ([]Verdict, 
 }
 
 // verify compares the rows that have the given IDs with Redis.
-func (j *job) verify(ctx context.Context, reader *table.Reader, ids rowid.Range, options VerifyOptions) (Verdict, error) {
+func (j *job) verify(ctx context.Context, reader *rows.Reader, ids rowid.Range, options VerifyOptions) (Verdict, error) {
 	l, about := j.loader, reader.Source.Describe()
 	repairGuard := func(ctx context.Context) ([]ledger.Move, error) {
-		s, err := j.readLedgers(ctx, joblog.Source(j.name), about)
+		s, err := j.readLedgers(ctx, jobs.Source(j.name), about)
 		if err != nil {
 			return nil, err
 		}
@@ -99,7 +99,7 @@ func (j *job) verify(ctx context.Context, reader *table.Reader, ids rowid.Range,
 	return Verdict{Job: j.name, Checked: c.Checked, Missing: c.Missing, Different: c.Different, Superseded: c.Superseded, Repaired: c.Repaired}, err
 }
 
-func (j *job) verifyInput(reader *table.Reader) verify.Input {
+func (j *job) verifyInput(reader *rows.Reader) verify.Input {
 	return verify.Input{Reader: reader, IDs: j.ids, NewDecoder: j.newDecoder}
 }
 
@@ -110,7 +110,7 @@ func (j *job) otherReadingsJobs(ctx context.Context) ([]verify.OtherJob, error) 
 	for _, name := range names {
 		if other := j.loader.jobs[name]; other != nil && name != j.name {
 			others = append(others, func(ctx context.Context, use func(verify.Input) error) error {
-				return other.withReader(ctx, func(reader *table.Reader) error { return use(other.verifyInput(reader)) })
+				return other.withReader(ctx, func(reader *rows.Reader) error { return use(other.verifyInput(reader)) })
 			})
 		}
 	}

@@ -5,13 +5,12 @@ import (
 	"math"
 	"time"
 
-	"github.com/tallymeter/tallymeter/aggregator"
-	"github.com/tallymeter/tallymeter/internal/change"
-	"github.com/tallymeter/tallymeter/internal/joblog"
-	"github.com/tallymeter/tallymeter/internal/layout"
-	"github.com/tallymeter/tallymeter/internal/ledger"
-	"github.com/tallymeter/tallymeter/internal/rowid"
+	"github.com/tallymeter/tallymeter/internal/rows/rowid"
 	"github.com/tallymeter/tallymeter/internal/store"
+	"github.com/tallymeter/tallymeter/internal/store/change"
+	"github.com/tallymeter/tallymeter/internal/store/format"
+	"github.com/tallymeter/tallymeter/internal/store/jobs"
+	"github.com/tallymeter/tallymeter/internal/store/ledger"
 )
 
 const (
@@ -28,7 +27,7 @@ type batchWriter struct {
 	batchBytes int64
 	from       change.Source
 
-	batch        *aggregator.Batch
+	batch        *change.Batch
 	batchBegan   time.Time
 	readingCount int   // in the batch
 	bucketEnd    int64 // the end of the latest bucket that any reading has been in
@@ -41,14 +40,14 @@ func newBatchWriter(j *job, filter *bucketFilter) *batchWriter {
 	s := j.loader.store
 	w := &batchWriter{
 		store: s, filter: filter, batchBytes: j.loader.config.Memory / 2, bucketEnd: math.MinInt64,
-		from: change.Source{Home: s.Layout.ShardOf([]byte(joblog.Source(j.name)))},
+		from: change.Source{Home: s.Layout.ShardOf([]byte(jobs.Source(j.name)))},
 	}
 	w.newBatch()
 	return w
 }
 
 func (w *batchWriter) newBatch() {
-	w.batch, w.batchBegan, w.readingCount = aggregator.New(w.store.Layout, w.batchBytes), time.Now(), 0
+	w.batch, w.batchBegan, w.readingCount = change.NewBatch(w.store.Layout, w.batchBytes), time.Now(), 0
 }
 
 func (w *batchWriter) isOld() bool { return time.Since(w.batchBegan) > maxBatchAge }
@@ -64,7 +63,7 @@ func (w *batchWriter) noteReading(ms int64) (writeFirst bool) {
 	}
 	l := w.store.Layout
 	place := l.PlaceOf(l.SlotOf(ms))
-	w.bucketEnd = l.SlotStart(l.SlotAt(layout.Place{Bucket: place.Bucket + 1}))
+	w.bucketEnd = l.SlotStart(l.SlotAt(format.Place{Bucket: place.Bucket + 1}))
 	return w.readingCount > minEarlyBatch
 }
 

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/tallymeter/tallymeter/internal/calendar"
-	"github.com/tallymeter/tallymeter/internal/lists"
-	"github.com/tallymeter/tallymeter/internal/rollup"
+	"github.com/tallymeter/tallymeter/internal/query/rollup"
+	"github.com/tallymeter/tallymeter/internal/store/readings"
 	"github.com/tallymeter/tallymeter/schema"
 )
 
@@ -51,10 +51,10 @@ func (f *Finder) Aggregate(ctx context.Context, q Query, a Aggregation) iter.Seq
 	if a.Combine != "" || a.GroupBy != "" {
 		return f.combine(ctx, q, a)
 	}
-	return f.aggregate(ctx, q, a, lists.BySite)
+	return f.aggregate(ctx, q, a, readings.BySite)
 }
 
-func (f *Finder) aggregate(ctx context.Context, q Query, a Aggregation, order lists.By) iter.Seq2[Result[Period], error] {
+func (f *Finder) aggregate(ctx context.Context, q Query, a Aggregation, order readings.By) iter.Seq2[Result[Period], error] {
 	return answer(ctx, f, q, func(w window) (p plan[Period], err error) {
 		step, err := calendar.ParseStep(a.Step)
 		if err != nil {
@@ -88,9 +88,9 @@ type reduction struct {
 }
 
 func (r *reduction) fold(ctx context.Context, fn rollup.Func) plan[Period] {
-	return forward(ctx, r.Finder, r.window, func(scan *lists.Scan, yield func(Period) bool) error {
+	return forward(ctx, r.Finder, r.window, func(scan *readings.Scan, yield func(Period) bool) error {
 		fold := rollup.NewFold(r.periods, fn, func(p rollup.Period) bool { return yield(r.period(&p)) })
-		err := scan.Finish(ctx, func(next *lists.Reading) bool {
+		err := scan.Finish(ctx, func(next *readings.Reading) bool {
 			return !r.window.holds(next) || !next.HasValue || fold.Add(rollup.Reading{Time: next.Time, Value: next.Value})
 		})
 		if err == nil {
@@ -108,13 +108,13 @@ func (r *reduction) delta(ctx context.Context, rules rollup.Rules) plan[Period] 
 	w.low = min(w.low, r.layout.SlotOf(boundary))
 	earliest, latest := r.layout.SlotOf(minTime.UnixMilli()), r.layout.SlotOf(maxTime.UnixMilli())
 	return plan[Period]{slots: ahead, open: func(names []string) ([]source[Period], error) {
-		deltas, scans := make([]*rollup.Delta, len(names)), make([]*lists.Scan, len(names))
+		deltas, scans := make([]*rollup.Delta, len(names)), make([]*readings.Scan, len(names))
 		sources := make([]source[Period], len(names))
 		for i, name := range names {
 			deltas[i], scans[i] = rollup.NewDelta(r.periods, rules, w.from, w.to), r.reader.Forward(name, w.low, latest)
 			sources[i] = func(yield func(Period) bool) error { return r.sumRises(ctx, scans[i], deltas[i], yield) }
 		}
-		err := r.lookBack(ctx, names, earliest, w.low-1, rollup.LookBack, func(i int, earlier *lists.Reading) bool {
+		err := r.lookBack(ctx, names, earliest, w.low-1, rollup.LookBack, func(i int, earlier *readings.Reading) bool {
 			return !w.pick(earlier) || !earlier.HasValue || deltas[i].AddEarlier(rollup.Reading{Time: earlier.Time, Value: earlier.Value})
 		})
 		if err != nil {
@@ -124,14 +124,14 @@ func (r *reduction) delta(ctx context.Context, rules rollup.Rules) plan[Period] 
 	}}
 }
 
-func (r *reduction) sumRises(ctx context.Context, scan *lists.Scan, delta *rollup.Delta, yield func(Period) bool) error {
+func (r *reduction) sumRises(ctx context.Context, scan *readings.Scan, delta *rollup.Delta, yield func(Period) bool) error {
 	delta.Start(func(p rollup.Period) bool {
 		period := r.period(&p)
 		period.First = &Point{Time: r.layout.Calendar.Time(p.First.Time), Value: p.First.Value, HasValue: true}
 		period.Last = &Point{Time: r.layout.Calendar.Time(p.Last.Time), Value: p.Last.Value, HasValue: true}
 		return yield(period)
 	})
-	err := scan.Finish(ctx, func(next *lists.Reading) bool {
+	err := scan.Finish(ctx, func(next *readings.Reading) bool {
 		return !r.window.pick(next) || !next.HasValue ||
 			delta.Add(rollup.Reading{Time: next.Time, Value: next.Value}, r.layout.Calendar.NearestBoundary(r.layout.Slot, next.Time))
 	})

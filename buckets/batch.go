@@ -5,7 +5,7 @@ import (
 	"iter"
 	"slices"
 
-	"github.com/tallymeter/tallymeter/internal/lists"
+	"github.com/tallymeter/tallymeter/internal/store/readings"
 )
 
 // Series are read in batches, which grow while the caller goes on asking, up to
@@ -21,7 +21,7 @@ type source[T any] func(yield func(T) bool) error
 
 // plan is how one kind of query reads its series.
 type plan[T any] struct {
-	order lists.By
+	order readings.By
 	slots int // that it reads ahead for a series, before rounding up to buckets
 	// open reads ahead for a batch, and returns a source for each series.
 	open func(names []string) ([]source[T], error)
@@ -77,9 +77,9 @@ func (p plan[T]) run(ctx context.Context, f *Finder, filter Filter, yield func(R
 }
 
 // forward is the plan that reads each series' window once, oldest first.
-func forward[T any](ctx context.Context, f *Finder, w window, read func(*lists.Scan, func(T) bool) error) plan[T] {
+func forward[T any](ctx context.Context, f *Finder, w window, read func(*readings.Scan, func(T) bool) error) plan[T] {
 	return plan[T]{slots: w.slots(), open: func(names []string) ([]source[T], error) {
-		scans, sources := make([]*lists.Scan, len(names)), make([]source[T], len(names))
+		scans, sources := make([]*readings.Scan, len(names)), make([]source[T], len(names))
 		for i, name := range names {
 			scans[i] = f.reader.Forward(name, w.low, w.high)
 			sources[i] = func(yield func(T) bool) error { return read(scans[i], yield) }
@@ -90,12 +90,12 @@ func forward[T any](ctx context.Context, f *Finder, w window, read func(*lists.S
 
 // lookBack reads the slots from high down to low of all the series together,
 // each until take refuses more of it.
-func (f *Finder) lookBack(ctx context.Context, names []string, low, high int64, slots int, take func(series int, r *lists.Reading) bool) error {
-	scans := make([]*lists.Scan, len(names))
+func (f *Finder) lookBack(ctx context.Context, names []string, low, high int64, slots int, take func(series int, r *readings.Reading) bool) error {
+	scans := make([]*readings.Scan, len(names))
 	for i, name := range names {
 		scans[i] = f.reader.Backward(name, low, high)
 	}
-	for pending := slices.Clone(scans); len(pending) > 0; pending = slices.DeleteFunc(pending, (*lists.Scan).Done) {
+	for pending := slices.Clone(scans); len(pending) > 0; pending = slices.DeleteFunc(pending, (*readings.Scan).Done) {
 		if err := f.reader.Fetch(ctx, slots, pending...); err != nil {
 			return err
 		}
@@ -103,11 +103,11 @@ func (f *Finder) lookBack(ctx context.Context, names []string, low, high int64, 
 			if scan.Done() {
 				continue
 			}
-			if err := scan.Deliver(ctx, func(r *lists.Reading) bool { return take(i, r) }); err != nil {
+			if err := scan.Deliver(ctx, func(r *readings.Reading) bool { return take(i, r) }); err != nil {
 				return err
 			}
 		}
-		slots = min(2*slots, max(batchSlots/len(pending), 1), lists.SoloSlots)
+		slots = min(2*slots, max(batchSlots/len(pending), 1), readings.SoloSlots)
 	}
 	return nil
 }

@@ -6,7 +6,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/tallymeter/tallymeter/internal/caveat"
+	"github.com/tallymeter/tallymeter/internal/query/caveat"
 )
 
 // Caveat is a reason why an answer may be wrong.

@@ -7,28 +7,28 @@ import (
 	"slices"
 
 	"github.com/tallymeter/tallymeter/internal/calendar"
-	"github.com/tallymeter/tallymeter/internal/lists"
+	"github.com/tallymeter/tallymeter/internal/store/readings"
 )
 
 // grouping is one value of Aggregation.GroupBy.
 type grouping struct {
 	// order brings a group's series together, so only one group is held at a time.
-	order lists.By
+	order readings.By
 	// fill replaces the parts of a series that do not name its group.
 	fill func(s Series, with string) Series
 }
 
 var groupings = map[string]grouping{
-	"":        {lists.BySite, func(_ Series, with string) Series { return Series{with, with, with} }},
-	"site":    {lists.BySite, func(s Series, with string) Series { return Series{s.Site, with, with} }},
-	"meter":   {lists.ByMeter, func(s Series, with string) Series { return Series{with, s.Meter, with} }},
-	"address": {lists.ByAddress, func(s Series, with string) Series { return Series{with, with, s.Address} }},
+	"":        {readings.BySite, func(_ Series, with string) Series { return Series{with, with, with} }},
+	"site":    {readings.BySite, func(s Series, with string) Series { return Series{s.Site, with, with} }},
+	"meter":   {readings.ByMeter, func(s Series, with string) Series { return Series{with, s.Meter, with} }},
+	"address": {readings.ByAddress, func(s Series, with string) Series { return Series{with, with, s.Address} }},
 }
 
 func (f *Finder) combine(ctx context.Context, q Query, a Aggregation) iter.Seq2[Result[Period], error] {
 	by, known := groupings[a.GroupBy]
 	if known && q.After != nil {
-		lastOfGroup := by.fill(*q.After, lists.Beyond)
+		lastOfGroup := by.fill(*q.After, readings.Beyond)
 		q.After = &lastOfGroup
 	}
 	return withError(func(yield func(Result[Period]) bool) error {

@@ -6,32 +6,40 @@ import (
 	"log"
 	"time"
 
+	"github.com/alicebob/miniredis/v2"
 	"github.com/redis/go-redis/v9"
 
-	"github.com/tallymeter/tallymeter/aggregator"
+	"github.com/tallymeter/tallymeter/backfill"
 	"github.com/tallymeter/tallymeter/buckets"
-	"github.com/tallymeter/tallymeter/internal/change"
-	"github.com/tallymeter/tallymeter/internal/embedded"
-	"github.com/tallymeter/tallymeter/internal/layout"
-	"github.com/tallymeter/tallymeter/internal/store"
-	"github.com/tallymeter/tallymeter/schema"
 )
 
 // How much did each meter of a site count in January?
 func ExampleFinder() {
 	ctx := context.Background()
-	addr, stop := redisWithReadings()
-	defer stop()
-
-	client := redis.NewClient(&redis.Options{Addr: addr})
+	server, err := miniredis.Run() // stands in for your Redis
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer server.Close()
+	client := redis.NewClient(&redis.Options{Addr: server.Addr()})
 	defer func() { _ = client.Close() }()
+	if err := loadReadings(ctx, client); err != nil {
+		log.Fatal(err)
+	}
+
 	finder, err := buckets.Open(ctx, client, "tallymeter")
 	if err != nil {
 		log.Fatal(err)
 	}
 	january := time.Date(2026, time.January, 1, 0, 0, 0, 0, finder.Zone())
 	query := buckets.Query{Filter: buckets.Filter{Sites: []string{"S1"}}, From: january, To: january.AddDate(0, 1, 0)}
-	for series, err := range finder.Aggregate(ctx, query, buckets.Aggregation{Step: "month", Agg: "delta"}) {
+	byMonth := buckets.Aggregation{Step: "month", Agg: "delta"}
+	caveats, err := finder.Caveats(ctx, query, byMonth)
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(len(caveats), "caveats")
+	for series, err := range finder.Aggregate(ctx, query, byMonth) {
 		if err != nil {
 			log.Fatal(err)
 		}
@@ -51,32 +59,38 @@ func ExampleFinder() {
 		fmt.Println(point.Time.Format(time.DateOnly), point.Value)
 	}
 	// Output:
+	// 0 caveats
 	// gas January 60.5 from 100 to 160.5
 	// power January 212.1 from 15630.4 to 15842.5
 	// 2026-01-01 100
 	// 2026-02-01 160.5
 }
 
-// redisWithReadings stands in for a Redis that a consumer has been filling.
-func redisWithReadings() (addr string, stop func()) {
-	ctx, server := context.Background(), must(embedded.StartRedis())
-	client := redis.NewClient(&redis.Options{Addr: server.Addr()})
-	defer func() { _ = client.Close() }()
-	s := store.New(client, must(layout.New("tallymeter", settings("UTC", "1d", 1, 128))), store.Retention{})
-	batch, decoder := aggregator.New(s.Layout, 1<<20), must(schema.NewDecoder(schema.Rules{}))
-	for _, record := range []string{
-		`{"site": "S1", "meter": "gas", "time": "2026-01-01", "value": 100}`,
-		`{"site": "S1", "meter": "gas", "time": "2026-02-01", "value": 160.5}`,
-		`{"site": "S1", "meter": "power", "time": "2026-01-01", "value": 15630.4}`,
-		`{"site": "S1", "meter": "power", "time": "2026-02-01", "value": 15842.5}`,
-	} {
-		batch.AddReading(&change.Source{Stream: true}, must(decoder.Reading([]byte(record), 0, now.UnixMilli())))
+// loadReadings does the work of a consumer that has been filling Redis.
+func loadReadings(ctx context.Context, client *redis.Client) error {
+	loader, err := backfill.New(client, backfill.DefaultSettings(), backfill.DefaultConfig())
+	if err != nil {
+		return err
 	}
-	if err := s.Ledger.SaveSettings(ctx); err != nil {
-		log.Fatal(err)
+	job := backfill.DefaultJob()
+	job.Columns.Site, job.Columns.Meter, job.Columns.Time, job.Columns.Value = "site", "meter", "time", "value"
+	err = loader.Add("example", job, exampleRows{
+		{"site": "S1", "meter": "gas", "time": "2026-01-01", "value": "100"},
+		{"site": "S1", "meter": "gas", "time": "2026-02-01", "value": "160.5"},
+		{"site": "S1", "meter": "power", "time": "2026-01-01", "value": "15630.4"},
+		{"site": "S1", "meter": "power", "time": "2026-02-01", "value": "15842.5"},
+	})
+	if err == nil {
+		_, err = loader.Run(ctx, backfill.RunOptions{})
 	}
-	if err := s.Flush(ctx, batch.Shards(), nil); err != nil {
-		log.Fatal(err)
+	return err
+}
+
+type exampleRows []map[string]string
+
+func (e exampleRows) Rows(_ context.Context, from int64, limit int) (rows []backfill.Row, _ error) {
+	for id := max(from, 0); id < int64(len(e)) && len(rows) < limit; id++ {
+		rows = append(rows, backfill.Row{ID: id, Fields: e[id]})
 	}
-	return server.Addr(), server.Close
+	return rows, nil
 }

@@ -20,12 +20,11 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/tallymeter/tallymeter/internal/caveat"
-	"github.com/tallymeter/tallymeter/internal/element"
-	"github.com/tallymeter/tallymeter/internal/layout"
-	"github.com/tallymeter/tallymeter/internal/ledger"
-	"github.com/tallymeter/tallymeter/internal/lists"
+	"github.com/tallymeter/tallymeter/internal/query/caveat"
 	"github.com/tallymeter/tallymeter/internal/store"
+	"github.com/tallymeter/tallymeter/internal/store/format"
+	"github.com/tallymeter/tallymeter/internal/store/ledger"
+	"github.com/tallymeter/tallymeter/internal/store/readings"
 )
 
 var (
@@ -34,14 +33,14 @@ var (
 	// ErrBadQuery is wrapped by the error for a query that cannot be answered as put.
 	ErrBadQuery = errors.New("bad query")
 	// ErrDamaged is wrapped by the error for stored data that Tallymeter did not write.
-	ErrDamaged = element.ErrDamaged
+	ErrDamaged = format.ErrDamaged
 )
 
 // Finder answers queries about one app's readings. It is safe for concurrent
 // use. Open one and keep it.
 type Finder struct {
-	layout *layout.Layout
-	reader *lists.Reader
+	layout *format.Layout
+	reader *readings.Reader
 	causes *caveat.Source
 }
 
@@ -61,17 +60,17 @@ func (f *Finder) Zone() *time.Location { return f.layout.Calendar.Zone() }
 // Series names a sequence of readings. Any of its parts may be empty.
 type Series struct{ Site, Meter, Address string }
 
-func (s Series) name() string { return string(element.AppendName(nil, s.Site, s.Meter, s.Address)) }
+func (s Series) name() string { return string(format.AppendName(nil, s.Site, s.Meter, s.Address)) }
 
 func seriesNamed(name string) (s Series) {
-	s.Site, s.Meter, s.Address = element.SplitName(name)
+	s.Site, s.Meter, s.Address = format.SplitName(name)
 	return s
 }
 
 // Series yields the series that match, ordered by the bytes of site, meter and address.
 func (f *Finder) Series(ctx context.Context, filter Filter) iter.Seq2[Series, error] {
 	return withError(func(yield func(Series) bool) error {
-		return f.find(ctx, filter, lists.BySite, func(name string) bool { return yield(seriesNamed(name)) })
+		return f.find(ctx, filter, readings.BySite, func(name string) bool { return yield(seriesNamed(name)) })
 	})
 }
 

@@ -11,12 +11,11 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/tallymeter/tallymeter/aggregator"
 	"github.com/tallymeter/tallymeter/buckets"
 	"github.com/tallymeter/tallymeter/internal/calendar"
-	"github.com/tallymeter/tallymeter/internal/change"
-	"github.com/tallymeter/tallymeter/internal/layout"
 	"github.com/tallymeter/tallymeter/internal/store"
+	"github.com/tallymeter/tallymeter/internal/store/change"
+	"github.com/tallymeter/tallymeter/internal/store/format"
 	"github.com/tallymeter/tallymeter/internal/testenv"
 	"github.com/tallymeter/tallymeter/schema"
 )
@@ -39,17 +38,17 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-func settings(zone, slot string, shards, bucketSlots int) layout.Settings {
-	return layout.Settings{Shards: shards, Timezone: zone, Slot: must(calendar.ParseSlot(slot)), BucketSlots: bucketSlots}
+func settings(zone, slot string, shards, bucketSlots int) format.Settings {
+	return format.Settings{Shards: shards, Timezone: zone, Slot: must(calendar.ParseSlot(slot)), BucketSlots: bucketSlots}
 }
 
 func newApp(t testing.TB, zone, slot string) *app {
 	return newAppOn(t, testenv.Redis(t).Client(), settings(zone, slot, 4, 128))
 }
 
-func newAppOn(t testing.TB, client redis.UniversalClient, s layout.Settings) *app {
+func newAppOn(t testing.TB, client redis.UniversalClient, s format.Settings) *app {
 	t.Helper()
-	l := must(layout.New(testenv.Name(t), s))
+	l := must(format.NewLayout(testenv.Name(t), s))
 	a := &app{t: t, client: client, store: store.New(client, l, store.Retention{})}
 	a.decoder = must(schema.NewDecoder(schema.Rules{
 		Zone: l.Calendar.Zone(), Earliest: time.Date(1900, 1, 1, 0, 0, 0, 0, time.UTC), MaxFuture: 24 * time.Hour, CalendarSlots: s.Slot.IsCalendar(),
@@ -65,7 +64,7 @@ func (a *app) write(records ...string) { a.writeAll(slices.Values(records)) }
 
 func (a *app) writeAll(records iter.Seq[string]) {
 	a.t.Helper()
-	batch := aggregator.New(a.store.Layout, 1<<40)
+	batch := change.NewBatch(a.store.Layout, 1<<40)
 	for record := range records {
 		r, err := a.decoder.Reading([]byte(record), 0, now.UnixMilli())
 		if err != nil {

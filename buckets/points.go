@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tallymeter/tallymeter/internal/lists"
+	"github.com/tallymeter/tallymeter/internal/store/readings"
 	"github.com/tallymeter/tallymeter/schema"
 )
 
@@ -20,13 +20,13 @@ type Point struct {
 	Attributes []schema.Attribute
 }
 
-func (f *Finder) point(r *lists.Reading) (p Point) {
+func (f *Finder) point(r *readings.Reading) (p Point) {
 	f.fill(&p, r)
 	return p
 }
 
 // fill sets a zero Point in place, which is much cheaper than copying one.
-func (f *Finder) fill(p *Point, r *lists.Reading) {
+func (f *Finder) fill(p *Point, r *readings.Reading) {
 	p.Time, p.Value, p.HasValue = f.layout.Calendar.Time(r.Time), r.Value, r.HasValue
 	if len(r.Values)+len(r.Attributes) > 0 {
 		p.Values, p.Attributes = r.Values, r.Attributes
@@ -42,12 +42,12 @@ func (f *Finder) Points(ctx context.Context, s Series, from, to time.Time) ([]Po
 		return nil, err
 	}
 	scan := f.reader.Forward(s.name(), w.low, w.high)
-	if err := f.reader.Fetch(ctx, lists.SoloSlots, scan); err != nil {
+	if err := f.reader.Fetch(ctx, readings.SoloSlots, scan); err != nil {
 		return nil, err
 	}
 	var points []Point
 	fetched := scan.Fetched()
-	err = scan.Finish(ctx, func(r *lists.Reading) bool {
+	err = scan.Finish(ctx, func(r *readings.Reading) bool {
 		if w.holds(r) {
 			if len(points) == cap(points) {
 				points = slices.Grow(points, max(fetched, len(points), 1))
@@ -67,8 +67,8 @@ func (f *Finder) Points(ctx context.Context, s Series, from, to time.Time) ([]Po
 // its readings in the range.
 func (f *Finder) Readings(ctx context.Context, q Query) iter.Seq2[Result[Point], error] {
 	return answer(ctx, f, q, func(w window) (plan[Point], error) {
-		return forward(ctx, f, w, func(scan *lists.Scan, yield func(Point) bool) error {
-			return scan.Finish(ctx, func(r *lists.Reading) bool { return !w.holds(r) || yield(f.point(r)) })
+		return forward(ctx, f, w, func(scan *readings.Scan, yield func(Point) bool) error {
+			return scan.Finish(ctx, func(r *readings.Reading) bool { return !w.holds(r) || yield(f.point(r)) })
 		}), nil
 	})
 }
@@ -81,7 +81,7 @@ func (f *Finder) Latest(ctx context.Context, q Query) iter.Seq2[Result[Point], e
 			for i := range sources {
 				sources[i] = func(func(Point) bool) error { return nil }
 			}
-			return sources, f.lookBack(ctx, names, w.low, w.high, 1, func(i int, r *lists.Reading) bool {
+			return sources, f.lookBack(ctx, names, w.low, w.high, 1, func(i int, r *readings.Reading) bool {
 				if !w.holds(r) {
 					return true
 				}
@@ -106,7 +106,7 @@ type Gap struct {
 // range touches. At an open end it stops at the series' first or last reading.
 func (f *Finder) Gaps(ctx context.Context, q Query) iter.Seq2[Result[Gap], error] {
 	return answer(ctx, f, q, func(w window) (plan[Gap], error) {
-		return forward(ctx, f, w, func(scan *lists.Scan, yield func(Gap) bool) error {
+		return forward(ctx, f, w, func(scan *readings.Scan, yield func(Gap) bool) error {
 			next, begun := w.low, !q.From.IsZero()
 			gapUntil := func(slot int64) bool {
 				if !begun || slot <= next {
@@ -116,7 +116,7 @@ func (f *Finder) Gaps(ctx context.Context, q Query) iter.Seq2[Result[Gap], error
 				// A date that the zone skips is a slot of no length.
 				return from == to || yield(Gap{f.layout.Calendar.Time(from), f.layout.Calendar.Time(to), slot - next})
 			}
-			err := scan.Finish(ctx, func(r *lists.Reading) bool {
+			err := scan.Finish(ctx, func(r *readings.Reading) bool {
 				if !w.pick(r) {
 					return true
 				}

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tallymeter/tallymeter/internal/lists"
+	"github.com/tallymeter/tallymeter/internal/store/readings"
 	"github.com/tallymeter/tallymeter/schema"
 )
 
@@ -32,7 +32,7 @@ type Query struct {
 	Field string
 }
 
-func (f *Finder) find(ctx context.Context, filter Filter, order lists.By, yield func(name string) bool) error {
+func (f *Finder) find(ctx context.Context, filter Filter, order readings.By, yield func(name string) bool) error {
 	if n := max(len(filter.Sites), len(filter.Meters), len(filter.Addresses)); n > maxFilterValues {
 		return badQuery("a filter has %d values, and the limit is %d", n, maxFilterValues)
 	}
@@ -40,10 +40,10 @@ func (f *Finder) find(ctx context.Context, filter Filter, order lists.By, yield 
 	if filter.After != nil {
 		after = filter.After.name()
 	}
-	return f.reader.Find(ctx, lists.Filter{
-		lists.BySite:    {OneOf: filter.Sites, Prefix: filter.SitePrefix},
-		lists.ByMeter:   {OneOf: filter.Meters},
-		lists.ByAddress: {OneOf: filter.Addresses, Prefix: filter.AddressPrefix},
+	return f.reader.Find(ctx, readings.Filter{
+		readings.BySite:    {OneOf: filter.Sites, Prefix: filter.SitePrefix},
+		readings.ByMeter:   {OneOf: filter.Meters},
+		readings.ByAddress: {OneOf: filter.Addresses, Prefix: filter.AddressPrefix},
 	}, order, after, yield)
 }
 
@@ -89,11 +89,13 @@ func millisecond(t, open time.Time) int64 {
 func (w window) slots() int { return int(min(max(w.high-w.low+1, 1), 2048)) }
 
 // holds reports whether r belongs to the answer. Like pick, it may replace r's value.
-func (w window) holds(r *lists.Reading) bool { return r.Time >= w.from && r.Time < w.to && w.pick(r) }
+func (w window) holds(r *readings.Reading) bool {
+	return r.Time >= w.from && r.Time < w.to && w.pick(r)
+}
 
 // pick replaces r's value with that of the query's field, if the query names one. It reports
 // whether r has that field.
-func (w window) pick(r *lists.Reading) bool {
+func (w window) pick(r *readings.Reading) bool {
 	if w.field == "" {
 		return true
 	}

@@ -7,7 +7,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/tallymeter/tallymeter/internal/apptest"
+	"github.com/tallymeter/tallymeter/internal/testenv/apptest"
 )
 
 // answers is what the API says of a producer's topics.

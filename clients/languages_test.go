@@ -13,8 +13,8 @@ import (
 	"github.com/segmentio/kafka-go"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tallymeter/tallymeter/internal/apptest"
 	"github.com/tallymeter/tallymeter/internal/testenv"
+	"github.com/tallymeter/tallymeter/internal/testenv/apptest"
 	"github.com/tallymeter/tallymeter/internal/testenv/local"
 	"github.com/tallymeter/tallymeter/internal/testenv/proxy"
 	"github.com/tallymeter/tallymeter/schema"

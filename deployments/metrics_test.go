@@ -12,8 +12,8 @@ import (
 	"github.com/tidwall/gjson"
 	"go.yaml.in/yaml/v3"
 
-	"github.com/tallymeter/tallymeter/internal/apptest"
 	"github.com/tallymeter/tallymeter/internal/testenv"
+	"github.com/tallymeter/tallymeter/internal/testenv/apptest"
 )
 
 type rule struct{ Alert, Expr string }

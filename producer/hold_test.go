@@ -4,7 +4,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tallymeter/tallymeter/internal/apptest"
+	"github.com/tallymeter/tallymeter/internal/testenv/apptest"
 	"github.com/tallymeter/tallymeter/schema"
 )
 

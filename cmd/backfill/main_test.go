@@ -16,8 +16,8 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/tallymeter/tallymeter/internal/apptest"
 	"github.com/tallymeter/tallymeter/internal/testenv"
+	"github.com/tallymeter/tallymeter/internal/testenv/apptest"
 )
 
 func start(t *testing.T, s *apptest.Stack, args ...string) *testenv.Process {

@@ -5,23 +5,23 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/tallymeter/tallymeter/internal/change"
-	"github.com/tallymeter/tallymeter/internal/joblog"
-	"github.com/tallymeter/tallymeter/internal/ledger"
-	"github.com/tallymeter/tallymeter/internal/rowid"
+	"github.com/tallymeter/tallymeter/internal/rows/rowid"
+	"github.com/tallymeter/tallymeter/internal/store/change"
+	"github.com/tallymeter/tallymeter/internal/store/jobs"
+	"github.com/tallymeter/tallymeter/internal/store/ledger"
 )
 
 // load records that a job, named for its kind, has come to row 7.
 func (s *site) load(kind string, complete bool) {
 	s.Helper()
-	shards, source := s.Store.Layout.Shards, joblog.Source(kind)
+	shards, source := s.Store.Layout.Shards, jobs.Source(kind)
 	from, err := s.Store.Ledger.Positions(s.Context(), source)
 	s.must(err)
-	to := joblog.Position{Cursor: rowid.Signed(7), Complete: complete, Definition: "d"}
+	to := jobs.Position{Cursor: rowid.Signed(7), Complete: complete, Definition: "d"}
 	s.must(s.Store.Flush(s.Context(), make([]change.Shard, shards),
 		[]ledger.Move{{Source: source, From: from[0], To: slices.Repeat([]string{to.String()}, shards)}}))
 	s.must(s.Store.Jobs.Record(s.Context(), kind, kind,
-		joblog.Run{Started: s.Now(), State: joblog.Started, Rows: 7, Cursor: to.Cursor.Big()}))
+		jobs.Run{Started: s.Now(), State: jobs.Started, Rows: 7, Cursor: to.Cursor.Big()}))
 }
 
 func TestAHalfLoadedTableIsACaveat(t *testing.T) {

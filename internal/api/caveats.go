@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/tallymeter/tallymeter/internal/caveat"
+	"github.com/tallymeter/tallymeter/internal/query/caveat"
 )
 
 // wantsAnswerAsCSV is wantsCSV for an answer that has caveats. It also reads the

@@ -11,16 +11,15 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/tallymeter/tallymeter/aggregator"
-	"github.com/tallymeter/tallymeter/internal/change"
 	"github.com/tallymeter/tallymeter/internal/progress"
+	"github.com/tallymeter/tallymeter/internal/store/change"
 	"github.com/tallymeter/tallymeter/schema"
 )
 
 // reject notes a rejected record about the day that lies ago days back.
 func (s *site) reject(ago int, subjects ...schema.Subject) {
 	s.Helper()
-	s.flush(func(b *aggregator.Batch, from *change.Source) {
+	s.flush(func(b *change.Batch, from *change.Source) {
 		for _, about := range subjects {
 			about.From, about.Until = s.start(ago), s.start(ago-1)-1
 			b.Count(from, change.Tally{Reason: schema.ReasonBadValue}, 1)
@@ -82,7 +81,7 @@ func TestARejectedReadingFlagsOnlyTheAnswersThatLackIt(t *testing.T) {
 func (s *site) read(name string, ago ...int) {
 	s.Helper()
 	s.must(s.Store.Ledger.SaveSettings(s.Context()))
-	s.flush(func(b *aggregator.Batch, from *change.Source) {
+	s.flush(func(b *change.Batch, from *change.Source) {
 		for _, day := range ago {
 			b.AddReading(from, &schema.Reading{Site: []byte(name), Time: s.start(day), Value: schema.NewDecimal(int64(1000-day), 0), HasValue: true})
 		}

@@ -4,8 +4,8 @@ import (
 	"context"
 
 	"github.com/tallymeter/tallymeter/internal/calendar"
-	"github.com/tallymeter/tallymeter/internal/caveat"
-	"github.com/tallymeter/tallymeter/internal/counters"
+	"github.com/tallymeter/tallymeter/internal/query/caveat"
+	"github.com/tallymeter/tallymeter/internal/store/usage"
 )
 
 type dailyReply struct {
@@ -16,9 +16,9 @@ type dailyReply struct {
 }
 
 type dayRow struct {
-	Date  string              `json:"date"`
-	Count counters.Count      `json:"count"`
-	Keys  []counters.KeyCount `json:"keys,omitzero"`
+	Date  string           `json:"date"`
+	Count usage.Count      `json:"count"`
+	Keys  []usage.KeyCount `json:"keys,omitzero"`
 }
 
 func (s *server) getDaily(c *call) error {
@@ -74,7 +74,7 @@ func (s *server) getDaily(c *call) error {
 
 // sendKeysByDay writes a CSV row for each day and key. It holds only one day's keys in memory
 // at a time.
-func (s *server) sendKeysByDay(c *call, q counters.Query, days []calendar.Day, daily counters.Daily, part page) error {
+func (s *server) sendKeysByDay(c *call, q usage.Query, days []calendar.Day, daily usage.Daily, part page) error {
 	t := c.csv(q.Category+"-daily", "date", "key", "count")
 	for _, day := range days {
 		row, err := s.dayWithKeys(c.ctx, q, day, daily, part)
@@ -89,9 +89,9 @@ func (s *server) sendKeysByDay(c *call, q counters.Query, days []calendar.Day, d
 }
 
 // dayWithKeys takes the day's count from the same read as its keys, so that they agree.
-func (s *server) dayWithKeys(ctx context.Context, q counters.Query, day calendar.Day, daily counters.Daily, part page) (dayRow, error) {
+func (s *server) dayWithKeys(ctx context.Context, q usage.Query, day calendar.Day, daily usage.Daily, part page) (dayRow, error) {
 	if daily.Counts[day].IsZero() {
-		return dayRow{Date: day.String(), Keys: []counters.KeyCount{}}, nil
+		return dayRow{Date: day.String(), Keys: []usage.KeyCount{}}, nil
 	}
 	totals, err := s.queries.KeysOfDay(ctx, q, day, part.top())
 	return dayRow{day.String(), totals.Total, cutPage(totals.Keys, part)}, err

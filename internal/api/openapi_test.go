@@ -13,9 +13,8 @@ import (
 
 	"github.com/getkin/kin-openapi/openapi3"
 
-	"github.com/tallymeter/tallymeter/aggregator"
-	"github.com/tallymeter/tallymeter/internal/change"
-	"github.com/tallymeter/tallymeter/internal/joblog"
+	"github.com/tallymeter/tallymeter/internal/store/change"
+	"github.com/tallymeter/tallymeter/internal/store/jobs"
 	"github.com/tallymeter/tallymeter/schema"
 )
 
@@ -26,7 +25,7 @@ func describedSite(t *testing.T) *site {
 	s.catalog([]any{"never", nil, "shop"})
 	s.use("a", 1, 0)
 	s.addProblems()
-	s.flush(func(b *aggregator.Batch, from *change.Source) {
+	s.flush(func(b *change.Batch, from *change.Source) {
 		b.AddUsage(from, &schema.Usage{Category: []byte("config"), Time: s.start(0), Gauges: []schema.Gauge{{Key: []byte("g"), Value: 0.5}}})
 		for _, ago := range []int{5, 4, 1} {
 			b.AddReading(from, &schema.Reading{
@@ -35,8 +34,8 @@ func describedSite(t *testing.T) *site {
 			})
 		}
 	})
-	run := joblog.Run{
-		Started: s.Now(), Finished: s.Now(), State: joblog.Complete, Cursor: big.NewInt(7), Range: "1..7", Error: "e", SpotCheck: "c",
+	run := jobs.Run{
+		Started: s.Now(), Finished: s.Now(), State: jobs.Complete, Cursor: big.NewInt(7), Range: "1..7", Error: "e", SpotCheck: "c",
 	}
 	jobs := s.Store.Jobs
 	s.must(jobs.Record(t.Context(), "history", "readings", run))

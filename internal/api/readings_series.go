@@ -5,8 +5,8 @@ import (
 	"encoding/json"
 
 	"github.com/tallymeter/tallymeter/buckets"
-	"github.com/tallymeter/tallymeter/internal/caveat"
 	"github.com/tallymeter/tallymeter/internal/query"
+	"github.com/tallymeter/tallymeter/internal/query/caveat"
 )
 
 // defaultSeries is the size of a page.

@@ -13,13 +13,12 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/tallymeter/tallymeter/aggregator"
-	"github.com/tallymeter/tallymeter/internal/change"
 	"github.com/tallymeter/tallymeter/internal/config"
-	"github.com/tallymeter/tallymeter/internal/layout"
 	"github.com/tallymeter/tallymeter/internal/progress"
 	"github.com/tallymeter/tallymeter/internal/query"
 	"github.com/tallymeter/tallymeter/internal/store"
+	"github.com/tallymeter/tallymeter/internal/store/change"
+	"github.com/tallymeter/tallymeter/internal/store/format"
 	"github.com/tallymeter/tallymeter/internal/testenv"
 	"github.com/tallymeter/tallymeter/schema"
 )
@@ -47,7 +46,7 @@ func (r *meterRig) check(err error) {
 
 func newMeterRig(t testing.TB, shards int) *meterRig {
 	r := &meterRig{t: t, redis: testenv.Redis(t)}
-	l, err := layout.New("meters", layout.Settings{Shards: shards, Timezone: "Europe/Amsterdam", BucketSlots: 128})
+	l, err := format.NewLayout("meters", format.Settings{Shards: shards, Timezone: "Europe/Amsterdam", BucketSlots: 128})
 	r.check(err)
 	r.client = r.redis.Client()
 	r.store = store.New(r.client, l, store.Retention{})
@@ -57,7 +56,7 @@ func newMeterRig(t testing.TB, shards int) *meterRig {
 }
 
 func (r *meterRig) flush(fill func(add func(*schema.Reading))) {
-	batch := aggregator.New(r.store.Layout, 1<<40)
+	batch := change.NewBatch(r.store.Layout, 1<<40)
 	fill(func(reading *schema.Reading) { batch.AddReading(&change.Source{Stream: true}, reading) })
 	r.check(r.store.Ledger.SaveSettings(r.t.Context()))
 	r.check(r.store.Flush(r.t.Context(), batch.Shards(), nil))
@@ -237,7 +236,7 @@ func TestLongRepliesAreRefusedAsJSON(t *testing.T) {
 	r.registers(10, 10)
 	r.expect("readings", 400, "256 MiB")
 
-	batch := aggregator.New(r.store.Layout, 1<<20)
+	batch := change.NewBatch(r.store.Layout, 1<<20)
 	for day := range 3 {
 		batch.AddUsage(&change.Source{Stream: true}, &schema.Usage{
 			Category: []byte("config"), Time: time.Date(2026, 3, 1+day, 12, 0, 0, 0, time.UTC).UnixMilli(),

@@ -3,9 +3,9 @@ package api
 import (
 	"slices"
 
-	"github.com/tallymeter/tallymeter/internal/caveat"
-	"github.com/tallymeter/tallymeter/internal/counters"
-	"github.com/tallymeter/tallymeter/internal/report"
+	"github.com/tallymeter/tallymeter/internal/query/caveat"
+	"github.com/tallymeter/tallymeter/internal/query/report"
+	"github.com/tallymeter/tallymeter/internal/store/usage"
 )
 
 type reportReply struct {
@@ -23,11 +23,11 @@ type reportReply struct {
 }
 
 type reportRow struct {
-	Key      string         `json:"key"`
-	Group    string         `json:"group"`
-	State    report.State   `json:"state"`
-	Count    counters.Count `json:"count"`
-	LastUsed *string        `json:"last_used"`
+	Key      string       `json:"key"`
+	Group    string       `json:"group"`
+	State    report.State `json:"state"`
+	Count    usage.Count  `json:"count"`
+	LastUsed *string      `json:"last_used"`
 }
 
 func (p *params) reportView() report.View {

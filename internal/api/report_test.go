@@ -10,10 +10,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tallymeter/tallymeter/aggregator"
-	"github.com/tallymeter/tallymeter/internal/caveat"
-	"github.com/tallymeter/tallymeter/internal/change"
 	"github.com/tallymeter/tallymeter/internal/progress"
+	"github.com/tallymeter/tallymeter/internal/query/caveat"
+	"github.com/tallymeter/tallymeter/internal/store/change"
 	"github.com/tallymeter/tallymeter/internal/testenv"
 	"github.com/tallymeter/tallymeter/schema"
 )
@@ -101,14 +100,14 @@ func TestNoKeyIsUnusedWhenTheEvidenceIsNotWhole(t *testing.T) {
 	}
 	lose := func(topic string, early int64) func(*site) {
 		return func(s *site) {
-			s.flush(func(b *aggregator.Batch, _ *change.Source) {
+			s.flush(func(b *change.Batch, _ *change.Source) {
 				b.Lose(1, change.Loss{Topic: topic, From: 100, To: 200, Until: s.start(29) - early})
 			})
 		}
 	}
 	reject := func(applied int64) func(*site) {
 		return func(s *site) {
-			s.flush(func(b *aggregator.Batch, from *change.Source) {
+			s.flush(func(b *change.Batch, from *change.Source) {
 				b.Count(from, change.Tally{Usage: true, Day: s.today}, applied)
 				b.Count(from, change.Tally{Usage: true, Day: s.today - 29, Reason: schema.ReasonEmpty}, 1)
 				b.Count(from, change.Tally{Usage: true, Day: s.today - 30, Reason: schema.ReasonEmpty}, 50)

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tallymeter/tallymeter/internal/caveat"
+	"github.com/tallymeter/tallymeter/internal/query/caveat"
 )
 
 // The limits of a JSON reply. Only tests change them.

@@ -13,9 +13,8 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/tallymeter/tallymeter/aggregator"
-	"github.com/tallymeter/tallymeter/internal/change"
 	"github.com/tallymeter/tallymeter/internal/progress"
+	"github.com/tallymeter/tallymeter/internal/store/change"
 	"github.com/tallymeter/tallymeter/schema"
 )
 
@@ -149,7 +148,7 @@ func (s *site) addProblems() {
 	s.status = func(context.Context) (progress.Status, error) {
 		return progress.Status{Partitions: []progress.Partition{{Topic: "uses", Applied: 5, End: 7, Lag: 2}}, Missing: []string{"meters"}}, nil
 	}
-	s.flush(func(b *aggregator.Batch, from *change.Source) {
+	s.flush(func(b *change.Batch, from *change.Source) {
 		b.Count(from, change.Tally{Reason: schema.ReasonEmpty}, 1)
 		b.Note(from, change.Reject{Source: "backfill:h", Offset: "18446744073709551615", Reason: schema.ReasonEmpty, Time: s.start(0)})
 		b.Lose(0, change.Loss{Topic: "uses", From: 100, To: 200, Until: s.start(0)})

@@ -15,17 +15,16 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/tallymeter/tallymeter/aggregator"
 	"github.com/tallymeter/tallymeter/internal/api"
 	"github.com/tallymeter/tallymeter/internal/calendar"
-	"github.com/tallymeter/tallymeter/internal/change"
 	"github.com/tallymeter/tallymeter/internal/config"
-	"github.com/tallymeter/tallymeter/internal/layout"
+	"github.com/tallymeter/tallymeter/internal/config/setting"
 	"github.com/tallymeter/tallymeter/internal/progress"
 	"github.com/tallymeter/tallymeter/internal/query"
-	"github.com/tallymeter/tallymeter/internal/report"
-	"github.com/tallymeter/tallymeter/internal/setting"
+	"github.com/tallymeter/tallymeter/internal/query/report"
 	"github.com/tallymeter/tallymeter/internal/store"
+	"github.com/tallymeter/tallymeter/internal/store/change"
+	"github.com/tallymeter/tallymeter/internal/store/format"
 	"github.com/tallymeter/tallymeter/internal/testenv"
 	"github.com/tallymeter/tallymeter/schema"
 )
@@ -46,7 +45,7 @@ type site struct {
 }
 
 func newSite(t testing.TB) *site {
-	l, err := layout.New("app", layout.Settings{Shards: 4, Timezone: "Asia/Shanghai", BucketSlots: 128})
+	l, err := format.NewLayout("app", format.Settings{Shards: 4, Timezone: "Asia/Shanghai", BucketSlots: 128})
 	s := &site{TB: t, redis: testenv.Redis(t)}
 	s.must(err)
 	s.client = s.redis.Client()
@@ -86,9 +85,9 @@ func (s *site) must(err error) {
 	}
 }
 
-func (s *site) flush(fill func(*aggregator.Batch, *change.Source)) {
+func (s *site) flush(fill func(*change.Batch, *change.Source)) {
 	s.Helper()
-	batch := aggregator.New(s.Store.Layout, 1<<30)
+	batch := change.NewBatch(s.Store.Layout, 1<<30)
 	fill(batch, &change.Source{Stream: true})
 	s.must(s.Store.Flush(s.Context(), batch.Shards(), nil))
 }
@@ -102,7 +101,7 @@ func (s *site) start(ago int) int64 {
 // use counts a key on each of the days, which are counted back from today.
 func (s *site) use(key string, count uint64, ago ...int) {
 	s.Helper()
-	s.flush(func(b *aggregator.Batch, from *change.Source) {
+	s.flush(func(b *change.Batch, from *change.Source) {
 		for _, day := range ago {
 			b.AddUsage(from, &schema.Usage{Category: []byte("config"), Time: s.start(day), Uses: []schema.Use{{Key: []byte(key), Count: count}}})
 		}

@@ -4,8 +4,8 @@ import (
 	"encoding/json"
 	"strconv"
 
-	"github.com/tallymeter/tallymeter/internal/caveat"
-	"github.com/tallymeter/tallymeter/internal/counters"
+	"github.com/tallymeter/tallymeter/internal/query/caveat"
+	"github.com/tallymeter/tallymeter/internal/store/usage"
 	"github.com/tallymeter/tallymeter/schema"
 )
 
@@ -29,12 +29,12 @@ func (c *call) category() string {
 	return category
 }
 
-func (p *params) keyFilter() counters.Filter {
-	return counters.Filter{Keys: p.list("key"), Prefix: p.text("prefix")}
+func (p *params) keyFilter() usage.Filter {
+	return usage.Filter{Keys: p.list("key"), Prefix: p.text("prefix")}
 }
 
-func (s *server) usageQuery(c *call) counters.Query {
-	q := counters.Query{Category: c.category(), Today: s.queries.Today(), Filter: c.keyFilter()}
+func (s *server) usageQuery(c *call) usage.Query {
+	q := usage.Query{Category: c.category(), Today: s.queries.Today(), Filter: c.keyFilter()}
 	q.From, q.To = s.dateRange(c.params)
 	return q
 }
@@ -65,12 +65,12 @@ func (s *server) getCategories(c *call) error {
 }
 
 type totalsReply struct {
-	From    string              `json:"from"`
-	To      string              `json:"to"`
-	Total   counters.Count      `json:"total"`
-	Active  int                 `json:"active"`
-	Keys    []counters.KeyCount `json:"keys"`
-	Caveats []caveat.Caveat     `json:"caveats"`
+	From    string           `json:"from"`
+	To      string           `json:"to"`
+	Total   usage.Count      `json:"total"`
+	Active  int              `json:"active"`
+	Keys    []usage.KeyCount `json:"keys"`
+	Caveats []caveat.Caveat  `json:"caveats"`
 }
 
 func (s *server) getTotals(c *call) error {
@@ -86,7 +86,7 @@ func (s *server) getTotals(c *call) error {
 	keys := cutPage(totals.Keys, part)
 	if asCSV {
 		return sendCSV(c.csv(q.Category+"-totals-"+totals.From.String()+"-to-"+q.To.String(), "key", "count"), keys,
-			func(k counters.KeyCount) []any { return []any{k.Key, k.Count} })
+			func(k usage.KeyCount) []any { return []any{k.Key, k.Count} })
 	}
 	if len(keys) > maxRows {
 		return tooManyRows("give limit or prefix")

@@ -9,8 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tallymeter/tallymeter/aggregator"
-	"github.com/tallymeter/tallymeter/internal/change"
+	"github.com/tallymeter/tallymeter/internal/store/change"
 	"github.com/tallymeter/tallymeter/schema"
 )
 
@@ -41,7 +40,7 @@ func TestTotalsAndDaily(t *testing.T) {
 }
 
 func (s *site) gauge(key string, value float64) {
-	s.flush(func(b *aggregator.Batch, from *change.Source) {
+	s.flush(func(b *change.Batch, from *change.Source) {
 		b.AddUsage(from, &schema.Usage{Category: []byte("SYSTEM_INFO"), Time: s.start(0), Gauges: []schema.Gauge{{Key: []byte(key), Value: value}}})
 	})
 }

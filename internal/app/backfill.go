@@ -17,7 +17,7 @@ import (
 
 	"github.com/tallymeter/tallymeter/backfill"
 	"github.com/tallymeter/tallymeter/internal/config"
-	"github.com/tallymeter/tallymeter/internal/redisconn"
+	"github.com/tallymeter/tallymeter/internal/conn/redisconn"
 )
 
 // Backfill is what the backfill command runs.

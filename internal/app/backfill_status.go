@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tallymeter/tallymeter/internal/joblog"
-	"github.com/tallymeter/tallymeter/internal/setting"
+	"github.com/tallymeter/tallymeter/internal/config/setting"
+	"github.com/tallymeter/tallymeter/internal/store/jobs"
 )
 
 // Status prints the cursor and recent runs of the named jobs, or else of every
@@ -25,9 +25,9 @@ func (b Backfill) Status(ctx context.Context, names []string) error {
 	if err != nil {
 		return err
 	}
-	byName := map[string]joblog.Job{}
+	byName := map[string]jobs.Job{}
 	for name, job := range b.Config.Backfill.Jobs {
-		byName[name] = joblog.Job{Job: name, Kind: job.Kind, Runs: []joblog.Run{}}
+		byName[name] = jobs.Job{Job: name, Kind: job.Kind, Runs: []jobs.Run{}}
 	}
 	for _, job := range status.Jobs {
 		byName[job.Job] = job
@@ -62,7 +62,7 @@ func describeCursor(cursor *big.Int, complete bool) string {
 	return text + ", not complete"
 }
 
-func describeRuns(runs []joblog.Run) string {
+func describeRuns(runs []jobs.Run) string {
 	if len(runs) == 0 {
 		return "\n  no run yet"
 	}
@@ -70,7 +70,7 @@ func describeRuns(runs []joblog.Run) string {
 	for _, r := range runs {
 		lines = fmt.Appendf(lines, "\n  %s  %-8s  ", r.Started.Format(time.RFC3339), r.State)
 		switch {
-		case r.State == joblog.Started:
+		case r.State == jobs.Started:
 			lines = append(lines, "under way"...)
 		case r.Finished.IsZero():
 			lines = append(lines, "no end recorded"...)

@@ -8,25 +8,25 @@ import (
 	"log/slog"
 	"math"
 
-	"github.com/tallymeter/tallymeter/internal/caveat"
 	"github.com/tallymeter/tallymeter/internal/config"
-	"github.com/tallymeter/tallymeter/internal/joblog"
 	"github.com/tallymeter/tallymeter/internal/query"
+	"github.com/tallymeter/tallymeter/internal/query/caveat"
+	"github.com/tallymeter/tallymeter/internal/store/jobs"
 	"github.com/tallymeter/tallymeter/schema"
 )
 
 func enabledJobs(cfg config.Config) map[string]caveat.Scope {
-	jobs := map[string]caveat.Scope{}
+	scopes := map[string]caveat.Scope{}
 	for name, job := range cfg.Backfill.Jobs {
 		before := int64(math.MaxInt64)
 		if t, err := schema.ParseTime(job.Before, cfg.Rules().Zone); err == nil {
 			before = t.UnixMilli()
 		}
 		if job.Enabled {
-			jobs[name] = joblog.ScopeOf(job.Kind, job.Columns.Category, before)
+			scopes[name] = jobs.ScopeOf(job.Kind, job.Columns.Category, before)
 		}
 	}
-	return jobs
+	return scopes
 }
 
 func (p *clients) queryOptions(cfg config.Config) query.Options {

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tallymeter/tallymeter/internal/kafka"
+	"github.com/tallymeter/tallymeter/internal/conn/kafka"
 )
 
 const checkTimeout = 15 * time.Second

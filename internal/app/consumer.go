@@ -12,13 +12,13 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/tallymeter/tallymeter/consumer"
 	"github.com/tallymeter/tallymeter/internal/api"
 	"github.com/tallymeter/tallymeter/internal/config"
-	"github.com/tallymeter/tallymeter/internal/kafka"
+	"github.com/tallymeter/tallymeter/internal/conn/kafka"
+	"github.com/tallymeter/tallymeter/internal/conn/redisconn"
+	"github.com/tallymeter/tallymeter/internal/ingest"
 	"github.com/tallymeter/tallymeter/internal/progress"
-	"github.com/tallymeter/tallymeter/internal/redisconn"
-	"github.com/tallymeter/tallymeter/internal/report"
+	"github.com/tallymeter/tallymeter/internal/query/report"
 	"github.com/tallymeter/tallymeter/internal/store"
 )
 
@@ -85,7 +85,7 @@ func (c Consumer) Run(ctx context.Context) error {
 			}
 			return p.checkKafkaAccess(ctx, cfg)
 		}
-		return consumer.Run(ctx, consumer.Options{
+		return ingest.Run(ctx, ingest.Options{
 			Kafka: cfg.Kafka, UsageTopics: cfg.Usage.Topics, ReadingTopics: cfg.Readings.Topics, Rules: cfg.Rules(),
 			MaxWait: cfg.Batch.MaxWait, Memory: int64(cfg.Batch.Memory), AwaitStore: awaitRedis,
 			Client: p.kafka, Publisher: p.publisher, Store: p.store, Monitor: p.monitor,

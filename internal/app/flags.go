@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/tallymeter/tallymeter/internal/layout"
+	"github.com/tallymeter/tallymeter/internal/store/format"
 )
 
 // helpWidth is the column at which the help's lines of flags are wrapped.
@@ -66,7 +66,7 @@ func (c *Command) ParseArgs() string {
 		fmt.Print(c.helpText(named))
 		os.Exit(0)
 	case version:
-		fmt.Printf("tallymeter %s %s (storage format %d)\n", c.Name(), buildVersion(), layout.Format)
+		fmt.Printf("tallymeter %s %s (storage format %d)\n", c.Name(), buildVersion(), format.Version)
 		os.Exit(0)
 	case named != nil:
 		return named.Name()

@@ -6,11 +6,11 @@ import (
 	"time"
 
 	"github.com/tallymeter/tallymeter/internal/config"
-	"github.com/tallymeter/tallymeter/internal/layout"
-	"github.com/tallymeter/tallymeter/internal/ledger"
-	"github.com/tallymeter/tallymeter/internal/redisconn"
+	"github.com/tallymeter/tallymeter/internal/conn/redisconn"
+	"github.com/tallymeter/tallymeter/internal/conn/waiting"
 	"github.com/tallymeter/tallymeter/internal/store"
-	"github.com/tallymeter/tallymeter/internal/waiting"
+	"github.com/tallymeter/tallymeter/internal/store/format"
+	"github.com/tallymeter/tallymeter/internal/store/ledger"
 )
 
 const (
@@ -23,7 +23,7 @@ const (
 // NewStore returns the store that cfg describes, without connecting. Close it
 // when done. It leaves the app's retention alone, which only a running consumer sets.
 func NewStore(cfg config.Config) (*store.Store, error) {
-	l, err := layout.New(cfg.App, layout.Settings{
+	l, err := format.NewLayout(cfg.App, format.Settings{
 		Shards: cfg.Redis.Shards, Timezone: cfg.Timezone, Slot: cfg.Readings.Slot, BucketSlots: cfg.Readings.BucketSlots,
 	})
 	if err != nil {

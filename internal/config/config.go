@@ -8,10 +8,10 @@ import (
 
 	"github.com/tallymeter/tallymeter/backfill"
 	"github.com/tallymeter/tallymeter/internal/calendar"
-	"github.com/tallymeter/tallymeter/internal/kafka"
-	"github.com/tallymeter/tallymeter/internal/redisconn"
-	"github.com/tallymeter/tallymeter/internal/report"
-	"github.com/tallymeter/tallymeter/internal/setting"
+	"github.com/tallymeter/tallymeter/internal/config/setting"
+	"github.com/tallymeter/tallymeter/internal/conn/kafka"
+	"github.com/tallymeter/tallymeter/internal/conn/redisconn"
+	"github.com/tallymeter/tallymeter/internal/query/report"
 	"github.com/tallymeter/tallymeter/schema"
 )
 

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tallymeter/tallymeter/internal/setting"
+	"github.com/tallymeter/tallymeter/internal/config/setting"
 )
 
 const variablePrefix = "TALLYMETER_"

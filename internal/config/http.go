@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tallymeter/tallymeter/internal/setting"
+	"github.com/tallymeter/tallymeter/internal/config/setting"
 )
 
 // HTTP is how the API, the page and the metrics are served.

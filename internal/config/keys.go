@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/tallymeter/tallymeter/backfill"
-	"github.com/tallymeter/tallymeter/internal/report"
+	"github.com/tallymeter/tallymeter/internal/query/report"
 )
 
 // key is a setting or a section of them, found from the `key` tags of Config.

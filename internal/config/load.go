@@ -12,7 +12,7 @@ import (
 
 	"github.com/magiconair/properties"
 
-	"github.com/tallymeter/tallymeter/internal/setting"
+	"github.com/tallymeter/tallymeter/internal/config/setting"
 )
 
 const maxFileSize = setting.MiB

@@ -13,9 +13,9 @@ import (
 
 	"github.com/tallymeter/tallymeter/backfill"
 	"github.com/tallymeter/tallymeter/internal/calendar"
-	"github.com/tallymeter/tallymeter/internal/kafka"
-	"github.com/tallymeter/tallymeter/internal/report"
-	"github.com/tallymeter/tallymeter/internal/setting"
+	"github.com/tallymeter/tallymeter/internal/config/setting"
+	"github.com/tallymeter/tallymeter/internal/conn/kafka"
+	"github.com/tallymeter/tallymeter/internal/query/report"
 )
 
 func loadText(t *testing.T, name, text string, environ ...string) (Config, error) {

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/tallymeter/tallymeter/internal/calendar"
-	"github.com/tallymeter/tallymeter/internal/kafka"
-	"github.com/tallymeter/tallymeter/internal/setting"
+	"github.com/tallymeter/tallymeter/internal/config/setting"
+	"github.com/tallymeter/tallymeter/internal/conn/kafka"
 	"github.com/tallymeter/tallymeter/schema"
 )
 

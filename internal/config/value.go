@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tallymeter/tallymeter/internal/setting"
+	"github.com/tallymeter/tallymeter/internal/config/setting"
 )
 
 // value is a setting as it was written. It stays text until the key's type is known, so

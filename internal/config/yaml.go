@@ -9,7 +9,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/tallymeter/tallymeter/internal/setting"
+	"github.com/tallymeter/tallymeter/internal/config/setting"
 )
 
 const quoteHint = "put quotes around a value that starts with * & ! @ % [ or {, and inside [] or {} around ${NAME} and commas"

@@ -19,9 +19,9 @@ import (
 	"github.com/tallymeter/tallymeter/backfill"
 	"github.com/tallymeter/tallymeter/internal/app"
 	"github.com/tallymeter/tallymeter/internal/config"
-	"github.com/tallymeter/tallymeter/internal/embedded"
-	"github.com/tallymeter/tallymeter/internal/report"
-	"github.com/tallymeter/tallymeter/internal/setting"
+	"github.com/tallymeter/tallymeter/internal/config/setting"
+	"github.com/tallymeter/tallymeter/internal/demo/embedded"
+	"github.com/tallymeter/tallymeter/internal/query/report"
 )
 
 const (

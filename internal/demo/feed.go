@@ -9,8 +9,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tallymeter/tallymeter/internal/kafka"
-	"github.com/tallymeter/tallymeter/internal/waiting"
+	"github.com/tallymeter/tallymeter/internal/conn/kafka"
+	"github.com/tallymeter/tallymeter/internal/conn/waiting"
 )
 
 const liveInterval = 2 * time.Second

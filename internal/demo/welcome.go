@@ -8,7 +8,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/tallymeter/tallymeter/internal/waiting"
+	"github.com/tallymeter/tallymeter/internal/conn/waiting"
 )
 
 const welcomeText = `

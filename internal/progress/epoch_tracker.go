@@ -3,8 +3,8 @@ package progress
 import (
 	"slices"
 
-	"github.com/tallymeter/tallymeter/internal/kafka"
-	"github.com/tallymeter/tallymeter/internal/ledger"
+	"github.com/tallymeter/tallymeter/internal/conn/kafka"
+	"github.com/tallymeter/tallymeter/internal/store/ledger"
 )
 
 // EpochTracker keeps a partition's histories up to date while it is read. They change when the

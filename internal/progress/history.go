@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tallymeter/tallymeter/internal/kafka"
+	"github.com/tallymeter/tallymeter/internal/conn/kafka"
 )
 
 // keptEpochs is the most epochs in a history. If a log has diverged before the oldest of them,

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/tallymeter/tallymeter/internal/kafka"
+	"github.com/tallymeter/tallymeter/internal/conn/kafka"
 )
 
 // replica is one broker's copy of a partition. A record's timestamp is also its identity.

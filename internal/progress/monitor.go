@@ -11,8 +11,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/tallymeter/tallymeter/internal/kafka"
-	"github.com/tallymeter/tallymeter/internal/ledger"
+	"github.com/tallymeter/tallymeter/internal/conn/kafka"
+	"github.com/tallymeter/tallymeter/internal/store/ledger"
 )
 
 const (

@@ -3,7 +3,7 @@ package progress
 import (
 	"slices"
 
-	"github.com/tallymeter/tallymeter/internal/change"
+	"github.com/tallymeter/tallymeter/internal/store/change"
 )
 
 // PriorState is what is known of a partition apart from its positions. When Redis has lost

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tallymeter/tallymeter/internal/kafka"
+	"github.com/tallymeter/tallymeter/internal/conn/kafka"
 )
 
 // epochEnds is a log in which epoch i ends at offset epochEnds[i].

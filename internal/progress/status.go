@@ -12,8 +12,8 @@ package progress
 import (
 	"time"
 
-	"github.com/tallymeter/tallymeter/internal/caveat"
-	"github.com/tallymeter/tallymeter/internal/ledger"
+	"github.com/tallymeter/tallymeter/internal/query/caveat"
+	"github.com/tallymeter/tallymeter/internal/store/ledger"
 )
 
 // Partition is how far one partition has been applied.

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tallymeter/tallymeter/internal/caveat"
+	"github.com/tallymeter/tallymeter/internal/query/caveat"
 )
 
 // longRead is how long a read must take for a second look at the causes to be worth its cost.

@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/tallymeter/tallymeter/buckets"
-	"github.com/tallymeter/tallymeter/internal/caveat"
-	"github.com/tallymeter/tallymeter/internal/lists"
+	"github.com/tallymeter/tallymeter/internal/query/caveat"
 	"github.com/tallymeter/tallymeter/internal/store"
+	"github.com/tallymeter/tallymeter/internal/store/readings"
 )
 
 // Page limits an answer to its first series. The answer fills in Count and Next as it is read.
@@ -170,7 +170,7 @@ func (s *Service) openFinder(ctx context.Context) (*buckets.Finder, error) {
 	}
 	// A cluster can lose the settings alone, and an empty answer would then be false.
 	var lost error
-	err = s.store.Readings.Find(ctx, lists.Filter{}, lists.BySite, "", func(string) bool {
+	err = s.store.Readings.Find(ctx, readings.Filter{}, readings.BySite, "", func(string) bool {
 		lost = errors.New("there are readings in Redis, but not the app's settings: start a consumer to store them again")
 		return false
 	})

@@ -6,9 +6,9 @@ import (
 	"slices"
 
 	"github.com/tallymeter/tallymeter/internal/calendar"
-	"github.com/tallymeter/tallymeter/internal/caveat"
-	"github.com/tallymeter/tallymeter/internal/counters"
-	"github.com/tallymeter/tallymeter/internal/report"
+	"github.com/tallymeter/tallymeter/internal/query/caveat"
+	"github.com/tallymeter/tallymeter/internal/query/report"
+	"github.com/tallymeter/tallymeter/internal/store/usage"
 )
 
 // Report gathers the evidence on a category's last days, and judges each key by it.
@@ -28,7 +28,7 @@ func (s *Service) Report(ctx context.Context, category string, days int) (r repo
 	if e.Days, err = s.store.Usage.DayTotals(ctx, category, math.MinInt32, math.MaxInt32); err != nil {
 		return r, err
 	}
-	q := counters.Query{Category: category, From: e.From, To: e.Today, Today: e.Today}
+	q := usage.Query{Category: category, From: e.From, To: e.Today, Today: e.Today}
 	for day := range e.Days {
 		q.To = max(q.To, day)
 	}

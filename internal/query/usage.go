@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	"github.com/tallymeter/tallymeter/internal/calendar"
-	"github.com/tallymeter/tallymeter/internal/caveat"
-	"github.com/tallymeter/tallymeter/internal/counters"
+	"github.com/tallymeter/tallymeter/internal/query/caveat"
+	"github.com/tallymeter/tallymeter/internal/store/usage"
 )
 
 // Categories returns the categories that have been used, in order.
@@ -24,7 +24,7 @@ func (s *Service) Categories(ctx context.Context) ([]string, []caveat.Caveat, er
 }
 
 // Totals returns the counts of the top most used keys, or of all keys if top is 0.
-func (s *Service) Totals(ctx context.Context, q counters.Query, top int) (totals counters.Totals, caveats []caveat.Caveat, err error) {
+func (s *Service) Totals(ctx context.Context, q usage.Query, top int) (totals usage.Totals, caveats []caveat.Caveat, err error) {
 	caveats, err = s.readCounts(ctx, q, func() (_ calendar.Day, err error) {
 		totals, err = s.store.Usage.Totals(ctx, q, top)
 		return totals.From, err
@@ -34,7 +34,7 @@ func (s *Service) Totals(ctx context.Context, q counters.Query, top int) (totals
 
 // Daily returns the count of each day. Set byKey if KeysOfDay will follow. The
 // answer then begins with the first day whose keys have not expired.
-func (s *Service) Daily(ctx context.Context, q counters.Query, byKey bool) (daily counters.Daily, caveats []caveat.Caveat, err error) {
+func (s *Service) Daily(ctx context.Context, q usage.Query, byKey bool) (daily usage.Daily, caveats []caveat.Caveat, err error) {
 	daily.From = q.From
 	caveats, err = s.readCounts(ctx, q, func() (_ calendar.Day, err error) {
 		if q.All() && !byKey {
@@ -48,7 +48,7 @@ func (s *Service) Daily(ctx context.Context, q counters.Query, byKey bool) (dail
 }
 
 // KeysOfDay is Totals for one day of an answer from Daily, whose caveats cover it.
-func (s *Service) KeysOfDay(ctx context.Context, q counters.Query, day calendar.Day, top int) (counters.Totals, error) {
+func (s *Service) KeysOfDay(ctx context.Context, q usage.Query, day calendar.Day, top int) (usage.Totals, error) {
 	q.From, q.To = day, day
 	totals, err := s.store.Usage.Totals(ctx, q, top)
 	if err == nil && totals.From != day {
@@ -59,7 +59,7 @@ func (s *Service) KeysOfDay(ctx context.Context, q counters.Query, day calendar.
 
 // readCounts calls read, and returns the caveats of what it read. The function
 // read returns the first day whose counts have not expired.
-func (s *Service) readCounts(ctx context.Context, q counters.Query, read func() (calendar.Day, error)) ([]caveat.Caveat, error) {
+func (s *Service) readCounts(ctx context.Context, q usage.Query, read func() (calendar.Day, error)) ([]caveat.Caveat, error) {
 	w, err := s.watch(ctx, caveat.Usage, keysQuestion(q.Category, q.Filter, s.calendar.DayStart(q.From), s.calendar.DayStart(q.To+1)))
 	if err != nil {
 		return nil, err
@@ -84,7 +84,7 @@ func (s *Service) readCounts(ctx context.Context, q counters.Query, read func() 
 }
 
 // Gauges returns the latest value of each selected gauge.
-func (s *Service) Gauges(ctx context.Context, category string, filter counters.Filter) ([]counters.Gauge, []caveat.Caveat, error) {
+func (s *Service) Gauges(ctx context.Context, category string, filter usage.Filter) ([]usage.Gauge, []caveat.Caveat, error) {
 	w, err := s.watch(ctx, caveat.Usage, keysQuestion(category, filter, math.MinInt64, math.MaxInt64))
 	if err != nil {
 		return nil, nil, err
@@ -94,7 +94,7 @@ func (s *Service) Gauges(ctx context.Context, category string, filter counters.F
 }
 
 // causesOfGauges drops the causes that only touch gauges which have had a later value.
-func causesOfGauges(causes caveat.Causes, filter counters.Filter, gauges []counters.Gauge) caveat.Causes {
+func causesOfGauges(causes caveat.Causes, filter usage.Filter, gauges []usage.Gauge) caveat.Causes {
 	times := map[string]int64{}
 	for _, g := range gauges {
 		times[g.Key] = g.Time
@@ -108,6 +108,6 @@ func causesOfGauges(causes caveat.Causes, filter counters.Filter, gauges []count
 	})
 }
 
-func keysQuestion(category string, f counters.Filter, from, to int64) caveat.Question {
+func keysQuestion(category string, f usage.Filter, from, to int64) caveat.Question {
 	return caveat.Question{Category: category, Keys: caveat.Names{OneOf: f.Keys, Prefix: f.Prefix}, From: from, To: to}
 }

@@ -9,9 +9,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tallymeter/tallymeter/internal/counters"
-	"github.com/tallymeter/tallymeter/internal/ledger"
-	"github.com/tallymeter/tallymeter/internal/lists"
+	"github.com/tallymeter/tallymeter/internal/store/ledger"
+	"github.com/tallymeter/tallymeter/internal/store/readings"
+	"github.com/tallymeter/tallymeter/internal/store/usage"
 )
 
 // Audit looks for lost keys in every shard of a cluster, and notes any damage in the ledgers.
@@ -58,11 +58,11 @@ func (s *Store) AcceptDamage(ctx context.Context, shard int) error {
 
 // auditShard returns a key that shows the shard to be damaged, or "".
 func (s *Store) auditShard(ctx context.Context, shard int, forget bool) (string, error) {
-	usageKeys, err := counters.PermanentKeys(ctx, s.client, s.Layout, shard)
+	usageKeys, err := usage.PermanentKeys(ctx, s.client, s.Layout, shard)
 	if err != nil {
 		return "", err
 	}
-	readingKeys, err := lists.PinPermanentKeys(ctx, s.client, s.Layout, shard)
+	readingKeys, err := readings.PinPermanentKeys(ctx, s.client, s.Layout, shard)
 	if err != nil {
 		return "", err
 	}
@@ -83,7 +83,7 @@ func (s *Store) auditReadings(ctx context.Context, shard int, forget bool) (stri
 	if err != nil {
 		return "", err
 	}
-	lost, err := lists.Audit(ctx, s.client, s.Layout, shard, lists.KeptFrom(s.Layout, retention, time.Now()), forget)
+	lost, err := readings.Audit(ctx, s.client, s.Layout, shard, readings.KeptFrom(s.Layout, retention, time.Now()), forget)
 	if err != nil || lost == "" || forget {
 		return lost, err
 	}

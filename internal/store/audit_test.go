@@ -8,9 +8,9 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/tallymeter/tallymeter/internal/caveat"
-	"github.com/tallymeter/tallymeter/internal/ledger"
+	"github.com/tallymeter/tallymeter/internal/query/caveat"
 	"github.com/tallymeter/tallymeter/internal/store"
+	"github.com/tallymeter/tallymeter/internal/store/ledger"
 	"github.com/tallymeter/tallymeter/internal/testenv"
 )
 

@@ -11,16 +11,16 @@ import (
 	"github.com/redis/go-redis/v9"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/tallymeter/tallymeter/internal/change"
-	"github.com/tallymeter/tallymeter/internal/counters"
-	"github.com/tallymeter/tallymeter/internal/ledger"
-	"github.com/tallymeter/tallymeter/internal/lists"
+	"github.com/tallymeter/tallymeter/internal/store/change"
+	"github.com/tallymeter/tallymeter/internal/store/ledger"
+	"github.com/tallymeter/tallymeter/internal/store/readings"
+	"github.com/tallymeter/tallymeter/internal/store/usage"
 )
 
 //go:embed flush.lua
 var flushScript string
 
-var script = redis.NewScript(ledger.Script + ledger.ManifestScript + counters.Script + lists.Script + flushScript)
+var script = redis.NewScript(ledger.Script + ledger.ManifestScript + usage.Script + readings.Script + flushScript)
 
 const (
 	// pipelineShards is how many shards share a pipeline, with one call each.
@@ -114,10 +114,10 @@ func (f *flush) run(ctx context.Context, chains []*chain) error {
 // refer to them. Writes that cannot be repeated, such as counts, go in the last call, which
 // also moves the position.
 func (f *flush) next(c *chain) *ledger.Call {
-	readings := lists.Writer{Layout: f.store.Layout, RetentionDays: f.retention.ReadingDays, KeptFrom: lists.KeptFrom(f.store.Layout, f.retention, f.now)}
-	usage := counters.Writer{Layout: f.store.Layout, Retention: f.retention}
-	var part lists.Part
-	part, c.buckets = readings.Cut(c.buckets)
+	readingsWriter := readings.Writer{Layout: f.store.Layout, RetentionDays: f.retention.ReadingDays, KeptFrom: readings.KeptFrom(f.store.Layout, f.retention, f.now)}
+	usageWriter := usage.Writer{Layout: f.store.Layout, Retention: f.retention}
+	var part readings.Part
+	part, c.buckets = readingsWriter.Cut(c.buckets)
 
 	shapes, unrepeatable := c.changes.Shapes, c.changes
 	if c.calls > 0 {
@@ -130,8 +130,8 @@ func (f *flush) next(c *chain) *ledger.Call {
 	}
 	call := f.store.Ledger.Begin(c.shard, c.link, f.moves, unrepeatable, part.Displaced)
 	f.store.Ledger.WatchKeys(call, f.token)
-	readings.Write(call, c.shard, part, shapes)
-	usage.Write(call, c.shard, unrepeatable, f.token, f.now)
+	readingsWriter.Write(call, c.shard, part, shapes)
+	usageWriter.Write(call, c.shard, unrepeatable, f.token, f.now)
 	return call
 }
 

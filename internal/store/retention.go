@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/tallymeter/tallymeter/internal/counters"
-	"github.com/tallymeter/tallymeter/internal/ledger"
-	"github.com/tallymeter/tallymeter/internal/lists"
+	"github.com/tallymeter/tallymeter/internal/store/ledger"
+	"github.com/tallymeter/tallymeter/internal/store/readings"
+	"github.com/tallymeter/tallymeter/internal/store/usage"
 )
 
 // lateFlushMargin is how long after a change of retention a flush may still arrive that was
@@ -50,9 +50,9 @@ func (s *Store) replaceRetention(ctx context.Context, old ledger.Retention) (led
 		if err != nil {
 			return old, err
 		}
-		next.EarlierEdge = lists.KeptFrom(s.Layout, old, now)
+		next.EarlierEdge = readings.KeptFrom(s.Layout, old, now)
 		// The oldest bucket of the first release's data is known only after a sweep.
-		if edge := lists.FirstKept(s.Layout, old.ReadingDays, now); oldest < edge || !old.Known() {
+		if edge := readings.FirstKept(s.Layout, old.ReadingDays, now); oldest < edge || !old.Known() {
 			next.EarlierCut = max(old.EarlierCut, edge)
 		}
 	}
@@ -75,10 +75,10 @@ func (s *Store) Sweep(ctx context.Context) (again bool, err error) {
 			return true, err
 		}
 		if stored.Pending() {
-			err = counters.ApplyRetention(ctx, s.client, s.Layout, shard, stored.UsageDays)
+			err = usage.ApplyRetention(ctx, s.client, s.Layout, shard, stored.UsageDays)
 		}
 		if err == nil {
-			err = lists.Sweep(ctx, s.client, s.Layout, shard, stored, time.Now())
+			err = readings.Sweep(ctx, s.client, s.Layout, shard, stored, time.Now())
 		}
 		if err != nil {
 			return false, fmt.Errorf("sweeping shard %d: %w", shard, err)

@@ -4,9 +4,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tallymeter/tallymeter/internal/caveat"
-	"github.com/tallymeter/tallymeter/internal/ledger"
+	"github.com/tallymeter/tallymeter/internal/query/caveat"
 	"github.com/tallymeter/tallymeter/internal/store"
+	"github.com/tallymeter/tallymeter/internal/store/ledger"
 	"github.com/tallymeter/tallymeter/internal/testenv"
 )
 

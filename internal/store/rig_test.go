@@ -9,13 +9,12 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/tallymeter/tallymeter/aggregator"
 	"github.com/tallymeter/tallymeter/internal/calendar"
-	"github.com/tallymeter/tallymeter/internal/caveat"
-	"github.com/tallymeter/tallymeter/internal/change"
-	"github.com/tallymeter/tallymeter/internal/layout"
-	"github.com/tallymeter/tallymeter/internal/ledger"
+	"github.com/tallymeter/tallymeter/internal/query/caveat"
 	"github.com/tallymeter/tallymeter/internal/store"
+	"github.com/tallymeter/tallymeter/internal/store/change"
+	"github.com/tallymeter/tallymeter/internal/store/format"
+	"github.com/tallymeter/tallymeter/internal/store/ledger"
 	"github.com/tallymeter/tallymeter/internal/testenv"
 	"github.com/tallymeter/tallymeter/schema"
 )
@@ -31,7 +30,7 @@ func newRig(t *testing.T, client redis.UniversalClient) *rig {
 	r := &rig{T: t, Client: client}
 	slot, err := calendar.ParseSlot("1d")
 	r.must(err)
-	l, err := layout.New(testenv.Name(t), layout.Settings{Shards: 2, Timezone: "UTC", Slot: slot, BucketSlots: 4})
+	l, err := format.NewLayout(testenv.Name(t), format.Settings{Shards: 2, Timezone: "UTC", Slot: slot, BucketSlots: 4})
 	r.must(err)
 	r.Store = store.New(client, l, store.Retention{})
 	r.must(r.Ledger.SaveSettings(t.Context()))
@@ -67,7 +66,7 @@ func (r *rig) write(records ...string) {
 	r.Helper()
 	decoder, err := schema.NewDecoder(schema.Rules{Zone: time.UTC, Earliest: time.Unix(0, 0), MaxFuture: time.Hour, CalendarSlots: true})
 	r.must(err)
-	batch, source, now := aggregator.New(r.Layout, 1<<30), &change.Source{Stream: true}, time.Now()
+	batch, source, now := change.NewBatch(r.Layout, 1<<30), &change.Source{Stream: true}, time.Now()
 	for _, record := range records {
 		if strings.Contains(record, `"site"`) {
 			reading, err := decoder.Reading([]byte(record), 0, now.UnixMilli())

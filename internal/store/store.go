@@ -14,26 +14,26 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/tallymeter/tallymeter/internal/counters"
-	"github.com/tallymeter/tallymeter/internal/joblog"
-	"github.com/tallymeter/tallymeter/internal/layout"
-	"github.com/tallymeter/tallymeter/internal/ledger"
-	"github.com/tallymeter/tallymeter/internal/lists"
-	"github.com/tallymeter/tallymeter/internal/redisconn"
+	"github.com/tallymeter/tallymeter/internal/conn/redisconn"
+	"github.com/tallymeter/tallymeter/internal/store/format"
+	"github.com/tallymeter/tallymeter/internal/store/jobs"
+	"github.com/tallymeter/tallymeter/internal/store/ledger"
+	"github.com/tallymeter/tallymeter/internal/store/readings"
+	"github.com/tallymeter/tallymeter/internal/store/usage"
 )
 
 // Store is an app's data in Redis. It is safe for concurrent use, and worth
 // keeping, since its readers have caches.
 type Store struct {
-	Layout *layout.Layout
+	Layout *format.Layout
 	// Ledger has the sources' positions, the settings and the records of losses.
 	Ledger *ledger.Ledger
 	// Usage reads counts and gauges.
-	Usage *counters.Reader
+	Usage *usage.Reader
 	// Readings finds series and reads their slots.
-	Readings *lists.Reader
+	Readings *readings.Reader
 	// Jobs has the history of backfill jobs.
-	Jobs *joblog.Log
+	Jobs *jobs.Log
 	// Retention is this program's configuration. Writes follow the app's stored
 	// retention, which is the same only if SetsRetention is true.
 	Retention Retention
@@ -46,17 +46,17 @@ type Store struct {
 }
 
 // New returns the store of the app that l lays out. It does no I/O.
-func New(client redis.UniversalClient, l *layout.Layout, r Retention) *Store {
+func New(client redis.UniversalClient, l *format.Layout, r Retention) *Store {
 	return &Store{
 		Layout: l, Retention: r, client: client,
-		Ledger: ledger.New(client, l), Usage: counters.NewReader(client, l, r.UsageDays),
-		Readings: lists.NewReader(client, l), Jobs: joblog.New(client, l),
+		Ledger: ledger.New(client, l), Usage: usage.NewReader(client, l, r.UsageDays),
+		Readings: readings.NewReader(client, l), Jobs: jobs.New(client, l),
 	}
 }
 
 // Open is New with a client of its own, which connects when it is first used.
 // Close the store when done.
-func Open(c redisconn.Config, l *layout.Layout, r Retention) (*Store, error) {
+func Open(c redisconn.Config, l *format.Layout, r Retention) (*Store, error) {
 	client, err := redisconn.Open(c)
 	if err != nil {
 		return nil, err
@@ -101,12 +101,12 @@ func (s *Store) CheckAccess(ctx context.Context, writer bool) error {
 	return redisconn.CheckAccess(ctx, s.client, s.Layout.App, writer)
 }
 
-// ReplaceReadings overwrites slots whatever their times, as lists.Replace describes.
-func (s *Store) ReplaceReadings(ctx context.Context, replacements []lists.Replacement) ([]bool, error) {
-	return lists.Replace(ctx, s.client, s.Layout, replacements)
+// ReplaceReadings overwrites slots whatever their times, as readings.Replace describes.
+func (s *Store) ReplaceReadings(ctx context.Context, replacements []readings.Replacement) ([]bool, error) {
+	return readings.Replace(ctx, s.client, s.Layout, replacements)
 }
 
-// ClearReadings removes what backfills wrote to a shard, as lists.Clear describes.
+// ClearReadings removes what backfills wrote to a shard, as readings.Clear describes.
 func (s *Store) ClearReadings(ctx context.Context, shard int, step func() ledger.Move) error {
-	return lists.Clear(ctx, s.client, s.Layout, shard, step)
+	return readings.Clear(ctx, s.client, s.Layout, shard, step)
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tallymeter/tallymeter/internal/embedded"
+	"github.com/tallymeter/tallymeter/internal/demo/embedded"
 	"github.com/tallymeter/tallymeter/internal/testenv/local"
 )
 

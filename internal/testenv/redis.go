@@ -5,7 +5,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/tallymeter/tallymeter/internal/embedded"
+	"github.com/tallymeter/tallymeter/internal/demo/embedded"
 	"github.com/tallymeter/tallymeter/internal/testenv/local"
 )
 

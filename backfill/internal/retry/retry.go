@@ -10,10 +10,10 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/tallymeter/tallymeter/internal/ledger"
-	"github.com/tallymeter/tallymeter/internal/redisconn"
-	"github.com/tallymeter/tallymeter/internal/setting"
-	"github.com/tallymeter/tallymeter/internal/table"
+	"github.com/tallymeter/tallymeter/internal/config/setting"
+	"github.com/tallymeter/tallymeter/internal/conn/redisconn"
+	"github.com/tallymeter/tallymeter/internal/rows"
+	"github.com/tallymeter/tallymeter/internal/store/ledger"
 )
 
 // maxConflicts is how often in a row a step may find that another writer came
@@ -82,7 +82,7 @@ func GaveUp(err error) bool {
 }
 
 func isPermanent(err error) bool {
-	_, badSource := errors.AsType[*table.Fault](err)
+	_, badSource := errors.AsType[*rows.Fault](err)
 	_, badSetting := errors.AsType[*setting.Error](err)
 	return badSource || badSetting || GaveUp(err) || redisconn.Refused(err)
 }

@@ -7,9 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tallymeter/tallymeter/internal/element"
-	"github.com/tallymeter/tallymeter/internal/layout"
-	"github.com/tallymeter/tallymeter/internal/lists"
+	"github.com/tallymeter/tallymeter/internal/store/format"
+	"github.com/tallymeter/tallymeter/internal/store/readings"
 )
 
 // The memory that a row and a bucket take while they are held, not counting their text.
@@ -40,9 +39,9 @@ func (v *verifier) addPending(bucket []byte, row slotRow) {
 func (v *verifier) comparePending(ctx context.Context) error {
 	s := v.job.Store
 	for part := range slices.Chunk(slices.Sorted(maps.Keys(v.pending)), bucketsPerRead) {
-		stretches := make([]lists.Stretch, len(part))
+		stretches := make([]readings.Stretch, len(part))
 		for i, bucket := range part {
-			stretch := lists.Stretch{BucketID: bucketOf(bucket), First: s.Layout.BucketSlots}
+			stretch := readings.Stretch{BucketID: bucketOf(bucket), First: s.Layout.BucketSlots}
 			for _, row := range *v.pending[bucket] {
 				stretch.First, stretch.Last = min(stretch.First, row.index), max(stretch.Last, row.index)
 			}
@@ -58,7 +57,7 @@ func (v *verifier) comparePending(ctx context.Context) error {
 		}
 		for i, bucket := range part {
 			for _, row := range *v.pending[bucket] {
-				v.compare(bucket, row, element.Element(held[i][row.index-stretches[i].First]))
+				v.compare(bucket, row, format.Element(held[i][row.index-stretches[i].First]))
 			}
 			delete(v.pending, bucket)
 		}
@@ -73,7 +72,7 @@ func (v *verifier) comparePending(ctx context.Context) error {
 }
 
 // compare counts a row by what its slot holds, or leaves it to the second pass.
-func (v *verifier) compare(bucket string, row slotRow, held element.Element) {
+func (v *verifier) compare(bucket string, row slotRow, held format.Element) {
 	switch {
 	case held == row.element:
 	case held.FromStream():
@@ -93,15 +92,15 @@ func (v *verifier) compare(bucket string, row slotRow, held element.Element) {
 	}
 }
 
-func (v *verifier) logDifference(kind, bucket string, row slotRow, held element.Element) {
+func (v *verifier) logDifference(kind, bucket string, row slotRow, held format.Element) {
 	v.differencesSeen++
 	if v.differencesSeen > loggedDifferences {
 		return
 	}
 	l, id := v.job.Store.Layout, bucketOf(bucket)
-	site, meter, address := element.SplitName(id.Series)
-	start := l.SlotStart(l.SlotAt(layout.Place{Bucket: id.Number, Index: row.index}))
-	describe := func(e element.Element) string {
+	site, meter, address := format.SplitName(id.Series)
+	start := l.SlotStart(l.SlotAt(format.Place{Bucket: id.Number, Index: row.index}))
+	describe := func(e format.Element) string {
 		if e == "" {
 			return "nothing"
 		}

@@ -5,10 +5,10 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/tallymeter/tallymeter/internal/element"
-	"github.com/tallymeter/tallymeter/internal/ledger"
-	"github.com/tallymeter/tallymeter/internal/rowid"
-	"github.com/tallymeter/tallymeter/internal/table"
+	"github.com/tallymeter/tallymeter/internal/rows"
+	"github.com/tallymeter/tallymeter/internal/rows/rowid"
+	"github.com/tallymeter/tallymeter/internal/store/format"
+	"github.com/tallymeter/tallymeter/internal/store/ledger"
 )
 
 // mismatchBytes is the memory that a mismatch and its map entry take, not counting their text.
@@ -19,7 +19,7 @@ const mismatchBytes = 320
 // which row a reading came from, so only another pass over all rows can tell which.
 type mismatch struct {
 	bucket    string
-	held      element.Element
+	held      format.Element
 	unmatched []slotRow
 
 	// winner is the row that should hold the slot. Its ID is rowid.None until one is found.
@@ -32,7 +32,7 @@ type mismatch struct {
 // isCorrect reports whether the slot holds what it should.
 func (m *mismatch) isCorrect() bool { return m.heldByOtherJob || m.held == m.winner.element }
 
-func (v *verifier) addMismatch(bucket string, row slotRow, held element.Element) {
+func (v *verifier) addMismatch(bucket string, row slotRow, held format.Element) {
 	slot := string(appendNumber([]byte(bucket), int64(row.index)))
 	m := v.mismatches[slot]
 	if m == nil {
@@ -97,7 +97,7 @@ func (v *verifier) scanMismatched(ctx context.Context, input Input, visit func(m
 		return err
 	}
 	slots := locator{layout: v.job.Store.Layout}
-	return input.Reader.Scan(ctx, ids, func(p *table.Page) error {
+	return input.Reader.Scan(ctx, ids, func(p *rows.Page) error {
 		decoder.SetPage(p, v.job.Now())
 		for row, id := range p.IDs {
 			reading, err := decoder.Reading(row)

@@ -6,10 +6,10 @@ import (
 	"slices"
 
 	"github.com/tallymeter/tallymeter/backfill/internal/retry"
-	"github.com/tallymeter/tallymeter/internal/change"
-	"github.com/tallymeter/tallymeter/internal/element"
-	"github.com/tallymeter/tallymeter/internal/ledger"
-	"github.com/tallymeter/tallymeter/internal/lists"
+	"github.com/tallymeter/tallymeter/internal/store/change"
+	"github.com/tallymeter/tallymeter/internal/store/format"
+	"github.com/tallymeter/tallymeter/internal/store/ledger"
+	"github.com/tallymeter/tallymeter/internal/store/readings"
 )
 
 const replacesPerWrite = 200
@@ -40,7 +40,7 @@ func (v *verifier) repair(ctx context.Context, wrong []*mismatch, guard []ledger
 		last.Add(m.winner.index, []byte(m.winner.element))
 		if shape, needed := m.winner.element.Shape(); needed {
 			if shard.Shapes == nil {
-				shard.Shapes = map[element.ShapeID]string{}
+				shard.Shapes = map[format.ShapeID]string{}
 			}
 			shard.Shapes[shape] = m.winnerShape
 		}
@@ -76,9 +76,9 @@ func (v *verifier) fill(ctx context.Context, shards []change.Shard, guard []ledg
 
 func (v *verifier) replace(ctx context.Context, wrong []*mismatch) error {
 	s := v.job.Store
-	replacements := make([]lists.Replacement, len(wrong))
+	replacements := make([]readings.Replacement, len(wrong))
 	for i, m := range wrong {
-		replacements[i] = lists.Replacement{BucketID: bucketOf(m.bucket), Index: m.winner.index, Old: m.held, New: m.winner.element, Shape: m.winnerShape}
+		replacements[i] = readings.Replacement{BucketID: bucketOf(m.bucket), Index: m.winner.index, Old: m.held, New: m.winner.element, Shape: m.winnerShape}
 	}
 	return v.job.Retry.Do(ctx, func() error {
 		done, err := s.ReplaceReadings(ctx, replacements)

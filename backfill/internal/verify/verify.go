@@ -14,18 +14,18 @@ import (
 	"time"
 
 	"github.com/tallymeter/tallymeter/backfill/internal/retry"
-	"github.com/tallymeter/tallymeter/internal/ledger"
-	"github.com/tallymeter/tallymeter/internal/rowid"
+	"github.com/tallymeter/tallymeter/internal/rows"
+	"github.com/tallymeter/tallymeter/internal/rows/rowid"
 	"github.com/tallymeter/tallymeter/internal/store"
-	"github.com/tallymeter/tallymeter/internal/table"
+	"github.com/tallymeter/tallymeter/internal/store/ledger"
 )
 
 // Input is a job's rows, open for reading.
 type Input struct {
-	Reader *table.Reader
+	Reader *rows.Reader
 	// IDs are the job's own bounds.
 	IDs        rowid.Range
-	NewDecoder func(context.Context) (*table.Decoder, error)
+	NewDecoder func(context.Context) (*rows.Decoder, error)
 }
 
 // OtherJob opens another job's rows, calls use, and closes them again.
@@ -117,13 +117,13 @@ func (v *verifier) scan(ctx context.Context) error {
 	}
 	slots := locator{layout: v.job.Store.Layout}
 	var drawn int64
-	return read(ctx, ids, func(p *table.Page) error {
+	return read(ctx, ids, func(p *rows.Page) error {
 		decoder.SetPage(p, v.job.Now())
 		for row, id := range p.IDs {
 			if reading, err := decoder.Reading(row); err == nil {
 				slots.locate(reading)
 				v.addPending(slots.bucketKey(), slots.row(id, reading))
-			} else if !errors.Is(err, table.ErrPastCutoff) {
+			} else if !errors.Is(err, rows.ErrPastCutoff) {
 				v.countRejected(id, err)
 			}
 		}
@@ -147,7 +147,7 @@ func (v *verifier) scan(ctx context.Context) error {
 func (v *verifier) countRejected(id rowid.ID, err error) {
 	v.rejected++
 	if v.rejected == 1 {
-		r := table.RejectionOf(err)
+		r := rows.RejectionOf(err)
 		v.firstRejected = []any{"first_id", id.String(), "reason", r.Reason, "message", r.Message}
 	}
 }

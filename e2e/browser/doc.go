@@ -1,2 +1,0 @@
-// Package browser holds the tests that drive the page in Chromium, against a running app.
-package browser

@@ -1,0 +1,218 @@
+package ingest
+
+import (
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/tallymeter/tallymeter/internal/conn/kafka"
+	"github.com/tallymeter/tallymeter/internal/progress"
+	"github.com/tallymeter/tallymeter/internal/store/change"
+	"github.com/tallymeter/tallymeter/internal/store/ledger"
+	"github.com/tallymeter/tallymeter/schema"
+)
+
+// cursor carries one partition's records into a session's batches.
+type cursor struct {
+	kafka.Partition
+	lane    *lane
+	resumed progress.Resumption
+	source  change.Source
+
+	// stored is what the ledgers will hold once the flushes so far have succeeded.
+	stored []string
+	// at is the position after the last step that was added.
+	at progress.Position
+	// highestNext is the next offset of the shard that was furthest ahead. From there on,
+	// every shard needs every record.
+	highestNext int64
+	// begun is false until a fetch has proved that the topic's ID is current.
+	begun  bool
+	behind bool
+	broken bool // a chunk could not be decoded, so those after it are of no use
+	// copied is how far this lane had sent the partition's dead letters when the session
+	// began.
+	copied progress.Position
+	counts counts // of the present batch
+	gaps   gaps
+}
+
+// counts are one partition's figures for one batch. They go to the metrics and the log once
+// the batch is in Redis.
+type counts struct {
+	applied  int64
+	rejected map[schema.Reason]int64
+	// firstRejected is the offset of the first rejected record, if there is one.
+	firstRejected int64
+	losses        []change.Loss
+	compacted     int64
+}
+
+func newCursor(l *lane, p kafka.Partition, r progress.Resumption, stored []string) *cursor {
+	c := &cursor{Partition: p, lane: l, resumed: r, stored: stored, at: r.Position, highestNext: slices.Max(r.Next), copied: l.letters.copied[p.ID]}
+	c.source = change.Source{
+		Stream: true,
+		Rank:   int64(crc32.ChecksumIEEE([]byte(p.Topic)))<<20 | int64(p.Number),
+		Home:   l.Store.Layout.ShardOf([]byte(p.String())),
+		// at.Offset-1 is the offset of the record being added.
+		Has: func(shard int) bool { return c.at.Offset <= r.Next[shard] },
+	}
+	return c
+}
+
+// beginChunk must be called before each chunk is decoded. For the session's first chunk, it
+// adds the partition's losses to the batch and reports true.
+func (c *cursor) beginChunk(b *change.Batch, chunk *kafka.Chunk, now time.Time) bool {
+	c.behind = chunk.Next < chunk.End
+	c.lane.owned.noteExtent(c.ID, progress.Extent{Log: c.at.Log, Origin: c.at.Origin, End: chunk.End})
+	// If the partition's records did not fit in this reply, a later chunk counts as the first.
+	if c.begun || c.behind && chunk.Next == chunk.Offset {
+		return false
+	}
+	c.begun = true
+	c.beginGaps(b, now.UnixMilli())
+	widest := map[string]change.Loss{} // by log
+	for shard, losses := range c.resumed.Losses {
+		for _, loss := range losses {
+			// The loss is dated by the clock. The records that follow it give no earlier
+			// bound, since a producer chooses their timestamps.
+			loss.Kind, loss.Until = c.kind(), now.UnixMilli()
+			b.Lose(shard, loss)
+			if other, ok := widest[loss.Log]; !ok || loss.From < other.From {
+				widest[loss.Log] = loss
+			}
+		}
+	}
+	c.counts.losses = slices.Collect(maps.Values(widest))
+	if c.resumed.Replaced {
+		c.lane.Logger.Warn("the topic was deleted and created again; any records that the old one still held unread are gone",
+			"topic", c.Topic, "partition", c.Number)
+	}
+	return true
+}
+
+// apply adds one step to the batch. It returns the dead letter for a rejected
+// record, if one is wanted.
+func (c *cursor) apply(b *change.Batch, r *kafka.Record, now int64) *kgo.Record {
+	if r.Removed > 0 || c.gaps.undated {
+		c.noteGaps(r, now)
+	}
+	c.at.Offset, c.at.Epoch = r.Offset+1, r.Epoch
+	if r.Count == 0 {
+		return nil
+	}
+	if r.Offset >= c.highestNext {
+		c.source.Has = nil
+	}
+	tally := change.Tally{Usage: c.lane.usage}
+	if tally.Usage {
+		arrived := now
+		if r.Timestamp > 0 {
+			arrived = min(r.Timestamp, now)
+		}
+		tally.Day = c.lane.Store.Layout.Calendar.DayOf(arrived)
+	}
+	if err := c.add(b, r, now); err != nil {
+		return c.reject(b, r, tally, rejectionOf(r, err), now)
+	}
+	if b.Count(&c.source, tally, 1) {
+		c.counts.applied++
+	}
+	return nil
+}
+
+func (c *cursor) add(b *change.Batch, r *kafka.Record, now int64) error {
+	if r.Unreadable != nil {
+		return r.Unreadable
+	}
+	if c.lane.usage {
+		usage, err := c.lane.recordDecoder.Usage(r.Value, r.Timestamp, now)
+		if err == nil {
+			b.AddUsage(&c.source, usage)
+		}
+		return err
+	}
+	reading, err := c.lane.recordDecoder.KeyedReading(r.Key, r.Value, r.Timestamp, now)
+	if err == nil {
+		b.AddReading(&c.source, reading)
+	}
+	return err
+}
+
+func rejectionOf(r *kafka.Record, err error) *schema.Rejection {
+	var rejection *schema.Rejection
+	if errors.As(err, &rejection) {
+		return rejection
+	}
+	rejection = &schema.Rejection{
+		Reason:  schema.ReasonMalformed,
+		Message: fmt.Sprintf("%v; its %d records up to this offset are skipped", err, r.Count),
+	}
+	if errors.Is(err, kafka.ErrTooLarge) {
+		rejection.Reason = schema.ReasonTooLarge
+	}
+	return rejection
+}
+
+func (c *cursor) reject(b *change.Batch, r *kafka.Record, tally change.Tally, why *schema.Rejection, now int64) *kgo.Record {
+	tally.Reason = why.Reason
+	if !b.Count(&c.source, tally, r.Count) {
+		return nil
+	}
+	if c.counts.rejected == nil {
+		c.counts.rejected, c.counts.firstRejected = map[schema.Reason]int64{}, r.Offset
+	}
+	c.counts.rejected[why.Reason] += r.Count
+	note := change.Reject{
+		Source: c.Topic, Partition: c.Number, Offset: strconv.FormatInt(r.Offset, 10),
+		Reason: why.Reason, Message: why.Message, Time: now,
+	}
+	b.Note(&c.source, note)
+	for _, subject := range c.subjectsOf(r, now) {
+		b.AddOmission(&c.source, c.Topic, why.Reason, subject, r.Count)
+	}
+	if c.copied.Log == c.at.Log && r.Epoch <= c.copied.Epoch && r.Offset < c.copied.Offset {
+		return nil // It was already sent, before a flush that then failed.
+	}
+	return c.lane.letters.build(b, r, note)
+}
+
+// subjectsOf says which data lacks a rejected record.
+func (c *cursor) subjectsOf(r *kafka.Record, now int64) []schema.Subject {
+	switch {
+	case r.Unreadable != nil:
+		// A whole batch is gone, and its records may have been about anything.
+		subject := c.lane.recordDecoder.CompleteSubject(schema.Subject{IsReading: !c.lane.usage}, 0, now)
+		subject.Unnamed = false
+		return []schema.Subject{subject}
+	case r.Value == nil && r.Key != nil:
+		return nil // A tombstone is a message to Kafka's cleaner, and holds no data.
+	case c.lane.usage:
+		return c.lane.recordDecoder.UsageSubjects(r.Value, r.Timestamp, now)
+	}
+	return c.lane.recordDecoder.ReadingSubjects(r.Value, r.Timestamp, now)
+}
+
+// partitionFlush is one partition's part in one flush.
+type partitionFlush struct {
+	cursor *cursor
+	move   ledger.Move
+	to     progress.Position
+	counts counts
+}
+
+// endBatch returns the partition's part in the flush of b, and resets the cursor's counts for
+// the next batch.
+func (c *cursor) endBatch(b *change.Batch) partitionFlush {
+	c.addGaps(b)
+	s := partitionFlush{cursor: c, to: c.at, counts: c.counts}
+	s.move = ledger.Move{Source: c.String(), From: c.stored, To: c.resumed.Advance(c.stored, c.at)}
+	c.stored, c.counts = s.move.To, counts{}
+	return s
+}

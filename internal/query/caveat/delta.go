@@ -1,0 +1,61 @@
+package caveat
+
+import (
+	"cmp"
+	"iter"
+	"math"
+	"slices"
+
+	"github.com/tallymeter/tallymeter/internal/store/format"
+)
+
+// Baseline is the reading from which a series' delta over a range is measured.
+type Baseline struct {
+	Site, Meter, Address string
+	// Time is that of the series' last reading up to the range's start, or math.MinInt64 if it has none.
+	Time int64
+}
+
+// TouchingDelta is Touching for an answer that takes differences between readings.
+//
+// Such an answer also rests on the readings at the range's boundaries, and on each
+// series' last reading before the range, however old. A reading that is missing
+// between that one and the range would have been the baseline. The baselines are
+// read only if some cause lies before the range.
+func (causes Causes) TouchingDelta(q Question, l *format.Layout, baselines iter.Seq2[Baseline, error]) (Causes, error) {
+	if q.To != math.MaxInt64 {
+		q.To = l.SlotStart(l.SlotOf(q.To) + 1)
+	}
+	if q.From == math.MinInt64 {
+		return causes.Touching(q), nil
+	}
+	q.From = l.SlotStart(l.SlotOf(q.From) - 1)
+	touching, before := causes.Touching(q), q
+	before.From = math.MinInt64
+	// A retention is left out, or every meter that is new would flag its first delta.
+	earlier := slices.DeleteFunc(causes.Touching(before), func(c Cause) bool { return q.overlaps(c.Scope) || c.Code == RangeCut })
+	if len(earlier) == 0 {
+		return touching, nil
+	}
+	slices.SortStableFunc(earlier, func(a, b Cause) int { return cmp.Compare(b.Scope.Until, a.Scope.Until) })
+	for b, err := range baselines {
+		if err != nil {
+			return nil, err
+		}
+		series := Question{Sites: only(b.Site), Meters: only(b.Meter), Addresses: only(b.Address), From: b.Time, To: q.To}
+		for i := 0; i < len(earlier) && earlier[i].Scope.Until >= b.Time; {
+			if series.overlaps(earlier[i].Scope) {
+				touching = append(touching, earlier[i])
+				earlier = slices.Delete(earlier, i, i+1)
+			} else {
+				i++
+			}
+		}
+		if len(earlier) == 0 {
+			break
+		}
+	}
+	return touching, nil
+}
+
+func only(name string) Names { return Names{OneOf: []string{name}} }

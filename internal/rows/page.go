@@ -1,0 +1,67 @@
+package rows
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/tallymeter/tallymeter/internal/rows/rowid"
+)
+
+// Page is rows with their cells as text. All cells share one buffer, so filling
+// a page again allocates nothing, and the garbage collector has little to scan.
+type Page struct {
+	IDs []rowid.ID
+	// Text ends with the cell being written: append to it, then call EndCell.
+	Text []byte
+
+	columns int
+	cells   []cell
+	start   int
+}
+
+type cell struct{ start, end int } // end is -1 for NULL
+
+// EndCell ends the next cell of the row whose ID was appended last.
+func (p *Page) EndCell(null bool) {
+	c := cell{p.start, len(p.Text)}
+	if null {
+		c.end = -1
+	}
+	p.cells, p.start = append(p.cells, c), len(p.Text)
+}
+
+// Cell returns a cell's text, and false if it is NULL.
+func (p *Page) Cell(row, column int) ([]byte, bool) {
+	c := p.cells[row*p.columns+column]
+	if c.end < 0 {
+		return nil, false
+	}
+	return p.Text[c.start:c.end:c.end], true
+}
+
+// fill reads up to limit rows of r, and returns what is left of r. It asks for
+// one extra row, so that it also notices an ID that repeats across two pages.
+func (p *Page) fill(ctx context.Context, source Source, r rowid.Range, limit int) (rest rowid.Range, err error) {
+	*p = Page{IDs: slices.Grow(p.IDs[:0], min(limit, 1<<13)+1), Text: p.Text[:0], cells: p.cells[:0]}
+	if err := source.Read(ctx, r, limit+1, p); err != nil {
+		return r, err
+	}
+	last := r.First.Minus(1)
+	for i, id := range p.IDs {
+		if id == last && i > 0 {
+			return r, &Fault{"columns.id", fmt.Sprintf("is not unique: more than one row has the ID %v, so paging by it would skip rows", id)}
+		} else if !last.Less(id) {
+			return r, &Fault{"columns.id", fmt.Sprintf("the rows are not in ascending order: the ID %v came after %v", id, last)}
+		}
+		last = id
+	}
+	if len(p.IDs) > 0 {
+		p.columns = len(p.cells) / len(p.IDs)
+	}
+	if len(p.IDs) <= limit {
+		return rowid.Range{First: r.Last.Plus(1), Last: r.Last}, nil
+	}
+	rest, p.IDs = rowid.Range{First: p.IDs[limit], Last: r.Last}, p.IDs[:limit]
+	return rest, nil
+}

@@ -1,0 +1,134 @@
+// Package change owns what one flush does to each shard, and the in-memory Batch in which the
+// consumer and backfill gather it. A batch sorts records into shards, and merges the repeats
+// of a key into one write. The packages that own Redis keys turn the result into arguments of
+// the flush script.
+//
+// A record is added only to the shards that do not have it yet. A batch reports that it is
+// full before it takes too much memory, or before one shard's writes would hold Redis for
+// long. The package does no I/O.
+package change
+
+import (
+	"encoding/binary"
+	"iter"
+
+	"github.com/tallymeter/tallymeter/internal/calendar"
+	"github.com/tallymeter/tallymeter/internal/store/format"
+	"github.com/tallymeter/tallymeter/schema"
+)
+
+// Shard is a batch's part for one shard.
+type Shard struct {
+	Days    []*Day
+	Gauges  []*Gauge
+	Buckets []*Bucket
+	Shapes  map[format.ShapeID]string
+
+	Tallies map[Tally]int64
+	Rejects []Reject // the latest KeptRejects, oldest first
+	Losses  []Loss
+	// Omissions counts rejected records by the data that they would have been part of.
+	Omissions map[Omission]int64
+}
+
+// Day is the uses of one category on one day.
+type Day struct {
+	Category string
+	Day      calendar.Day
+	Uses     []*Use
+	// FirstStreamed is the earliest time of a use that the stream brought, or
+	// Never. A backfill must stay before it.
+	FirstStreamed int64
+}
+
+// Never is later than any time.
+const Never = 1<<63 - 1
+
+// Use is a key's uses, summed. A Count of 0 only moves the key's last use.
+type Use struct {
+	Key   string
+	Count uint64
+}
+
+// Gauge is the winning value of a gauge.
+type Gauge struct {
+	Category, Key string
+	Value         float64
+	Time          int64
+	Rank          int64 // of its Source
+}
+
+// Bucket is the readings for one list, in the order of their arrival.
+type Bucket struct {
+	Series string // as format.AppendName spells it
+	Number int64
+	// New is a guess that Redis has no such list yet. It picks the cheaper way
+	// to write, and no result depends on it.
+	New bool
+	log []byte
+}
+
+// Add appends an element, and returns the number of bytes by which the bucket grew. Each
+// reading takes only 2 bytes besides its element, so a batch can hold millions.
+func (b *Bucket) Add(index int, encoded []byte) int {
+	before := cap(b.log)
+	b.log = binary.AppendUvarint(b.log, uint64(index))
+	b.log = binary.AppendUvarint(b.log, uint64(len(encoded)))
+	b.log = append(b.log, encoded...)
+	return cap(b.log) - before
+}
+
+// All yields each index and element that Add was given.
+func (b *Bucket) All() iter.Seq2[int, format.Element] {
+	return func(yield func(int, format.Element) bool) {
+		text := string(b.log)
+		for at := 0; at < len(text); {
+			index, width := binary.Uvarint(b.log[at:])
+			at += width
+			size, width := binary.Uvarint(b.log[at:])
+			at += width + int(size)
+			if !yield(int(index), format.Element(text[at-int(size):at])) {
+				return
+			}
+		}
+	}
+}
+
+// Tally names a count of records.
+type Tally struct {
+	// Reason is why the records were rejected, or "" if they were applied.
+	Reason schema.Reason
+	// Usage marks usage records from the stream. They are also counted by the
+	// Day of their arrival, so that a report can judge its evidence.
+	Usage bool
+	Day   calendar.Day
+}
+
+// KeptRejects is how many of its latest rejections a shard keeps.
+const KeptRejects = 100
+
+// Reject describes a rejected record or row.
+type Reject struct {
+	Source    string        `json:"source"`    // a topic, or "backfill:" and a job
+	Partition int32         `json:"partition"` // 0 for a job
+	Offset    string        `json:"offset"`    // or a row's ID, in decimal
+	Reason    schema.Reason `json:"reason"`
+	Message   string        `json:"message"`
+	Time      int64         `json:"time"` // when it was rejected
+}
+
+// Source is the partition or backfill job that a record comes from.
+type Source struct {
+	// Stream is false for a backfill.
+	Stream bool
+	// Rank decides between gauges of equal time from different sources.
+	Rank int64
+	// Home is the shard that counts the source's records and rejections.
+	Home int
+	// Has reports whether a shard already has the record being added. It is nil
+	// unless a crash or a rollback has left some shards ahead of the others.
+	Has func(shard int) bool
+}
+
+// Needs reports whether a shard lacks the record being added.
+func (s *Source) Needs(shard int) bool { return s.Has == nil || !s.Has(shard) }

@@ -1,0 +1,157 @@
+// Package ledger owns the Redis keys that hold an app's positions, settings,
+// tallies and losses. It guarantees that each record counts exactly once.
+//
+// ZINCRBY cannot be repeated safely, yet Kafka redelivers and the Redis client
+// resends. So each shard keeps a ledger: for every source, the position up to
+// which the shard holds that source's records. The invariant is
+//
+//	a shard's counts are those of the records before its positions, once each.
+//
+// A flush is one script call per shard. It names the position that the batch
+// started from and the one it ends at. Redis runs a script without
+// interleaving, and replicates and saves it as a unit. The script compares the
+// start with the ledger, checks everything that could make a write fail, and
+// only then writes the data and the new position. So a call either does
+// nothing, or adds exactly the records between the two positions to a shard
+// that was at the first. Both keep the invariant, whoever calls and however
+// often:
+//
+//   - A resent call finds the position moved, and does nothing.
+//   - Of two owners of a partition, the slower finds the position moved.
+//   - A crash between shards leaves some ahead of others, but each
+//     shard's counts still match its own positions.
+//   - A failover or an old snapshot takes data and position back together.
+//
+// A writer that is refused, or that does not know whether its call ran, drops its
+// batch and reads all ledgers. It starts again from the lowest position, and
+// leaves out of each shard what that shard already has.
+//
+// Readings are too many for one call, but rewriting them in order is harmless.
+// They go in a chain of calls, of which only the last moves the position. Each
+// call leaves a random token that the next must find, so a rollback or a second
+// writer breaks the chain, and the position never covers a missing write.
+package ledger
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/tallymeter/tallymeter/internal/store/format"
+)
+
+// ErrMoved says that a shard is not where a batch started from. The batch may
+// have been applied to other shards.
+var ErrMoved = errors.New("the position in Redis is not the one this batch started from")
+
+// Ledger reads an app's ledgers.
+type Ledger struct {
+	client      redis.UniversalClient
+	layout      *format.Layout
+	fingerprint string
+	// appSeen is set once the app has been found in Redis.
+	appSeen atomic.Bool
+}
+
+// New returns the ledgers of the app that l lays out.
+func New(client redis.UniversalClient, l *format.Layout) *Ledger {
+	return &Ledger{client: client, layout: l, fingerprint: fingerprint(l.Settings)}
+}
+
+func (l *Ledger) ledgerKey(shard int) string  { return l.layout.Prefix(shard) + "#ledger" }
+func (l *Ledger) talliesKey(shard int) string { return l.layout.Prefix(shard) + "#tallies" }
+func (l *Ledger) rejectsKey(shard int) string { return l.layout.Prefix(shard) + "#rejects" }
+func (l *Ledger) lostKey(shard int) string    { return l.layout.Prefix(shard) + "#lost" }
+
+// positionField begins the ledger's field for a source. ledger.lua knows it too.
+const positionField = "at:"
+
+// Positions returns each source's position in every shard, as [source][shard].
+// A position is whatever text the source's writer chose, and "" for none.
+func (l *Ledger) Positions(ctx context.Context, sources ...string) ([][]string, error) {
+	if len(sources) == 0 {
+		return nil, nil
+	}
+	p := l.client.Pipeline()
+	positions := l.QueuePositions(ctx, p, sources...)
+	if err := Exec(ctx, p); err != nil {
+		return nil, err
+	}
+	return positions(), nil
+}
+
+// QueuePositions is Positions as a part of a pipeline. Call its result once that has run.
+func (l *Ledger) QueuePositions(ctx context.Context, p redis.Pipeliner, sources ...string) func() [][]string {
+	fields := make([]string, len(sources))
+	positions := make([][]string, len(sources))
+	for i, source := range sources {
+		fields[i] = positionField + source
+		positions[i] = make([]string, l.layout.Shards)
+	}
+	replies := make([]*redis.SliceCmd, l.layout.Shards)
+	for shard := range replies {
+		replies[shard] = p.HMGet(ctx, l.ledgerKey(shard), fields...)
+	}
+	return func() [][]string {
+		for shard, reply := range replies {
+			for i, value := range reply.Val() {
+				positions[i][shard], _ = value.(string)
+			}
+		}
+		return positions
+	}
+}
+
+// Sources returns the sources that have a position in any shard, in order.
+func (l *Ledger) Sources(ctx context.Context) ([]string, error) {
+	replies, err := EachShard(ctx, l.client, l.layout, func(p redis.Pipeliner, shard int) *redis.MapStringStringCmd {
+		return p.HGetAll(ctx, l.ledgerKey(shard))
+	})
+	var sources []string
+	for _, reply := range replies {
+		for field := range reply.Val() {
+			if source, ok := strings.CutPrefix(field, positionField); ok {
+				sources = append(sources, source)
+			}
+		}
+	}
+	slices.Sort(sources)
+	return slices.Compact(sources), err
+}
+
+// EachShard sends one command for every shard in one pipeline. It fails unless
+// each has an answer, which may be redis.Nil.
+func EachShard[C redis.Cmder](ctx context.Context, client redis.UniversalClient, l *format.Layout, queue func(p redis.Pipeliner, shard int) C) ([]C, error) {
+	p := client.Pipeline()
+	cmds := make([]C, l.Shards)
+	for shard := range cmds {
+		cmds[shard] = queue(p, shard)
+	}
+	return cmds, Exec(ctx, p)
+}
+
+// Exec runs a pipeline and returns its first failure. Unlike go-redis it does
+// not let a redis.Nil hide a later error, and it names a key of the wrong type.
+func Exec(ctx context.Context, p redis.Pipeliner) error {
+	cmds, err := p.Exec(ctx)
+	if err == nil {
+		return nil
+	}
+	for _, cmd := range cmds {
+		switch err := cmd.Err(); {
+		case redis.HasErrorPrefix(err, "WRONGTYPE"):
+			return fmt.Errorf("the Redis key %q holds something that Tallymeter did not write: %w", cmd.Args()[1], err)
+		case err != nil && !errors.Is(err, redis.Nil):
+			return err
+		}
+	}
+	if errors.Is(err, redis.Nil) {
+		return nil
+	}
+	return err
+}

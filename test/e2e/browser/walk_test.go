@@ -1,0 +1,160 @@
+package browser_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
+
+	"github.com/tallymeter/tallymeter/internal/testenv"
+	"github.com/tallymeter/tallymeter/internal/testenv/apptest"
+)
+
+const (
+	token  = "a-token-for-the-page"
+	markup = "<img src=x onerror=alert(1)>"
+)
+
+// The steps share a browser and build on each other, so they are not subtests.
+func TestBrowserWalksBothQuestions(t *testing.T) {
+	testenv.RequireReal(t)
+	// The app's day is at its noon, so it cannot end during the test.
+	zone, err := time.LoadLocation(fmt.Sprintf("Etc/GMT%+d", time.Now().UTC().Hour()-12))
+	if err != nil {
+		t.Fatal(err)
+	}
+	stack := apptest.New(t, "http.token="+token, "timezone="+zone.String())
+	redis := testenv.Proxy(t, stack.Redis.Addr)
+	stack.Set("redis.addrs=" + redis.Addr())
+	server := stack.Start()
+	// Behind every other zone, so that a midnight converted to it falls on the day before.
+	b := openBrowser(t, "Etc/GMT+12")
+	today := time.Now().In(zone)
+
+	b.do(chromedp.Navigate(server.URL))
+	b.press("#token", "wrong"+kb.Enter)
+	b.see("#refused", "The server refused that token.")
+	b.press("#token", token+kb.Enter)
+	b.see(".empty strong", "No use has been counted yet")
+
+	sendUsage(stack, today)
+	sendReadings(stack)
+	server.CatchUp()
+	b.press("#refresh", kb.Enter)
+	walkUsage(b, today)
+	walkReadings(b)
+	checkCharts(b)
+
+	b.press(`nav a[href="#health"]`, kb.Enter)
+	b.see(".causes", "None. No fault is known that could make an answer wrong.")
+	stack.Send(stack.Readings, 0, "not json")
+	server.CatchUp()
+	b.press("#refresh", kb.Enter)
+	b.see(".tile strong", "0", "0", "1", "0")
+	b.see("td .badge.bad", "malformed")
+
+	server.Stop()
+	walkCaveats(b, loseRecords(b, stack))
+
+	// With Redis gone, the old figures must not stay to pass for present ones.
+	redis.Close()
+	b.press("#refresh", kb.Enter)
+	b.see(".stack > .stack > .notice.bad strong", "This could not be loaded")
+	b.see(".tile")
+}
+
+func sendUsage(stack *apptest.Stack, today time.Time) {
+	use := func(key string, daysAgo int, count int64) string {
+		return fmt.Sprintf(`{"key":%q,"time":%q,"count":%d}`, key, today.AddDate(0, 0, -daysAgo).Format(time.DateOnly), count)
+	}
+	records := []string{use(markup, 40, 1), use("=1+1", 35, 1), `{"gauges":{"heap":3817865216}}`}
+	for daysAgo := range 41 {
+		records = append(records, use("live", daysAgo, int64(1000+daysAgo)))
+	}
+	for i := range 30 {
+		records = append(records, use(fmt.Sprintf("other.%02d", i), 0, 1))
+	}
+	stack.Send(stack.Usage, 0, records...)
+}
+
+func walkUsage(b *browser, today time.Time) {
+	const keys = ".keys td.key"
+	b.see(".tile strong", "33", "31", "2", "0", "0", "0")
+	b.see(".notice")
+	b.see(".card.region td.number", "3,817,865,216")
+	b.press("#keys-next", kb.Enter)
+	b.see(".keys .pager span", "26–33 of 33")
+
+	b.press("#tile-unused", kb.Enter)
+	b.see(keys, markup, "=1+1")
+	b.await(`document.querySelector('img[src="x"]')`, "null")
+	b.await("location.hash", "#usage?state=unused")
+	b.do(chromedp.Reload())
+	b.see(keys, markup, "=1+1")
+
+	if file := b.awaitDownload("#report-csv", "config-report.csv", "\n'=1+1,,unused"); strings.Contains(file, "live") {
+		b.t.Errorf("the download ignores the filter: %q", file)
+	}
+
+	// A window longer than the history must call nothing unused.
+	b.choose("#days", "90")
+	b.see(".notice li b", "Short history.")
+	b.see(".tile strong", "33", "33", "0", "0", "0", "0")
+	b.see(".keys .empty strong", "No key matches")
+	b.await("(history.back(), true)", "true")
+	b.see(keys, markup, "=1+1")
+
+	b.choose("#state", "")
+	b.press("#search", "LIV")
+	b.see(keys, "live")
+	b.await(`document.querySelector('#key-0').hash`, "#usage?q=LIV&key=live")
+	b.press("#key-0", kb.Enter)
+	b.press("#history", kb.ArrowLeft)
+	b.see("dialog .tip", today.AddDate(0, 0, -1).Format("Mon 2 Jan 2006")+" 1,001")
+	b.do(chromedp.KeyEvent(kb.Escape))
+	b.await("location.hash", "#usage?q=LIV")
+}
+
+func sendReadings(stack *apptest.Stack) {
+	read := func(site, meter, date, value string) string {
+		return fmt.Sprintf(`{"site":%q,"meter":%q,"time":%q,"value":%q}`, site, meter, date, value)
+	}
+	stack.Send(stack.Readings, 0,
+		read("S1", "A", "2025-01-01", "12345678901234567890.123456"),
+		read("S1", "A", "2025-01-02", "12345678901234567891.123456"),
+		read("S1", "A", "2025-01-05", "12345678901234567900.123457"),
+		read("S1", "A", "2025-02-01", "12345678901234567950.123457"),
+		read("S1", markup, "2025-01-01", "100"), read("S1", markup, "2025-02-01", "140"),
+		read("S10", "A", "2025-01-01", "1"), read("S10", "A", "2025-02-01", "1000"))
+}
+
+func walkReadings(b *browser) {
+	b.open("readings?range=dates&from=2025-01-01&to=2025-01-31")
+	b.press("#site", "S1"+kb.Enter)
+	b.see(".series b", "All matching", "S1 · "+markup, "S1 · A")
+	b.choose("#step", "month")
+	b.see(".headline strong", "100.000001")
+	b.see(".notice")
+	b.see("tbody tr", "Jan 2025 100.000001 4")
+
+	b.press("#series-1", kb.Enter)
+	b.choose("#step", "day")
+	b.choose("#agg", "last")
+	b.see("tbody td:first-child", "Wed 1 Jan 2025", "Thu 2 Jan 2025", "No data: Fri 3 Jan 2025 to Sat 4 Jan 2025",
+		"Sun 5 Jan 2025", "No data: Mon 6 Jan 2025 to Fri 31 Jan 2025")
+	b.hover("#readings", 4.5/31)
+	b.see(".tip", "Sun 5 Jan 2025 12,345,678,901,234,567,900.123457")
+	b.hover("#readings", 2.5/31)
+	b.see(".tip", "Fri 3 Jan 2025 No data")
+
+	b.choose("#step", "none")
+	b.see(".headline strong", "3")
+	b.await(`document.querySelectorAll('.plot .gap').length`, "2")
+
+	b.do(chromedp.EmulateViewport(360, 740))
+	b.await("innerWidth === 360 && document.documentElement.scrollWidth <= innerWidth", "true")
+	b.do(chromedp.EmulateViewport(1280, 900))
+}
