@@ -10,7 +10,7 @@ package backfill
 
 // The parts of a backfill, and where to read each:
 //
-//	sources  source.go and source_sql.go each open a table.Source. Nothing else knows where rows come from.
+//	sources  source.go and source_sql.go each open a rows.Source. Nothing else knows where rows come from.
 //	the run  run.go, run_job.go, attempt.go, attempt_rows.go and writer.go, from the outside in.
 //	checks   positions.go, definition.go, origin.go and claim.go refuse a run that could skip or repeat rows.
 //	verify   verify.go, and the package internal/verify.

@@ -1,5 +1,5 @@
 
--- describe reads an element's head, as package element wrote it.
+-- describe reads an element's head, as package format wrote it.
 local function describe(element)
   local head, a, b, c, d = string.byte(element, 1, 5)
   local offset = 0
