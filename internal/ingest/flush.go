@@ -44,7 +44,7 @@ func (f *flush) run(ctx context.Context) {
 		idle = idle && slices.Equal(p.move.From, p.move.To)
 	}
 	started := time.Now()
-	if f.err = l.Store.Flush(ctx, f.batch.Shards(), append(moves, f.histories...)); f.err != nil {
+	if f.err = l.Store.Flush(ctx, f.batch.Shards(), slices.Concat(moves, f.histories)); f.err != nil {
 		if !errors.Is(f.err, ledger.ErrMoved) {
 			l.metrics.flushErrors.Inc()
 		}

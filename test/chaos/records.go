@@ -117,7 +117,7 @@ func (g *generator) event() event {
 	if g.IntN(10) == 0 {
 		r.Erase, r.Value, r.Attributes = true, "", nil
 	}
-	record := recordOf(g.topics.readings, r.Site+"/"+r.Meter, r)
+	record := recordOf(g.readings, r.Site+"/"+r.Meter, r)
 	return event{record, func(m *model) { m.read(r, true, m.orderOf(record.Offset)) }}
 }
 
@@ -136,7 +136,7 @@ func (g *generator) usageEvent() event {
 		counts[g.key()] = g.Int64N(10)
 	}
 	value := map[string]any{"category": category, "time": at, "counts": counts}
-	return event{recordOf(g.topics.usage, fmt.Sprint("service-", g.IntN(50)), value), func(m *model) {
+	return event{recordOf(g.usage, fmt.Sprint("service-", g.IntN(50)), value), func(m *model) {
 		for key, count := range counts {
 			m.use(category, key, at, count)
 		}
@@ -145,7 +145,7 @@ func (g *generator) usageEvent() event {
 
 func (g *generator) gaugeEvent() event {
 	key, value, at := g.key(), g.decimal(), g.timeOn(g.IntN(streamDays))
-	record := recordOf(g.topics.usage, key, map[string]any{"category": gaugeCategory, "time": at, "gauges": map[string]any{key: json.Number(value)}})
+	record := recordOf(g.usage, key, map[string]any{"category": gaugeCategory, "time": at, "gauges": map[string]any{key: json.Number(value)}})
 	return event{record, func(m *model) {
 		m.offer(gaugeFact(key), version{time: at, order: m.orderOf(record.Offset), text: pointText(value, at, "")})
 	}}
@@ -153,13 +153,13 @@ func (g *generator) gaugeEvent() event {
 
 func (g *generator) badEvent() event {
 	badRecords := []struct{ topic, reason, value string }{
-		{g.topics.usage, "empty", ""},
-		{g.topics.usage, "malformed", `{"key":`},
-		{g.topics.usage, "missing_field", `{"count":2}`},
-		{g.topics.usage, "bad_value", `{"counts":{"key.0":1,"key.1":-1}}`},
-		{g.topics.usage, "future", `{"key":"key.0","time":"2999-01-01"}`},
-		{g.topics.readings, "bad_time", `{"site":"S0","time":"noon","value":1}`},
-		{g.topics.readings, "expired", `{"site":"S0","time":"1980-01-01","value":1}`},
+		{g.usage, "empty", ""},
+		{g.usage, "malformed", `{"key":`},
+		{g.usage, "missing_field", `{"count":2}`},
+		{g.usage, "bad_value", `{"counts":{"key.0":1,"key.1":-1}}`},
+		{g.usage, "future", `{"key":"key.0","time":"2999-01-01"}`},
+		{g.readings, "bad_time", `{"site":"S0","time":"noon","value":1}`},
+		{g.readings, "expired", `{"site":"S0","time":"1980-01-01","value":1}`},
 	}
 	bad := badRecords[g.IntN(len(badRecords))]
 	record := &kgo.Record{Topic: bad.topic, Key: []byte(g.decimal()), Value: []byte(bad.value)}

@@ -89,7 +89,7 @@ func (c *KafkaCluster) start(extra map[string]string) (err error) {
 		err = c.controller.start(c.controller.listening)
 	}
 	starting.Wait()
-	if err := errors.Join(append(failures, err)...); err != nil {
+	if err := errors.Join(errors.Join(failures...), err); err != nil {
 		return err
 	}
 	return Await(context.Background(), func(ctx context.Context) error { return KafkaReady(ctx, c.Brokers[0].Direct) })
