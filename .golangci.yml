@@ -49,6 +49,7 @@ linters:
           deny:
             - {pkg: github.com/tallymeter/tallymeter/internal/api, desc: only internal/app joins writing and serving}
             - {pkg: github.com/tallymeter/tallymeter/internal/query, desc: only internal/app joins writing and serving}
+            - {pkg: github.com/tallymeter/tallymeter/buckets, desc: only internal/app joins writing and serving}
         embedded-servers-stay-in-the-demo:
           files: [$all, "!$test", "!**/internal/demo/**", "!**/cmd/demo/**", "!**/internal/testenv/**", "!**/test/bench/**", "!**/test/chaos/**"]
           deny:

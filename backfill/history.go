@@ -13,7 +13,7 @@ import (
 func (j *job) record(ctx context.Context, entry jobs.Run) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
 	defer cancel()
-	entry.Notes.Scope = jobs.ScopeOf(j.settings.Kind, j.settings.Columns.Category, j.mapping.Cutoff)
+	entry.Details.Scope = jobs.ScopeOf(j.settings.Kind, j.settings.Columns.Category, j.mapping.Cutoff)
 	if err := j.loader.store.Jobs.Record(ctx, j.name, j.settings.Kind, entry); err != nil {
 		j.logger.Warn("the log of runs was not written", "error", err)
 	}
@@ -22,7 +22,7 @@ func (j *job) record(ctx context.Context, entry jobs.Run) {
 // recordFailure records a run that failed before it began to load.
 func (j *job) recordFailure(ctx context.Context, err error, scheduled bool) {
 	now := j.loader.now()
-	j.record(ctx, jobs.Run{Started: now, Finished: now, State: jobs.Failed, Error: err.Error(), Notes: jobs.Notes{Due: scheduled}})
+	j.record(ctx, jobs.Run{Started: now, Finished: now, State: jobs.Failed, Error: err.Error(), Details: jobs.Details{Due: scheduled}})
 }
 
 // recordOpenFailure records that the job's source could not be opened, and returns

@@ -13,7 +13,7 @@ package backfill
 //	sources  source.go and source_sql.go each open a rows.Source. Nothing else knows where rows come from.
 //	the run  run.go, run_job.go, attempt.go, attempt_rows.go and writer.go, from the outside in.
 //	checks   positions.go, definition.go, origin.go and claim.go refuse a run that could skip or repeat rows.
-//	verify   verify.go, and the package internal/verify.
+//	verify   verify.go, and the package backfill/internal/verify.
 
 import (
 	"errors"

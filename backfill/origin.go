@@ -94,8 +94,8 @@ func (r *run) checkOrigin(ctx context.Context, s *ledgerState) (map[string]jobs.
 			// A table that has been emptied is compared with its old first row when it has rows again.
 			is.FirstID, is.FirstTime, is.FirstRow = was.FirstID, was.FirstTime, was.FirstRow
 		}
-		is.EarliestID, is.Gone = cmp.Or(was.EarliestID, is.FirstID), cmp.Or(r.goneRows(s, was), was.Gone)
-		is.Overrun = was.Overrun
+		is.EarliestID, is.LostRows = cmp.Or(was.EarliestID, is.FirstID), cmp.Or(r.goneRows(s, was), was.LostRows)
+		is.CursorPastEnd = was.CursorPastEnd
 	}
 	origins[j.name] = is
 	return origins, j.loader.store.Jobs.SetOrigin(ctx, j.name, is)
@@ -103,14 +103,14 @@ func (r *run) checkOrigin(ctx context.Context, s *ledgerState) (map[string]jobs.
 
 // goneRows returns the IDs that one shard has and another lacks, and that have
 // since left the start of the table. It returns nil if there are none.
-func (r *run) goneRows(s *ledgerState, was jobs.Origin) *jobs.Gone {
+func (r *run) goneRows(s *ledgerState, was jobs.Origin) *jobs.LostRows {
 	lacking := rowid.Range{First: jobs.Lowest(s.positions).Cursor.Plus(1), Last: s.highest()}
 	archived := rowid.Range{First: rowid.FromBig(was.EarliestID, rowid.Max), Last: rowid.FromBig(r.source.FirstID, rowid.Max).Minus(1)}
 	gone := lacking.Within(archived).Within(r.job.ids)
 	if gone.Empty() {
 		return nil
 	}
-	return &jobs.Gone{First: gone.First.Big(), Last: gone.Last.Big(), Found: r.job.loader.now().UnixMilli()}
+	return &jobs.LostRows{First: gone.First.Big(), Last: gone.Last.Big(), Found: r.job.loader.now().UnixMilli()}
 }
 
 // noteOverrun stores that the table ends before the cursor, which flags the job's answers.
@@ -123,6 +123,6 @@ func (r *run) noteOverrun(ctx context.Context, cursor, lastID rowid.ID) error {
 		return err
 	}
 	origin := origins[j.name]
-	origin.Overrun = &jobs.Overrun{Cursor: cursor.Big(), LastID: lastID.Big()}
+	origin.CursorPastEnd = &jobs.CursorPastEnd{Cursor: cursor.Big(), LastID: lastID.Big()}
 	return j.loader.store.Jobs.SetOrigin(ctx, j.name, origin)
 }

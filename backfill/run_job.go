@@ -84,7 +84,7 @@ func (r *run) perform(ctx context.Context) error {
 	j := r.job
 	r.began = time.Now().Add(-r.timeToOpen)
 	r.progress = newProgress(j, r.source, r.options.Progress)
-	entry := jobs.Run{Started: j.loader.now(), State: jobs.Started, Notes: jobs.Notes{Heartbeat: true, Due: r.options.scheduled}}
+	entry := jobs.Run{Started: j.loader.now(), State: jobs.Started, Details: jobs.Details{Heartbeat: true, Due: r.options.scheduled}}
 	if r.options.isRange() {
 		entry.Range = fmt.Sprintf("%v..%v", r.ids.First, r.ids.Last)
 	}
@@ -126,7 +126,7 @@ func (r *run) recordEnd(ctx context.Context, entry jobs.Run, err error) {
 	if !r.result.Complete && !r.options.isRange() {
 		r.heartbeat.SetExtending(ctx, false)
 	}
-	entry.Notes.Due = entry.Notes.Due && ctx.Err() == nil
+	entry.Details.Due = entry.Details.Due && ctx.Err() == nil
 	entry.Finished = r.job.loader.now()
 	r.job.record(ctx, entry)
 	r.job.logger.Info("the run has ended", "state", entry.State, "rows", entry.Rows, "rejected", entry.Rejected,

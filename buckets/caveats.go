@@ -4,7 +4,6 @@ import (
 	"context"
 	"iter"
 	"math"
-	"time"
 
 	"github.com/tallymeter/tallymeter/internal/query/caveat"
 )
@@ -58,18 +57,21 @@ func (f *Finder) Caveats(ctx context.Context, q Query, a Aggregation) ([]Caveat,
 }
 
 func (f *Finder) baselines(ctx context.Context, q Query, a Aggregation) iter.Seq2[caveat.Baseline, error] {
-	q.From, q.To = time.Time{}, q.From.Add(time.Millisecond)
 	if a.Combine != "" {
 		q.After = nil // it names a group, and no series
 	}
+	a.Step, a.Combine, a.GroupBy = "all", "", ""
 	return withError(func(yield func(caveat.Baseline) bool) error {
-		for series, err := range f.Latest(ctx, q) {
+		for series, err := range f.Aggregate(ctx, q, a) {
 			if err != nil {
 				return err
 			}
 			b := caveat.Baseline{Site: series.Site, Meter: series.Meter, Address: series.Address, Time: math.MinInt64}
-			for point := range series.Items { // Latest has read it already, so this cannot fail
-				b.Time = point.Time.UnixMilli()
+			for period, err := range series.Items {
+				if err != nil {
+					return err
+				}
+				b.Time = period.First.Time.UnixMilli()
 			}
 			if !yield(b) {
 				break

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/csv"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -91,8 +92,11 @@ func (s *site) read(name string, ago ...int) {
 func TestADeltaIsFlaggedIfItsBaselineMayBeMissing(t *testing.T) {
 	s := newSite(t)
 	s.read("daily", span(0, 90)...)
-	s.read("monthly", 75, 15)
+	s.read("monthly", 75, 15, 0)
 	s.reject(45, schema.Subject{IsReading: true, Site: "daily"}, schema.Subject{IsReading: true, Site: "monthly"})
+	s.flush(func(b *change.Batch, from *change.Source) { // a false zero, which is no baseline
+		b.AddReading(from, &schema.Reading{Site: []byte("monthly"), Time: s.start(40), HasValue: true})
+	})
 	const delta = "/v1/readings?step=all&agg=delta&"
 	s.wantCodes("records_rejected", delta+"days=30&site=monthly", delta+"days=30", delta+"days=30&combine=sum&limit=1")
 	s.wantCodes("", delta+"days=30&site=daily", delta+"days=30&limit=1", delta+"days=16", "/v1/readings?step=all&agg=sum&days=30")
@@ -102,9 +106,14 @@ func TestARetentionDoesNotFlagTheSeriesAndLatestReadingsThatItKept(t *testing.T)
 	s := newSite(t)
 	s.read("S1", 400, 0)
 	s.Store.Retention.ReadingDays, s.Store.SetsRetention = 30, true
-	s.read("S1", 1)
+	s.read("S1", 10, 1)
+	s.read("S2", 0) // its earlier readings may have expired
+	kept := regexp.MustCompile(`\d{4}-\d\d-\d\d`).FindString(s.get("/v1/caveats").Body.String())
+	first, err := time.Parse(time.DateOnly, kept)
+	s.must(err)
+	s.wantCodes("range_cut", "/v1/readings?step=all&agg=delta&site=S2&from="+first.AddDate(0, 0, 5).Format(time.DateOnly))
 	s.wantCodes("range_cut", "/v1/readings?site=S1", "/v1/readings/latest?to="+s.date(300))
-	s.wantCodes("", "/v1/series?site=S1", "/v1/readings/latest?site=S1", "/v1/readings?step=all&agg=delta&days=9")
+	s.wantCodes("", "/v1/series?site=S1", "/v1/readings/latest?site=S1", "/v1/readings?step=all&agg=delta&days=9&site=S1")
 }
 
 func TestQueriesAreAnsweredAndFlaggedWhileKafkaIsSilent(t *testing.T) {

@@ -1,4 +1,6 @@
-// Package app wires the other packages together for the commands.
+// Package app wires the other packages together for the commands, and owns how they
+// read their flags and exit. A command exits with status 0 when it is done or is asked
+// to stop, with 1 after a failure, and with 2 for a wrong flag or configuration.
 package app
 
 import (

@@ -113,7 +113,7 @@ func sweep(ctx context.Context, s *store.Store, log *slog.Logger) {
 // where every instance finds them.
 func audit(ctx context.Context, s *store.Store, log *slog.Logger) {
 	wait := waiting.For(log, "a check for lost keys")
-	var stamp ledger.Stamp
+	var stamp ledger.ClusterState
 	for waiting.Sleep(ctx, auditEvery) {
 		// The settings are saved first, because they tell a new app from one whose keys were
 		// evicted.

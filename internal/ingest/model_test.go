@@ -134,7 +134,7 @@ func storedFacts(t *testing.T, s *store.Store) map[string]string {
 	for _, g := range must(counts.Gauges(ctx, "config", usage.Filter{})) {
 		facts["gauge "+g.Key] = fmt.Sprint(g.Value)
 	}
-	for series, err := range must(store.Reopen(ctx, s, buckets.Open)).Readings(ctx, buckets.Query{}) {
+	for series, err := range must(store.WithClient(ctx, s, buckets.Open)).Readings(ctx, buckets.Query{}) {
 		for p, err := range must(series, err).Items {
 			name := "reading " + series.Site + " " + must(p, err).Time.Format(time.DateOnly)
 			facts[name] = fmt.Sprint(p.Time.Hour(), " ", p.Value, " ", p.Attributes)

@@ -9,6 +9,7 @@ package query
 
 import (
 	"context"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -49,8 +50,8 @@ type Service struct {
 	store    *store.Store
 	calendar *calendar.Calendar
 	finder   atomic.Pointer[buckets.Finder] // nil until the app is found in Redis
-	// kafkaSilentUntil is in Unix nanoseconds. Till then, queries wait only briefly for Kafka.
-	kafkaSilentUntil atomic.Int64
+	// silentUntil has, by a kind's first topic, the time until which queries wait only briefly for Kafka.
+	silentUntil sync.Map
 }
 
 // New returns a Service. It does no I/O.

@@ -105,14 +105,14 @@ func Readings[T any](ctx context.Context, s *Service, method Method[T], selectio
 		return nil, nil, err
 	}
 	finder, err := s.openFinder(ctx)
+	q := buckets.Query{Filter: selection.Filter, From: rangeEnd(selection.From), To: rangeEnd(selection.To), Field: selection.Field}
 	if finder != nil && method.aggregation.Agg == "delta" {
-		w.causes, err = w.open.TouchingDelta(question, s.store.Layout, baselines(ctx, finder, selection, method.aggregation, page.Limit))
+		w.causes, err = w.open.TouchingDelta(question, s.store.Layout, baselines(ctx, finder, q, method.aggregation, *page))
 	}
 	return func(yield func(buckets.Result[T], error) bool) {
 		if finder == nil {
 			return
 		}
-		q := buckets.Query{Filter: selection.Filter, From: rangeEnd(selection.From), To: rangeEnd(selection.To), Field: selection.Field}
 		for result, err := range method.read(finder, ctx, q) {
 			if err == nil && !page.admits(result.Series) {
 				break
@@ -128,17 +128,19 @@ func Readings[T any](ctx context.Context, s *Service, method Method[T], selectio
 }
 
 // baselines yields the readings from which the deltas of a page of series are measured.
-func baselines(ctx context.Context, f *buckets.Finder, selection Selection, a buckets.Aggregation, limit int) iter.Seq2[caveat.Baseline, error] {
-	q, page := buckets.Query{Filter: selection.Filter, To: rangeEnd(selection.From + 1), Field: selection.Field}, Page{Limit: limit}
+func baselines(ctx context.Context, f *buckets.Finder, q buckets.Query, a buckets.Aggregation, page Page) iter.Seq2[caveat.Baseline, error] {
 	if a.Combine != "" {
 		q.After, page.Limit = nil, 0 // the page is one of groups, each of which may hold any series
 	}
+	a.Step, a.Combine, a.GroupBy = "all", "", ""
 	return func(yield func(caveat.Baseline, error) bool) {
-		for series, err := range f.Latest(ctx, q) {
+		for series, err := range f.Aggregate(ctx, q, a) {
 			b := caveat.Baseline{Site: series.Site, Meter: series.Meter, Address: series.Address, Time: math.MinInt64}
 			if err == nil {
-				for point := range series.Items { // Latest has read it already, so this cannot fail
-					b.Time = point.Time.UnixMilli()
+				for period, itemErr := range series.Items {
+					if err = itemErr; err == nil {
+						b.Time = period.First.Time.UnixMilli()
+					}
 				}
 			}
 			if err == nil && !page.admits(series.Series) || !yield(b, err) {
@@ -163,7 +165,7 @@ func (s *Service) openFinder(ctx context.Context) (*buckets.Finder, error) {
 	if f := s.finder.Load(); f != nil {
 		return f, nil
 	}
-	f, err := store.Reopen(ctx, s.store, buckets.Open)
+	f, err := store.WithClient(ctx, s.store, buckets.Open)
 	if !errors.Is(err, buckets.ErrNoApp) {
 		s.finder.Store(f)
 		return f, err

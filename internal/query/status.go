@@ -34,7 +34,7 @@ func (s *Service) Status(ctx context.Context) (status Status, err error) {
 }
 
 // After Kafka has let a query's wait run out, the queries of the next silentPeriod wait
-// only for shortKafkaWait. Otherwise they would fill every place, and Redis could not be asked either.
+// only for shortKafkaWait. Otherwise they would use up http.max_queries, and no query would get an answer.
 const (
 	silentPeriod   = 10 * time.Second
 	shortKafkaWait = 100 * time.Millisecond
@@ -42,15 +42,19 @@ const (
 
 func (s *Service) backlog(ctx context.Context, topics []string) (caveat.Backlog, error) {
 	began := time.Now()
-	wasSilent := began.UnixNano() < s.kafkaSilentUntil.Load()
+	until, _ := s.silentUntil.Load(topics[0])
+	wasSilent := until != nil && began.Before(until.(time.Time))
 	if wasSilent {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, shortKafkaWait)
 		defer cancel()
 	}
 	status, err := s.progressOn(ctx, topics)
-	if timeout := s.options.KafkaTimeout; err != nil && !wasSilent && timeout > 0 && time.Since(began) >= timeout {
-		s.kafkaSilentUntil.Store(time.Now().Add(silentPeriod).UnixNano())
+	switch timeout := s.options.KafkaTimeout; {
+	case err == nil:
+		s.silentUntil.Delete(topics[0])
+	case !wasSilent && timeout > 0 && time.Since(began) >= timeout:
+		s.silentUntil.Store(topics[0], time.Now().Add(silentPeriod))
 	}
 	return status.Backlog(), err
 }
@@ -64,9 +68,5 @@ func (s *Service) progressOn(ctx context.Context, topics []string) (progress.Sta
 		ctx, cancel = context.WithTimeout(ctx, s.options.KafkaTimeout)
 		defer cancel()
 	}
-	status, err := s.options.Progress.Status(ctx, topics)
-	if err == nil {
-		s.kafkaSilentUntil.Store(0)
-	}
-	return status, err
+	return s.options.Progress.Status(ctx, topics)
 }

@@ -17,9 +17,9 @@ import (
 // Audit looks for lost keys in every shard of a cluster, and notes any damage in the ledgers.
 // It does so only if there has been a failover or a move of slots since the last audit.
 //
-// Pass as previous the stamp that the last call returned. While a resharding keeps changing
-// the stamp, the audit is put off, unless a master has changed too.
-func (s *Store) Audit(ctx context.Context, previous ledger.Stamp) (ledger.Stamp, error) {
+// Pass as previous the state that the last call returned. While a resharding keeps changing
+// the state, the audit is put off, unless a master has changed too.
+func (s *Store) Audit(ctx context.Context, previous ledger.ClusterState) (ledger.ClusterState, error) {
 	if !s.Ledger.Clustered() {
 		return previous, nil
 	}
@@ -27,13 +27,13 @@ func (s *Store) Audit(ctx context.Context, previous ledger.Stamp) (ledger.Stamp,
 	if err != nil {
 		return previous, err
 	}
-	stamp, err := s.Ledger.Stamp(ctx)
-	if err != nil || stamp == audited || stamp.Masters == audited.Masters && stamp != previous {
-		return stamp, err
+	state, err := s.Ledger.ClusterState(ctx)
+	if err != nil || state == audited || state.Masters == audited.Masters && state != previous {
+		return state, err
 	}
-	// A move that begins later changes the stamp, and so brings another audit.
+	// A move that begins later changes the state, and so brings another audit.
 	if err := s.Ledger.CheckNotMoving(ctx); err != nil {
-		return stamp, err
+		return state, err
 	}
 	for shard := range s.Layout.Shards {
 		damaged, err := s.auditShard(ctx, shard, false)
@@ -41,10 +41,10 @@ func (s *Store) Audit(ctx context.Context, previous ledger.Stamp) (ledger.Stamp,
 			err = s.Ledger.NoteDamage(ctx, ledger.Damage{Shard: shard, Incident: rand.Text(), Key: damaged})
 		}
 		if err != nil {
-			return stamp, fmt.Errorf("shard %d: %w", shard, err)
+			return state, fmt.Errorf("shard %d: %w", shard, err)
 		}
 	}
-	return stamp, s.Ledger.SaveAudited(ctx, stamp)
+	return state, s.Ledger.SaveAudited(ctx, state)
 }
 
 // AcceptDamage removes a shard's note of damage. It first takes the lost keys out of the

@@ -24,8 +24,8 @@ func everyKind() (records []string) {
 
 // audit runs a whole audit, as after a failover.
 func (r *rig) audit() error {
-	r.must(r.Ledger.SaveAudited(r.Context(), ledger.Stamp{Masters: "others"}))
-	_, err := r.Audit(r.Context(), ledger.Stamp{})
+	r.must(r.Ledger.SaveAudited(r.Context(), ledger.ClusterState{Masters: "others"}))
+	_, err := r.Audit(r.Context(), ledger.ClusterState{})
 	return err
 }
 

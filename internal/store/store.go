@@ -1,6 +1,6 @@
 // Package store is the only door to Redis. It holds the client, and hands out
 // the readers of the packages that own the keys, so no other code builds a key
-// or sends a command.
+// or sends a command. It has redisconn connect, and check the servers and the ACL.
 //
 // It guarantees that a flush is atomic in each shard: one script checks the
 // ledger's positions, and only then writes the usage, the readings and the new
@@ -74,9 +74,9 @@ func Load(ctx context.Context, client redis.UniversalClient, app string) (*Store
 	return New(client, l, Retention{}), nil
 }
 
-// Reopen calls a constructor that needs a client, such as buckets.Open, with a
+// WithClient calls a constructor that needs a client, such as buckets.Open, with a
 // store's client and app. Its caller thus never holds the client.
-func Reopen[T any](ctx context.Context, s *Store, open func(context.Context, redis.UniversalClient, string) (T, error)) (T, error) {
+func WithClient[T any](ctx context.Context, s *Store, open func(context.Context, redis.UniversalClient, string) (T, error)) (T, error) {
 	return open(ctx, s.client, s.Layout.App)
 }
 

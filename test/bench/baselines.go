@@ -34,7 +34,7 @@ func (b *bench) runBaseline(records int, args ...string) sample {
 
 func (b *bench) measureBaseline(p *local.Process, records int) sample {
 	await(p, time.Millisecond, says(p, "begun"))
-	s := b.meter(p.Pid()).until(p, records, says(p, "finished"))
+	s := b.startMeasuring(p.Pid()).until(p, records, says(p, "finished"))
 	if p.Wait() != 0 {
 		panic("a baseline failed:\n" + p.Output())
 	}
@@ -54,7 +54,7 @@ func runBaseline(name string, args []string) {
 		onlyRead(args[0], args[1], number(2))
 	}
 	fmt.Println("finished")
-	time.Sleep(5 * pollEvery) // stays in /proc for the meter's last look
+	time.Sleep(5 * pollEvery) // stays in /proc for the last measurement
 }
 
 // consume hands over the first n records of a topic, a fetch at a time.

@@ -126,7 +126,7 @@ func (b *bench) timeDrain(bin string, d drain) sample {
 	b.emptyRedis()
 	before := b.redisBytes()
 	c := b.startConsumerFrom(bin, d.half, d.backlog.topic)
-	s := b.meter(c.Pid()).until(c.Process, d.backlog.records, c.applied(d.backlog))
+	s := b.startMeasuring(c.Pid()).until(c.Process, d.backlog.records, c.applied(d.backlog))
 	d.verify(c)
 	c.stop()
 	b.noteSlowLog()

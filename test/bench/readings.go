@@ -95,7 +95,7 @@ func (b *bench) runBackfill(name string, r registers, table string) sample {
 	return b.repeat(name, func() sample {
 		b.emptyRedis()
 		p := spawn(b.settings(), filepath.Join(b.Bin, "backfill"), "--config", file)
-		s := b.meter(p.Pid()).until(p, r.count(), func() bool { return ended(p) })
+		s := b.startMeasuring(p.Pid()).until(p, r.count(), func() bool { return ended(p) })
 		if p.Wait() != 0 {
 			panic("the backfill failed:\n" + p.Output())
 		}

@@ -48,7 +48,7 @@ func TestAFinderGivesTheCaveatsOfItsQuery(t *testing.T) {
 	t.Parallel()
 	s := apptest.New(t)
 	s.Send(s.Readings, 0, `{"site":"S1","time":"2026-01-01","value":1}`, `{"site":"S1","time":"2026-02-01","value":"1,5"}`,
-		`{"site":"S1","time":"2026-03-02","value":3}`)
+		`{"site":"S1","time":"2026-03-02","value":3}`, `{"site":"S1","time":"2026-04-02","value":4}`)
 	s.Start().CatchUp()
 	finder, err := buckets.Open(t.Context(), s.Redis.Client(), s.Settings["app"])
 	noError(t, err)

@@ -39,17 +39,17 @@ func (v *verifier) addPending(bucket []byte, row slotRow) {
 func (v *verifier) comparePending(ctx context.Context) error {
 	s := v.job.Store
 	for part := range slices.Chunk(slices.Sorted(maps.Keys(v.pending)), bucketsPerRead) {
-		stretches := make([]readings.Stretch, len(part))
+		ranges := make([]readings.SlotRange, len(part))
 		for i, bucket := range part {
-			stretch := readings.Stretch{BucketID: bucketOf(bucket), First: s.Layout.BucketSlots}
+			slotRange := readings.SlotRange{BucketID: bucketOf(bucket), First: s.Layout.BucketSlots}
 			for _, row := range *v.pending[bucket] {
-				stretch.First, stretch.Last = min(stretch.First, row.index), max(stretch.Last, row.index)
+				slotRange.First, slotRange.Last = min(slotRange.First, row.index), max(slotRange.Last, row.index)
 			}
-			stretches[i] = stretch
+			ranges[i] = slotRange
 		}
 		var held [][]string
 		err := v.job.Retry.Do(ctx, func() (err error) {
-			held, err = s.Readings.ReadStretches(ctx, stretches)
+			held, err = s.Readings.ReadSlotRanges(ctx, ranges)
 			return err
 		})
 		if err != nil {
@@ -57,7 +57,7 @@ func (v *verifier) comparePending(ctx context.Context) error {
 		}
 		for i, bucket := range part {
 			for _, row := range *v.pending[bucket] {
-				v.compare(bucket, row, format.Element(held[i][row.index-stretches[i].First]))
+				v.compare(bucket, row, format.Element(held[i][row.index-ranges[i].First]))
 			}
 			delete(v.pending, bucket)
 		}

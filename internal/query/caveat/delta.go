@@ -5,14 +5,18 @@ import (
 	"iter"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/tallymeter/tallymeter/internal/store/format"
 )
 
+// longestInterval is the longest time between two readings of a meter that is still in service.
+const longestInterval = 62 * 24 * time.Hour
+
 // Baseline is the reading from which a series' delta over a range is measured.
 type Baseline struct {
 	Site, Meter, Address string
-	// Time is that of the series' last reading up to the range's start, or math.MinInt64 if it has none.
+	// Time is that of the delta's first good reading, or math.MinInt64 if the series has no delta.
 	Time int64
 }
 
@@ -29,11 +33,14 @@ func (causes Causes) TouchingDelta(q Question, l *format.Layout, baselines iter.
 	if q.From == math.MinInt64 {
 		return causes.Touching(q), nil
 	}
+	firstSlotEnd := l.SlotStart(l.SlotOf(q.From) + 1)
 	q.From = l.SlotStart(l.SlotOf(q.From) - 1)
 	touching, before := causes.Touching(q), q
 	before.From = math.MinInt64
-	// A retention is left out, or every meter that is new would flag its first delta.
-	earlier := slices.DeleteFunc(causes.Touching(before), func(c Cause) bool { return q.overlaps(c.Scope) || c.Code == RangeCut })
+	earlier := slices.DeleteFunc(causes.Touching(before), func(c Cause) bool {
+		// Long after a retention's edge, a series with no earlier reading is taken to be a new meter.
+		return q.overlaps(c.Scope) || c.Code == RangeCut && q.From-c.Scope.Until > longestInterval.Milliseconds()
+	})
 	if len(earlier) == 0 {
 		return touching, nil
 	}
@@ -41,6 +48,9 @@ func (causes Causes) TouchingDelta(q Question, l *format.Layout, baselines iter.
 	for b, err := range baselines {
 		if err != nil {
 			return nil, err
+		}
+		if b.Time >= firstSlotEnd {
+			b.Time = math.MinInt64 // the series has no good reading before the range
 		}
 		series := Question{Sites: only(b.Site), Meters: only(b.Meter), Addresses: only(b.Address), From: b.Time, To: q.To}
 		for i := 0; i < len(earlier) && earlier[i].Scope.Until >= b.Time; {

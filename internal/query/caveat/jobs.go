@@ -17,13 +17,13 @@ func (s *Source) jobs(ctx context.Context, _ Kind) ([]Cause, error) {
 	causes, err := s.rolledBackJobs(ctx, loads)
 	for _, load := range loads {
 		c := jobCause(load)
-		if gone := load.Gone; gone != nil {
+		if gone := load.LostRows; gone != nil {
 			lost := c
 			lost.ID = NewID("backfill", load.Job, gone.Found)
 			lost.Message = fmt.Sprintf("Redis lacks some rows of the backfill %s with the IDs %v to %v, and its table no longer has them.", load.Job, gone.First, gone.Last)
 			causes = append(causes, lost)
 		}
-		if overrun := load.Overrun; overrun != nil {
+		if overrun := load.CursorPastEnd; overrun != nil {
 			skipped := c
 			skipped.ID = NewID("overrun", load.Job, overrun.Cursor, overrun.LastID)
 			skipped.Message = fmt.Sprintf("The table of the backfill %s ended at the ID %v when the job had already reached %v. If its last rows were only deleted, "+

@@ -60,7 +60,7 @@ func (s *Source) changedLogs(ctx context.Context, kind Kind) ([]Cause, error) {
 				effect = "Kafka dropped its latest records. Those that had been read stay counted, but any that were still unread are missing."
 			}
 			causes = append(causes, Cause{
-				Code: RecordsLost, ID: NewID("doubt", name), Scope: Scope{Kind: kind},
+				Code: RecordsLost, ID: NewID("uncertain resume", name), Scope: Scope{Kind: kind},
 				Message: fmt.Sprintf("Partition %s is no longer the log that was read, as after an unclean election, a restore or a move to another cluster. %s",
 					d.Source, effect),
 			})

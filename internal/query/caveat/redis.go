@@ -27,7 +27,7 @@ func (s *Source) redisFaults(ctx context.Context, _ Kind) ([]Cause, error) {
 
 // clusterDamage gives the shards that lost keys while their slot was moving.
 func (s *Source) clusterDamage(ctx context.Context, masters string) ([]Cause, error) {
-	// An audit stores its stamp after its findings, so they are read in the other order.
+	// An audit stores the state after its findings, so they are read in the other order.
 	audited, err := s.Store.Ledger.Audited(ctx)
 	if err != nil {
 		return nil, err

@@ -7,7 +7,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/tallymeter/tallymeter/internal/store/jobs"
 	"github.com/tallymeter/tallymeter/internal/store/ledger"
@@ -16,7 +15,6 @@ import (
 // cachedCauses are the causes for one version of a kind's omissions. There can be
 // thousands, which are too many to read and describe again for every query.
 type cachedCauses struct {
-	mutex   sync.Mutex
 	version string
 	causes  []Cause
 }
@@ -37,13 +35,11 @@ func (s *Source) rejections(ctx context.Context, kind Kind) ([]Cause, error) {
 }
 
 func (s *Source) omissions(ctx context.Context, kind Kind, version string) ([]Cause, error) {
-	cached := &s.usageOmissions
+	cache := &s.usageOmissions
 	if kind == Readings {
-		cached = &s.readingOmissions
+		cache = &s.readingOmissions
 	}
-	cached.mutex.Lock()
-	defer cached.mutex.Unlock()
-	if cached.version == version {
+	if cached := cache.Load(); cached != nil && cached.version == version {
 		return cached.causes, nil
 	}
 	omissions, err := s.Store.Ledger.Omissions(ctx)
@@ -51,12 +47,13 @@ func (s *Source) omissions(ctx context.Context, kind Kind, version string) ([]Ca
 		return nil, err
 	}
 	slices.SortStableFunc(omissions, func(a, b *ledger.StoredOmission) int { return cmp.Compare(b.Until, a.Until) })
-	cached.version, cached.causes = version, nil
+	cached := &cachedCauses{version: version}
 	for _, o := range omissions {
 		if o.Kind == kind {
 			cached.causes = append(cached.causes, s.omissionCause(o))
 		}
 	}
+	cache.Store(cached)
 	return cached.causes, nil
 }
 
@@ -118,7 +115,7 @@ func (s *Source) undescribedRejections(ctx context.Context) (causes []Cause, err
 			"/v1/rejects has the latest.", plural(others, "record")),
 	}
 	loads, err := s.Store.Jobs.Loads(ctx, nil)
-	if slices.ContainsFunc(loads, func(load jobs.Load) bool { return load.Scope.Kind == Usage && load.MayHaveRejected() }) {
+	if slices.ContainsFunc(loads, func(load jobs.Load) bool { return load.Scope.Kind == Usage && load.ReleaseMayHaveRejected() }) {
 		rest.Scope.Kind = ""
 	}
 	return append(causes, rest), err

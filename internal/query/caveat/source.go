@@ -3,6 +3,7 @@ package caveat
 import (
 	"context"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -22,7 +23,7 @@ type Source struct {
 	// Backlog asks Kafka what is waiting in some topics.
 	Backlog func(ctx context.Context, topics []string) (Backlog, error)
 
-	usageOmissions, readingOmissions cachedCauses
+	usageOmissions, readingOmissions atomic.Pointer[cachedCauses]
 }
 
 // origins are the functions that find causes in Redis. Each may also return

@@ -100,7 +100,7 @@ func (l *Log) markKilled(ctx context.Context, job string, runs []Run) error {
 		}
 		// Earlier releases have no heartbeat. Their run is over once a later one has completed.
 		killed := overtaken && run.Range == ""
-		if run.Notes.Heartbeat {
+		if run.Details.Heartbeat {
 			alive, err := l.client.Get(ctx, l.aliveKey(job, run.Started)).Result()
 			if err != nil && !errors.Is(err, redis.Nil) {
 				return err

@@ -40,18 +40,20 @@ type Load struct {
 	Condition Condition
 	// Missed is the latest scheduled run that fell short, if none has completed
 	// since and the job may have had new rows to load.
-	Missed  *Run
-	Gone    *Gone
-	Overrun *Overrun
+	Missed        *Run
+	LostRows      *LostRows
+	CursorPastEnd *CursorPastEnd
 
 	lowest  Position
 	highest rowid.ID
 	runs    []Run // newest first
 }
 
-// MayHaveRejected is false if the job's log of runs is whole and shows no rejected row.
-func (load Load) MayHaveRejected() bool {
-	return len(load.runs) >= keptRuns || slices.ContainsFunc(load.runs, func(run Run) bool { return run.Rejected > 0 || run.State == Started })
+// ReleaseMayHaveRejected is false if the job's log of runs is whole, and shows no row that the first release rejected.
+func (load Load) ReleaseMayHaveRejected() bool {
+	return len(load.runs) >= keptRuns || slices.ContainsFunc(load.runs, func(run Run) bool {
+		return run.Details == Details{} && (run.Rejected > 0 || run.State == Started)
+	})
 }
 
 // ScopeOf returns the data that a job can write. before is the job's cutoff in Unix
@@ -102,7 +104,7 @@ func (l *Log) Loads(ctx context.Context, configured map[string]change.Scope) ([]
 				continue
 			}
 		}
-		load.Gone, load.Overrun = origins[load.Job].Gone, origins[load.Job].Overrun
+		load.LostRows, load.CursorPastEnd = origins[load.Job].LostRows, origins[load.Job].CursorPastEnd
 		if err := l.findMissedRun(ctx, load); err != nil {
 			return nil, err
 		}
@@ -182,8 +184,8 @@ func conditionOf(positions []Position, runs []Run, extending bool) Condition {
 func (load *Load) takeScopeFromRuns() {
 	for _, run := range load.runs {
 		if run.Range == "" && (run.State != Failed || run.Cursor != nil) {
-			if run.Notes.Scope.Kind == load.Scope.Kind {
-				load.Scope = run.Notes.Scope
+			if run.Details.Scope.Kind == load.Scope.Kind {
+				load.Scope = run.Details.Scope
 			}
 			return
 		}
@@ -199,7 +201,7 @@ func (l *Log) findMissedRun(ctx context.Context, load *Load) error {
 		since = since[:last]
 	}
 	for i := range since {
-		if !since[i].Notes.Due {
+		if !since[i].Details.Due {
 			continue
 		}
 		if err := l.markKilled(ctx, load.Job, since[i:i+1]); err != nil {

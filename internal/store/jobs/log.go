@@ -34,14 +34,14 @@ type Run struct {
 	Rejected int64     `json:"rejected"`
 	Cursor   *big.Int  `json:"cursor"`
 	// Range is the IDs of a run that left the cursor alone, as in "10..20".
-	Range     string `json:"range,omitempty"`
-	Error     string `json:"error,omitempty"`
-	SpotCheck string `json:"spot_check,omitempty"`
-	Notes     Notes  `json:"-"`
+	Range     string  `json:"range,omitempty"`
+	Error     string  `json:"error,omitempty"`
+	SpotCheck string  `json:"spot_check,omitempty"`
+	Details   Details `json:"-"`
 }
 
-// Notes are stored with a run, and not shown. A run of an earlier release has none.
-type Notes struct {
+// Details are stored with a run, and not shown. A run of an earlier release has none.
+type Details struct {
 	// Scope is the data that the run's settings let it write.
 	Scope change.Scope `json:"scope,omitzero"`
 	// Heartbeat says that the run keeps one while it is alive.
@@ -52,7 +52,7 @@ type Notes struct {
 
 type storedRun struct {
 	Run
-	StoredNotes Notes `json:"notes,omitzero"`
+	StoredDetails Details `json:"notes,omitzero"`
 }
 
 // Job is a job's cursor and recent runs, newest first.
@@ -94,7 +94,7 @@ func (l *Log) runsKey(job string) string { return l.layout.App + ":#backfill-run
 
 // Record stores a run, in place of any earlier record of it.
 func (l *Log) Record(ctx context.Context, job, kind string, run Run) error {
-	text, err := json.Marshal(storedRun{run, run.Notes})
+	text, err := json.Marshal(storedRun{run, run.Details})
 	if err != nil {
 		return err
 	}
@@ -179,7 +179,7 @@ func (l *Log) parseRuns(job string, texts []string) ([]Run, error) {
 			return nil, fmt.Errorf("reading %q: %w", l.runsKey(job), err)
 		}
 		runs[i] = stored.Run
-		runs[i].Notes = stored.StoredNotes
+		runs[i].Details = stored.StoredDetails
 	}
 	return runs, nil
 }

@@ -20,25 +20,25 @@ type Origin struct {
 	FirstRow uint32 `json:"first_row,omitempty"`
 	// EarliestID is the lowest ID that the table has had since the job's cursor began.
 	EarliestID *big.Int `json:"earliest_id,omitempty"`
-	// Gone is set once a shard has lacked rows that the table no longer had.
-	Gone *Gone `json:"gone,omitempty"`
-	// Overrun is set once a run has found the table ending before the job's cursor.
-	Overrun *Overrun `json:"overrun,omitempty"`
+	// LostRows is set once a shard has lacked rows that the table no longer had.
+	LostRows *LostRows `json:"lost_rows,omitempty"`
+	// CursorPastEnd is set once a run has found the table ending before the job's cursor.
+	CursorPastEnd *CursorPastEnd `json:"cursor_past_end,omitempty"`
 	// Forgotten is set once a usage job that has counted uses is forgotten. It is
 	// the part of the job's definition that stands for the table's name.
 	Forgotten string `json:"forgotten,omitempty"`
 }
 
-// Gone is rows that Redis has lost and that no run can load again.
-type Gone struct {
+// LostRows is rows that Redis has lost and that no run can load again.
+type LostRows struct {
 	First *big.Int `json:"first"`
 	Last  *big.Int `json:"last"`
 	// Found is when a run noticed, in Unix milliseconds.
 	Found int64 `json:"found"`
 }
 
-// Overrun is a cursor that was past the table's last row.
-type Overrun struct {
+// CursorPastEnd is a cursor that was past the table's last row.
+type CursorPastEnd struct {
 	Cursor *big.Int `json:"cursor"`
 	LastID *big.Int `json:"last_id"`
 }

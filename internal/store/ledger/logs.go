@@ -44,5 +44,5 @@ type UncertainResume struct {
 
 // UncertainResumes stores each UncertainResume under a name that tells it from later ones.
 func (l *Ledger) UncertainResumes() Notes[UncertainResume] {
-	return Notes[UncertainResume]{l.client, l.layout.App + ":#doubts"}
+	return Notes[UncertainResume]{l.client, l.layout.App + ":#uncertain-resumes"}
 }

@@ -44,42 +44,42 @@ const auditKeysPerCall = 500
 // AbsentKey names a key of a shard that is never written.
 func (l *Ledger) AbsentKey(shard int) string { return l.layout.Prefix(shard) + "#absent" }
 
-// auditedKey holds the Stamp under which the last complete audit began.
+// auditedKey holds the ClusterState under which the last complete audit began.
 func (l *Ledger) auditedKey() string { return l.layout.App + ":#audited" }
 
 // WatchKeys adds the manifest's part to a call, straight after Begin. token is new for each flush.
 func (l *Ledger) WatchKeys(c *Call, token string) { c.Arg(l.Clustered(), token) }
 
-// Stamp changes whenever a cluster may have lost some of a shard's keys.
-type Stamp struct {
+// ClusterState changes whenever a cluster may have lost some of a shard's keys.
+type ClusterState struct {
 	// Masters changes with a failover or a restart, and Moves when a key moves.
 	Masters string `redis:"masters"`
 	Moves   string `redis:"moves"`
 }
 
-// Masters returns Stamp.Masters.
+// Masters returns ClusterState.Masters.
 func (s Servers) Masters() string { return strings.Join(slices.Sorted(maps.Keys(s)), " ") }
 
-// Stamp returns the cluster's stamp now.
-func (l *Ledger) Stamp(ctx context.Context) (Stamp, error) {
+// ClusterState returns the cluster's state now.
+func (l *Ledger) ClusterState(ctx context.Context) (ClusterState, error) {
 	servers, err := l.Servers(ctx, "server", "commandstats")
-	stamp := Stamp{Masters: servers.Masters()}
+	state := ClusterState{Masters: servers.Masters()}
 	for _, run := range slices.Sorted(maps.Keys(servers)) {
 		calls, _, _ := strings.Cut(infoField(servers[run], "cmdstat_migrate"), ",")
-		stamp.Moves += calls + ";"
+		state.Moves += calls + ";"
 	}
-	return stamp, err
+	return state, err
 }
 
-// Audited returns the stamp of the last audit, which is zero if there has been none.
-func (l *Ledger) Audited(ctx context.Context) (stamp Stamp, err error) {
-	err = l.client.HGetAll(ctx, l.auditedKey()).Scan(&stamp)
-	return stamp, err
+// Audited returns the state of the last audit, which is zero if there has been none.
+func (l *Ledger) Audited(ctx context.Context) (state ClusterState, err error) {
+	err = l.client.HGetAll(ctx, l.auditedKey()).Scan(&state)
+	return state, err
 }
 
-// SaveAudited records that an audit which began under stamp has covered every shard.
-func (l *Ledger) SaveAudited(ctx context.Context, stamp Stamp) error {
-	return l.client.HSet(ctx, l.auditedKey(), stamp).Err()
+// SaveAudited records that an audit which began under state has covered every shard.
+func (l *Ledger) SaveAudited(ctx context.Context, state ClusterState) error {
+	return l.client.HSet(ctx, l.auditedKey(), state).Err()
 }
 
 // CheckNotMoving fails while a shard's slot is moving, when the keys that have

@@ -38,7 +38,7 @@ type StoredOmission struct {
 // come back with other omissions after Redis has gone back in time.
 func omissionsVersionField(kind change.Kind) string { return "omissions-version:" + string(kind) }
 
-func versionStep() int64 { return 1 + rand.Int64N(1<<30) }
+func versionStep() int64 { return 1 + rand.Int64N(1<<20) }
 
 // OmissionsVersion returns a text that changes whenever the omissions of a kind do.
 // undescribed is true if the first release, which stores no omissions, has also rejected records.

@@ -33,7 +33,7 @@ func (k keys) bySite() string    { return string(k) + "#sites" }     // site, me
 func (k keys) byMeter() string   { return string(k) + "#meters" }    // meter, site, address
 func (k keys) byAddress() string { return string(k) + "#addresses" } // address, site, meter
 
-// shapes is a hash of format.Shapes by ID.
+// shapes is a hash of format.Shape values by ID.
 func (k keys) shapes() string { return string(k) + "#shapes" }
 
 // oldest is a sorted set whose one member is scored by the lowest number of a

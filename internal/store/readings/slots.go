@@ -23,25 +23,25 @@ type BucketID struct {
 
 func (b BucketID) keys(l *format.Layout) keys { return keysOf(l, l.ShardOf([]byte(b.Series))) }
 
-// Stretch is the slots of a bucket from First to Last, both included.
-type Stretch struct {
+// SlotRange is the slots of a bucket from First to Last, both included.
+type SlotRange struct {
 	BucketID
 	First, Last int
 }
 
-// ReadStretches returns each stretch's elements, in one pipeline. Those of a
+// ReadSlotRanges returns each range's elements, in one pipeline. Those of a
 // missing bucket are empty.
-func (r *Reader) ReadStretches(ctx context.Context, stretches []Stretch) ([][]string, error) {
+func (r *Reader) ReadSlotRanges(ctx context.Context, ranges []SlotRange) ([][]string, error) {
 	p := r.client.Pipeline()
-	cmds := make([]*redis.StringSliceCmd, len(stretches))
-	for i, s := range stretches {
+	cmds := make([]*redis.StringSliceCmd, len(ranges))
+	for i, s := range ranges {
 		cmds[i] = p.LRange(ctx, s.keys(r.layout).bucket(s.Series, s.Number), int64(s.First), int64(s.Last))
 	}
 	if err := ledger.Exec(ctx, p); err != nil {
 		return nil, err
 	}
-	elements := make([][]string, len(stretches))
-	for i, s := range stretches {
+	elements := make([][]string, len(ranges))
+	for i, s := range ranges {
 		held := cmds[i].Val()
 		elements[i] = append(held, make([]string, s.Last-s.First+1-len(held))...)
 	}

@@ -40,16 +40,16 @@ type sample struct {
 
 func (s sample) rate() float64 { return s.records / s.seconds }
 
-// meter measures a process, and the servers beside it, from now until stop.
-type meter struct {
+// measurement follows a process, and the servers beside it, from now until stop.
+type measurement struct {
 	pids    [4]int
 	began   time.Time
 	base    [4]float64
 	current sample
 }
 
-func (b *bench) meter(pid int) *meter {
-	m := &meter{pids: [4]int{pid, b.server.Process.Pid(), b.kafka.Process.Pid(), b.mariadb.Process.Pid()}}
+func (b *bench) startMeasuring(pid int) *measurement {
+	m := &measurement{pids: [4]int{pid, b.server.Process.Pid(), b.kafka.Process.Pid(), b.mariadb.Process.Pid()}}
 	for i, pid := range m.pids {
 		m.base[i], _ = cpuSeconds(pid)
 	}
@@ -58,7 +58,7 @@ func (b *bench) meter(pid int) *meter {
 }
 
 // poll takes the figures so far. Those of a process that has ended stay as they were.
-func (m *meter) poll() {
+func (m *measurement) poll() {
 	m.current.seconds = time.Since(m.began).Seconds()
 	for i, pid := range m.pids {
 		if seconds, alive := cpuSeconds(pid); alive {
@@ -72,7 +72,7 @@ func (m *meter) poll() {
 }
 
 // until measures until done reports true.
-func (m *meter) until(p *local.Process, records int, done func() bool) sample {
+func (m *measurement) until(p *local.Process, records int, done func() bool) sample {
 	await(p, pollEvery, func() bool { defer m.poll(); return done() })
 	m.current.records = float64(records)
 	return m.current
@@ -174,7 +174,7 @@ func (b *bench) repeatTimed(name string, pid int, run func() []float64) timing {
 	for i := range timings {
 		debug.FreeOSMemory()
 		check(os.WriteFile(fmt.Sprintf("/proc/%d/clear_refs", pid), []byte("5"), 0)) // resets its peak memory
-		m := b.meter(pid)
+		m := b.startMeasuring(pid)
 		took := run()
 		m.poll()
 		timings[i], samples[i] = timingOf(took), m.current
