@@ -190,10 +190,12 @@ func (s *faultRun) finish() {
 	if exit := s.loading.Wait(); exit != 0 && exit != 1 {
 		s.t.Errorf("the backfill exited with status %d", exit)
 	}
-	s.mustBackfill("run", "live")
-	s.mustBackfill("verify", "settled")
 	c := s.consumer
 	c.CatchUp()
+	s.mustBackfill("run", "live")
+	s.mustBackfill("verify", "settled")
+	// The failover could have taken a run of any job, so each is flagged until it has run again.
+	s.mustBackfill("run", "settled")
 	c.Expect("/v1/usage/live/totals?prefix=old", "keys.#.count", fortyTimes("50"))
 	c.Expect("/v1/usage/live/totals?prefix=new", "keys.#.count", fortyTimes(fmt.Sprint(s.written)))
 	c.Expect("/v1/readings?meter=live", "series.#.points.#", fortyTimes(fmt.Sprint(s.written)))
