@@ -133,6 +133,23 @@ func TestQueriesAreAnsweredAndFlaggedWhileKafkaIsSilent(t *testing.T) {
 	}
 }
 
+func TestAGaugeThatLostItsTimeIsLeftOutAndFlaggedUntilItIsSentAgain(t *testing.T) {
+	s := newSite(t)
+	send := func() {
+		s.flush(func(b *change.Batch, from *change.Source) {
+			b.AddUsage(from, &schema.Usage{Category: []byte("host"), Time: s.start(0), Gauges: []schema.Gauge{{Key: []byte("load"), Value: 2}}})
+		})
+	}
+	send()
+	l := s.Store.Layout
+	s.must(s.redis.Client().Del(t.Context(), l.Prefix(l.ShardOf([]byte("load")))+"#gauge-times:host").Err())
+	const gauges = "/v1/usage/host/gauges?key=load"
+	s.want(s.get(gauges), 200, `{"gauges":[],"caveats":[{"code":"records_lost"`)
+	send()
+	s.want(s.get(gauges), 200, `"value":2`)
+	s.wantCodes("", gauges)
+}
+
 func TestManyRejectionsTakeBoundedRoomAndStillFlagTheirAnswers(t *testing.T) {
 	s := newSite(t)
 	const keys, days = 3 * change.KeptOmissions, change.KeptOmissions + 100

@@ -90,7 +90,9 @@ func (s *Service) Gauges(ctx context.Context, category string, filter usage.Filt
 		return nil, nil, err
 	}
 	gauges, err := s.store.Usage.Gauges(ctx, category, filter)
-	return gauges, causesOfGauges(w.causes, filter, gauges).Caveats(), err
+	damaged := caveat.DamagedGauges(gauges)
+	gauges = slices.DeleteFunc(gauges, func(g usage.Gauge) bool { return g.Damaged })
+	return gauges, append(causesOfGauges(w.causes, filter, gauges), damaged...).Caveats(), err
 }
 
 // causesOfGauges drops the causes that only touch gauges which have had a later value.

@@ -27,6 +27,10 @@ func (a answer) isFlagged() bool { return len(a.codes) > 0 }
 
 func (c *consumer) ask(ctx context.Context, q question, model facts) (answer, error) {
 	body, err := c.get(ctx, q.path)
+	if refused, ok := errors.AsType[refusal](err); ok && strings.Contains(body, "#shapes") {
+		// Readings cannot be decoded without that key. A refusal that names it is as good as a caveat.
+		return answer{differences: []string{refused.Error()}, codes: []string{"records_lost"}, messages: body}, nil
+	}
 	if err != nil {
 		return answer{}, err
 	}

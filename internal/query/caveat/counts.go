@@ -23,6 +23,17 @@ func ExpiredCounts(omitted map[calendar.Day]usage.Count, first calendar.Day) Cau
 			"Ask from that day on, or raise usage.retention_days to keep more from now on.", first, plural(uses, "use"))}}
 }
 
+// DamagedGauges returns a cause for each gauge that an answer must leave out.
+func DamagedGauges(gauges []usage.Gauge) (causes Causes) {
+	for _, g := range gauges {
+		if g.Damaged {
+			causes = append(causes, Cause{Code: RecordsLost, Message: fmt.Sprintf(
+				"Redis has lost the value or the time of the gauge %.80q, so it is left out until it is sent again.", g.Key)})
+		}
+	}
+	return causes
+}
+
 // plural puts a number before a noun.
 func plural(n any, noun string) string {
 	if text := fmt.Sprint(n); text != "1" {

@@ -2,7 +2,6 @@ package usage
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,6 +14,8 @@ type Gauge struct {
 	Key   string
 	Value float64
 	Time  int64 // Unix milliseconds
+	// Damaged says that Redis has lost the value or the time, and kept the other.
+	Damaged bool
 }
 
 // readGauges is a script so that no flush comes between a value and its time.
@@ -48,10 +49,7 @@ func (r *Reader) Gauges(ctx context.Context, category string, f Filter) ([]Gauge
 				stamp, _, _ := strings.Cut(reply[2*i+1], " ")
 				value, valueErr := strconv.ParseFloat(reply[2*i], 64)
 				time, timeErr := strconv.ParseInt(stamp, 10, 64)
-				if valueErr != nil || timeErr != nil {
-					return fmt.Errorf("the gauge %q in %q has lost its value or its time", nameOf(z), k.gauges(category))
-				}
-				gauges = append(gauges, Gauge{nameOf(z), value, time})
+				gauges = append(gauges, Gauge{nameOf(z), value, time, valueErr != nil || timeErr != nil})
 			}
 		}
 		return nil
