@@ -534,7 +534,7 @@ components:
       type: object
       required: [code, message]
       properties:
-        code: {type: string, enum: [lagging, records_lost, records_rejected, short_history, recent_silence, many_unlisted, stale_catalog, silent_group, backfill_incomplete, range_cut]}
+        code: {type: string, enum: [lagging, records_lost, records_rejected, short_history, recent_silence, many_unlisted, stale_catalog, silent_group, backfill_incomplete, range_cut, readings_displaced]}
         message: {type: string}
     Causes:
       type: object
@@ -735,6 +735,8 @@ components:
         lost: {type: array, items: {$ref: '#/components/schemas/Loss'}}
         rejected: {type: object, additionalProperties: {type: integer}}
         displaced: {type: integer}
+        format: {type: integer, description: The app's storage format.}
+        sealed: {type: boolean, description: True when no bucket of readings is waiting to be sealed.}
     Partition:
       type: object
       required: [topic, partition, applied, end, lag, lag_seconds]

@@ -25,6 +25,7 @@ const (
 func NewStore(cfg config.Config) (*store.Store, error) {
 	l, err := format.NewLayout(cfg.App, format.Settings{
 		Shards: cfg.Redis.Shards, Timezone: cfg.Timezone, Slot: cfg.Readings.Slot, BucketSlots: cfg.Readings.BucketSlots,
+		KeepAll: cfg.Readings.KeepsAll(),
 	})
 	if err != nil {
 		return nil, err

@@ -63,6 +63,12 @@ type Usage struct {
 	// Catalogs list the keys that exist, by category. Without one, a key that was never
 	// used cannot be reported.
 	Catalogs map[string]report.CatalogConfig `key:"catalogs"`
+	// Readers stores which service read each key, and in which environment. Default: true.
+	// Without it Redis holds less, and a verdict cannot tell that one service has gone silent.
+	Readers bool `key:"readers"`
+	// DedupeWindow is how long a record's ID is remembered, so that a repeat counts once.
+	// Default: 0, which ignores IDs. Redis holds every ID of the window.
+	DedupeWindow time.Duration `key:"dedupe_window"`
 }
 
 // Readings has the settings for storing series of values.
@@ -70,9 +76,12 @@ type Readings struct {
 	// Topics defaults to meter-readings. An empty list turns the reading of meter readings
 	// off.
 	Topics []string `key:"topics"`
-	// Slot is the period that holds one reading, and is stored with the data. Default: 1d. If
-	// it is too long, readings displace each other. If it is too short, empty slots waste
-	// memory.
+	// Keep is "all" for one reading per millisecond, or "latest" for one per slot, and is
+	// stored with the data. If it is not set it means "latest", but answers that lost a
+	// reading say so.
+	Keep string `key:"keep"`
+	// Slot groups readings in storage, and is stored with the data. Default: 1d. Unless all
+	// readings are kept, those that share a slot displace each other.
 	Slot calendar.Slot `key:"slot"`
 	// RetentionDays is how long readings are kept. Default: 0, for ever.
 	RetentionDays int `key:"retention_days"`
@@ -82,6 +91,9 @@ type Readings struct {
 	// Fields is as for Usage.
 	Fields map[string][]string `key:"fields"`
 }
+
+// KeepsAll reports whether readings that share a slot are all kept.
+func (r Readings) KeepsAll() bool { return r.Keep == "all" }
 
 // Default returns the defaults. Change what you need, then call Validate.
 func Default() Config {
@@ -94,7 +106,7 @@ func Default() Config {
 		Redis:     redisconn.DefaultConfig(),
 		HTTP:      HTTP{Listen: "127.0.0.1:8080", QueryTimeout: 30 * time.Second, MaxQueries: 4},
 		Batch:     Batch{MaxWait: 200 * time.Millisecond, Memory: 256 * setting.MiB},
-		Usage:     Usage{Topics: []string{"config-usage"}, RetentionDays: 30},
+		Usage:     Usage{Topics: []string{"config-usage"}, RetentionDays: 30, Readers: true},
 		Readings:  Readings{Topics: []string{"meter-readings"}, BucketSlots: 128},
 		Backfill:  backfill.DefaultConfig(),
 	}
@@ -110,7 +122,7 @@ func (c Config) Rules() schema.Rules {
 		Earliest:             c.earliest,
 		MaxFuture:            c.MaxFuture,
 		ReadingRetentionDays: c.Readings.RetentionDays,
-		CalendarSlots:        c.Readings.Slot.IsCalendar(),
+		CalendarSlots:        c.Readings.Slot.IsCalendar() && !c.Readings.KeepsAll(),
 		UsageFields:          c.Usage.Fields,
 		ReadingFields:        c.Readings.Fields,
 	}

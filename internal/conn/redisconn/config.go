@@ -34,6 +34,9 @@ type Config struct {
 	// 64. More shards spread more evenly over a large cluster, but each flush and query then
 	// makes more calls.
 	Shards int `key:"shards"`
+	// Format is the storage format of an app that does not exist yet. Default: 0, which means
+	// the latest. Programs of the first release can use only format 1.
+	Format int `key:"format"`
 }
 
 // DefaultConfig returns the defaults.

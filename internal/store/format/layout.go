@@ -24,6 +24,8 @@ type Settings struct {
 	Timezone    string        `json:"timezone"`
 	Slot        calendar.Slot `json:"slot"`
 	BucketSlots int           `json:"bucket_slots"`
+	// KeepAll keeps one reading for each millisecond, and not one for each slot.
+	KeepAll bool `json:"-"`
 }
 
 // Layout is one app's settings, ready for use. It is immutable.

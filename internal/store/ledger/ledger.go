@@ -63,6 +63,9 @@ func New(client redis.UniversalClient, l *format.Layout) *Ledger {
 	return &Ledger{client: client, layout: l, fingerprint: fingerprint(l.Settings)}
 }
 
+// Format returns the storage format in which this instance last found the app.
+func (l *Ledger) Format() int { return l.layout.Format }
+
 func (l *Ledger) ledgerKey(shard int) string  { return l.layout.Prefix(shard) + "#ledger" }
 func (l *Ledger) talliesKey(shard int) string { return l.layout.Prefix(shard) + "#tallies" }
 func (l *Ledger) rejectsKey(shard int) string { return l.layout.Prefix(shard) + "#rejects" }

@@ -7,6 +7,7 @@ local call = redis.call
 local keys_read, args_read = 0, 0
 local refusal -- the reply, once any check has failed
 local displaced = 0
+local shard_format -- the storage format of this shard, which plan_guard sets
 
 local function key()
   keys_read = keys_read + 1
@@ -70,6 +71,7 @@ local function plan_guard(ledger)
 
   local stored = field('settings')
   if stored ~= '' and stored ~= fingerprint then refuse('settings', stored) end
+  shard_format = tonumber(string.match(fingerprint, '%d+'))
   local changes = {}
   local function set(name, value)
     changes[#changes + 1] = {name, value}
