@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"net/url"
 	"regexp"
 	"slices"
@@ -46,6 +47,8 @@ func (s settings) readEnvironment(env environment) error {
 		k, entry, err := s.findVariable(name)
 		switch {
 		case err == nil:
+			// A variable replaces a table, as it does a list.
+			maps.DeleteFunc(s, func(_ string, a assignment) bool { return a.key.pattern == k.pattern && a.entry == entry })
 			s[k.name(entry)] = assignment{value{text: env[variable], origin: variable}, k, entry}
 		case !strings.Contains(written, "${"+variable+"}"):
 			return setting.Errorf(variable, "%w", err)

@@ -19,6 +19,10 @@ type key struct {
 	fields  []int
 	section bool
 	bytes   bool // an int64 that is written as a size
+	// table marks a map from any text to text. Its rows are set by the key's name, a dot and
+	// the row's name, which may hold anything. row is that name, in a key that findDotted returns.
+	table bool
+	row   string
 }
 
 var keys = listKeys(reflect.TypeFor[Config](), key{})
@@ -34,11 +38,13 @@ func listKeys(t reflect.Type, parent key) []key {
 	add := func(tag string, index int, t reflect.Type) {
 		name, option, _ := strings.Cut(tag, ",")
 		text := reflect.PointerTo(t).Implements(reflect.TypeFor[encoding.TextUnmarshaler]())
+		table := t == reflect.TypeFor[map[string]string]()
 		k := key{
 			pattern: strings.TrimPrefix(parent.pattern+"."+name, "."),
 			fields:  append(slices.Clone(parent.fields), index),
-			section: !text && (t.Kind() == reflect.Struct || t.Kind() == reflect.Map),
+			section: !text && !table && (t.Kind() == reflect.Struct || t.Kind() == reflect.Map),
 			bytes:   option == "bytes",
+			table:   table,
 		}
 		all = append(all, k)
 		if k.section {
@@ -58,7 +64,16 @@ func listKeys(t reflect.Type, parent key) []key {
 }
 
 // name is the key's dotted name for one entry of its map.
-func (k key) name(entry string) string { return strings.Replace(k.pattern, "*", entry, 1) }
+func (k key) name(entry string) string {
+	name := strings.Replace(k.pattern, "*", entry, 1)
+	if k.row != "" {
+		name += "." + k.row
+	}
+	return name
+}
+
+// takesMapping reports whether a YAML mapping may stand under the key.
+func (k key) takesMapping() bool { return k.section || k.table && k.row == "" }
 
 // findKey returns the key that text names, and the entry that stands for its *. spell turns a
 // pattern into the form that text has. The longest pattern wins, so that a.low_power.workers
@@ -76,7 +91,21 @@ func findKey(text string, spell func(string) string, accept func(key, string) bo
 }
 
 // findDotted looks up a name from a file. Categories and fields may hold dots; jobs may not.
+// All that follows the name of a table is a row, even if it ends like another key.
 func findDotted(name string) (key, string, bool) {
+	for end := range len(name) - 1 {
+		if name[end] != '.' {
+			continue
+		}
+		if k, entry, ok := findWhole(name[:end]); ok && k.table {
+			k.row = name[end+1:]
+			return k, entry, true
+		}
+	}
+	return findWhole(name)
+}
+
+func findWhole(name string) (key, string, bool) {
 	return findKey(name, func(s string) string { return s }, func(k key, entry string) bool {
 		return !strings.HasPrefix(k.pattern, "backfill.") || !strings.Contains(entry, ".")
 	})

@@ -118,6 +118,15 @@ func (s settings) readProperties(path string, data []byte) error {
 	if err != nil {
 		return setting.Errorf(path, `%w (write a backslash as \\)`, err)
 	}
+	for _, name := range file.Keys() {
+		// Java's rules would take the row a:b=text for the row a with the text b=text.
+		if k, _, _ := findDotted(name); k.row != "" {
+			cutShort := regexp.MustCompile(regexp.QuoteMeta(strings.ReplaceAll(name, ":", `\:`)) + `:\S`)
+			if cutShort.Match(data) {
+				return setting.Errorf(name, `a colon ends the name here; write a colon in a name as \:, and put = before the value (%s)`, path)
+			}
+		}
+	}
 	return s.addDotted(file.Map(), path)
 }
 

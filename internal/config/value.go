@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 
+	"go.yaml.in/yaml/v3"
+
 	"github.com/tallymeter/tallymeter/internal/config/setting"
 )
 
@@ -28,6 +30,9 @@ func (v value) store(target reflect.Value, k key) error {
 	if list, ok := target.Addr().Interface().(*[]string); ok {
 		*list = v.list()
 		return nil
+	}
+	if table, ok := target.Addr().Interface().(*map[string]string); ok {
+		return v.storeRows(table, k.row)
 	}
 	if v.isList {
 		return errors.New("takes one value, not a list; put quotes around text that starts with [")
@@ -68,6 +73,27 @@ func (v value) store(target reflect.Value, k key) error {
 		target.SetInt(n)
 	}
 	return err
+}
+
+// storeRows sets one row of a table. If row is empty, v is the whole table as a YAML mapping,
+// which is how a variable gives names that its own name could not spell.
+func (v value) storeRows(table *map[string]string, row string) error {
+	rows := map[string]string{}
+	switch {
+	case row != "" && v.isList:
+		return errors.New("takes one value, not a list; put quotes around text that starts with [")
+	case row != "":
+		rows[row] = v.text
+	case len(v.items) > 0 || yaml.Unmarshal([]byte(v.text), &rows) != nil:
+		return errors.New(`takes names with a text for each, as in {"db.*": "read by the nightly job"}`)
+	}
+	for name, text := range rows {
+		if *table == nil {
+			*table = map[string]string{}
+		}
+		(*table)[name] = strings.TrimSpace(text)
+	}
+	return nil
 }
 
 // list reads text as items between commas, with or without YAML's brackets.

@@ -63,7 +63,7 @@ func (s settings) readMapping(path, prefix string, mapping *yaml.Node) error {
 		if !known {
 			return unknownKey(name, v.origin)
 		}
-		if node.Kind != yaml.MappingNode && !v.readNode(node) || node.Kind == yaml.MappingNode && !k.section {
+		if node.Kind != yaml.MappingNode && !v.readNode(node) || node.Kind == yaml.MappingNode && !k.takesMapping() {
 			return setting.Errorf(name, "takes text or a list of texts; %s (%s)", quoteHint, v.origin)
 		}
 		v.isNull = v.isNull || node.Kind == yaml.MappingNode
