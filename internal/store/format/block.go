@@ -1,0 +1,112 @@
+package format
+
+import (
+	"encoding/binary"
+	"fmt"
+	"hash/crc32"
+	"slices"
+	"unsafe"
+)
+
+// MaxBlockEntries is the most entries that one block holds.
+const MaxBlockEntries = 16384
+
+const (
+	blockKind     = 1   // the first byte; other values are kept for later kinds of block
+	frameEntries  = 256 // a reader decodes or skips this many entries at a time
+	checksumBytes = 4
+)
+
+var (
+	castagnoli     = crc32.MakeTable(crc32.Castagnoli)
+	errBlockLayout = fmt.Errorf("%w: a block's content is malformed", ErrDamaged)
+)
+
+// AppendBlock appends the block that holds entries. docs/blocks.md describes its bytes.
+//
+// There must be 1 to MaxBlockEntries entries, with strictly rising times within ±2^52, and
+// with content within the schema's limits. AppendBlock panics otherwise, because the caller
+// would replace readings with a block that nobody can decode.
+func AppendBlock(dst []byte, entries []Entry) []byte {
+	head := headOf(entries)
+	w := bitWriter{bytes: append(dst, blockKind)}
+	head.write(&w)
+	for ; len(entries) > frameEntries; entries = entries[frameEntries:] {
+		start := len(w.align())
+		slack := head.slackOf(entries[:frameEntries+1])
+		w.number(slack)
+		writeFrame(&w, entries[:frameEntries], head.step, slack)
+		var size [binary.MaxVarintLen64]byte
+		width := binary.PutUvarint(size[:], uint64(len(w.align())-start))
+		w.bytes = slices.Insert(w.bytes, start, size[:width]...)
+	}
+	writeFrame(&w, entries, head.step, head.slackOf(entries))
+	block := w.align()
+	return binary.LittleEndian.AppendUint32(block, crc32.Checksum(block[len(dst):], castagnoli))
+}
+
+// DecodeBlock appends the block's entries with from <= Time <= to, oldest first. It decodes
+// only the frames that hold such times. An error wraps ErrDamaged, and comes with dst at its
+// old length. The entries share no memory with block.
+func DecodeBlock(dst []Entry, block string, from, to int64) ([]Entry, error) {
+	head, r, err := openBlock(block)
+	if err != nil || from > head.last() || to < head.first || from > to {
+		return dst, err
+	}
+	out := dst
+	if from <= head.first && to >= head.last() {
+		out = slices.Grow(out, head.count)
+	}
+	// rest describes the entries from the next frame on.
+	rest := head
+	for rest.count > frameEntries {
+		body := bitReader{bytes: r.sized()}
+		frame := blockHead{first: rest.first, step: rest.step, count: frameEntries, slack: body.number()}
+		if frame.slack > rest.slack || body.failed() {
+			return dst, errBlockLayout
+		}
+		rest.first = frame.last() + rest.step
+		rest.count -= frame.count
+		rest.slack -= frame.slack
+		if from < rest.first {
+			if out = readFrame(out, &body, frame, false, from, to); !body.finished() {
+				return dst, errBlockLayout
+			}
+		}
+		if to < rest.first {
+			return out, nil
+		}
+	}
+	if out = readFrame(out, &r, rest, true, from, to); !r.finished() {
+		return dst, errBlockLayout
+	}
+	return out, nil
+}
+
+// BlockSpan returns the times of a block's first and last entries, and the number of its
+// entries. It checks the checksum, and then reads only the head.
+func BlockSpan(block string) (first, last int64, count int, err error) {
+	head, _, err := openBlock(block)
+	if err != nil {
+		return 0, 0, 0, err
+	}
+	return head.first, head.last(), head.count, nil
+}
+
+// openBlock checks a block, and returns its head and a reader of what follows the head.
+func openBlock(block string) (head blockHead, r bitReader, err error) {
+	// Nothing writes to these bytes, and a copy would cost more than reading one frame.
+	bytes := unsafe.Slice(unsafe.StringData(block), len(block))
+	end := len(bytes) - checksumBytes
+	if end < 1 || crc32.Checksum(bytes[:end], castagnoli) != binary.LittleEndian.Uint32(bytes[end:]) {
+		return head, r, fmt.Errorf("%w: a block of %d bytes does not match its checksum", ErrDamaged, len(block))
+	}
+	if bytes[0] != blockKind {
+		return head, r, fmt.Errorf("%w: a block is of kind %d, and this release reads only kind %d", ErrDamaged, bytes[0], blockKind)
+	}
+	r = bitReader{bytes: bytes[1:end]}
+	if head = readHead(&r); r.failed() {
+		return head, r, errBlockLayout
+	}
+	return head, r, nil
+}

@@ -1,0 +1,122 @@
+package format
+
+import (
+	"encoding/binary"
+	"math/bits"
+)
+
+// peekBits is how many bits of peek's result are sure to come from the input.
+const peekBits = 57
+
+// bitReader reads what a bitWriter wrote. Past the end it reads zeros and counts as failed, so
+// a caller may read on and check once. Its results keep their stated bounds even then.
+type bitReader struct {
+	bytes    []byte
+	position uint // in bits
+}
+
+func (r *bitReader) fail()        { r.position = uint(len(r.bytes))*8 + 1 }
+func (r *bitReader) failed() bool { return r.position > uint(len(r.bytes))*8 }
+
+// finished reports whether r has read into its last byte, and has not failed.
+func (r *bitReader) finished() bool { return (r.position+7)/8 == uint(len(r.bytes)) }
+
+func (r *bitReader) peek() uint64 {
+	at := r.position / 8
+	if at+8 <= uint(len(r.bytes)) {
+		return binary.LittleEndian.Uint64(r.bytes[at:]) >> (r.position % 8)
+	}
+	var word uint64
+	for i := uint(len(r.bytes)); i > at; i-- {
+		word = word<<8 | uint64(r.bytes[i-1])
+	}
+	return word >> (r.position % 8)
+}
+
+func (r *bitReader) bits(width uint) uint64 {
+	if width > peekBits {
+		low := r.bits(32)
+		return low | r.bits(width-32)<<32
+	}
+	value := r.peek() & lowBits(width)
+	r.position += width
+	return value
+}
+
+func (r *bitReader) flag() bool { return r.bits(1) == 1 }
+
+// bounded returns a value from 0 to limit.
+func (r *bitReader) bounded(limit uint64) uint64 {
+	if limit == 0 {
+		return 0
+	}
+	width, short := boundedWidth(limit)
+	value := r.bits(width - 1)
+	if value >= short && r.flag() {
+		value += 1<<(width-1) - short
+	}
+	return value
+}
+
+func (r *bitReader) golomb(order uint) uint64 {
+	word := r.peek()
+	zeros := uint(bits.TrailingZeros64(word))
+	top := min(zeros, 1)
+	width := order + zeros - top
+	if total := zeros + 1 + width; total <= peekBits {
+		r.position += total
+		return word>>((zeros+1)&63)&(1<<(width&63)-1) | uint64(top)<<(width&63)
+	}
+	return r.longGolomb(order)
+}
+
+func (r *bitReader) longGolomb(order uint) uint64 {
+	if r.flag() {
+		return r.bits(order)
+	}
+	for width := order; width < 64; width++ {
+		if r.flag() {
+			return r.bits(width) | 1<<width
+		}
+	}
+	r.fail()
+	return 0
+}
+
+func (r *bitReader) number() uint64 {
+	width := r.golomb(numberOrder)
+	if width > 64 {
+		r.fail()
+		return 0
+	}
+	if width == 0 {
+		return 0
+	}
+	return r.bits(uint(width-1)) | 1<<(width-1)
+}
+
+// atMost reads a number, and fails if it is above limit.
+func (r *bitReader) atMost(limit uint64) uint64 {
+	value := r.number()
+	if value > limit {
+		r.fail()
+		return 0
+	}
+	return value
+}
+
+func (r *bitReader) signed() int64 { return unzigzag(r.number()) }
+
+// sized reads a length and that many bytes, from the next whole byte.
+func (r *bitReader) sized() []byte {
+	start := min((r.position+7)/8, uint(len(r.bytes)))
+	size, width := binary.Uvarint(r.bytes[start:])
+	if width <= 0 || size > uint64(len(r.bytes[start:])-width) {
+		r.fail()
+		return nil
+	}
+	start += uint(width)
+	end := start + uint(size)
+	r.position = end * 8
+	return r.bytes[start:end]
+}
