@@ -9,6 +9,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/tallymeter/tallymeter/internal/config/keyfile"
 	"github.com/tallymeter/tallymeter/internal/config/setting"
 )
 
@@ -48,12 +49,12 @@ func (s settings) readMapping(path, prefix string, mapping *yaml.Node) error {
 	if strings.Count(prefix, ".") > 80 { // a catalog can be an alias of itself
 		return setting.Errorf(path, "line %d is nested too deep", mapping.Line)
 	}
-	pairs, err := mergedPairs(mapping, 0)
+	pairs, _, err := keyfile.MergedPairs(mapping)
 	if err != nil {
 		return setting.Errorf(path, "%w", err)
 	}
 	for _, pair := range pairs {
-		name, node := prefix+pair[0].Value, dealias(pair[1])
+		name, node := prefix+pair[0].Value, keyfile.Dealias(pair[1])
 		v := value{origin: fmt.Sprintf("%s, line %d", path, pair[0].Line)}
 		k, entry, known := findDotted(name)
 		if !known && node.Tag == "!!null" && mapping.Style == yaml.FlowStyle {
@@ -98,49 +99,10 @@ func (v *value) readNode(node *yaml.Node) bool {
 	}
 	v.isList = true
 	for _, item := range node.Content {
-		if item = dealias(item); !plain(item) {
+		if item = keyfile.Dealias(item); !plain(item) {
 			return false
 		}
 		v.items = append(v.items, item.Value)
 	}
 	return true
-}
-
-// mergedPairs returns a mapping's keys and values, then those it inherits through <<.
-func mergedPairs(mapping *yaml.Node, depth int) ([][2]*yaml.Node, error) {
-	if mapping.Kind != yaml.MappingNode || depth > 8 {
-		return nil, fmt.Errorf("line %d: << takes mappings, nested up to 8 deep", mapping.Line)
-	}
-	var pairs [][2]*yaml.Node
-	var bases []*yaml.Node
-	present := map[string]bool{}
-	for i := 0; i < len(mapping.Content); i += 2 {
-		switch name, node := mapping.Content[i], mapping.Content[i+1]; {
-		case name.Tag != "!!merge":
-			pairs, present[name.Value] = append(pairs, [2]*yaml.Node{name, node}), true
-		case node.Kind == yaml.SequenceNode:
-			bases = append(bases, node.Content...)
-		default:
-			bases = append(bases, node)
-		}
-	}
-	for _, base := range bases {
-		inherited, err := mergedPairs(dealias(base), depth+1)
-		if err != nil {
-			return nil, err
-		}
-		for _, pair := range inherited {
-			if !present[pair[0].Value] {
-				pairs, present[pair[0].Value] = append(pairs, pair), true
-			}
-		}
-	}
-	return pairs, nil
-}
-
-func dealias(node *yaml.Node) *yaml.Node {
-	if node.Kind == yaml.AliasNode {
-		return node.Alias
-	}
-	return node
 }

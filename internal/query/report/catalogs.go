@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -33,6 +34,23 @@ type Entry struct {
 	Key     string
 	Created time.Time // zero if the catalog does not say
 	Groups  []string  // sorted; several if the key is repeated
+
+	listed  time.Time // for a key from a file, a time at which it is known to have existed
+	warning string    // from the file
+}
+
+// Warning says why the key may be needed although nothing used it in a window, or is empty.
+// Dates are in the zone of windowStart.
+func (e Entry) Warning(windowStart time.Time) string {
+	var sentences []string
+	if e.Created.IsZero() && e.listed.After(windowStart) {
+		sentences = append(sentences, fmt.Sprintf("Its file gives no creation time, and the key is known to exist only since %s, so it may be newer than the window. "+
+			"Check the file's history before you delete it.", e.listed.In(windowStart.Location()).Format(time.DateOnly)))
+	}
+	if e.warning != "" {
+		sentences = append(sentences, e.warning)
+	}
+	return strings.Join(sentences, " ")
 }
 
 // Catalogs keeps each category's catalog fresh. A nil *Catalogs has none.
@@ -44,7 +62,8 @@ type Catalogs struct {
 
 type source struct {
 	CatalogConfig
-	tried  chan struct{} // closed after the first attempt
+	load   func(context.Context) ([]Entry, error) // called only by Run
+	tried  chan struct{}                          // closed after the first attempt
 	latest atomic.Pointer[Catalog]
 }
 
@@ -57,7 +76,7 @@ func OpenCatalogs(configs map[string]CatalogConfig, zone *time.Location, logger 
 		if err := config.Validate(category); err != nil {
 			return nil, err
 		}
-		c.sources[category] = &source{CatalogConfig: config, tried: make(chan struct{})}
+		c.sources[category] = &source{CatalogConfig: config, load: config.loader(zone), tried: make(chan struct{})}
 	}
 	return c, nil
 }
@@ -70,11 +89,11 @@ func (c *Catalogs) Categories() []string {
 	return slices.Sorted(maps.Keys(c.sources))
 }
 
-// Check runs each query once, and says which fail.
+// Check loads each catalog once, and says which fail.
 func (c *Catalogs) Check(ctx context.Context) error {
 	var failures []error
 	for _, category := range c.Categories() {
-		if _, err := load(ctx, c.sources[category].CatalogConfig, c.zone); err != nil {
+		if _, err := c.sources[category].loader(c.zone)(ctx); err != nil {
 			failures = append(failures, fmt.Errorf("usage.catalogs.%s: %w", category, err))
 		}
 	}
@@ -105,7 +124,7 @@ func (c *Catalogs) Run(ctx context.Context) {
 // refresh loads a catalog, and returns how long to wait before the next load.
 func (c *Catalogs) refresh(ctx context.Context, category string, s *source) time.Duration {
 	started := time.Now()
-	entries, err := load(ctx, s.CatalogConfig, c.zone)
+	entries, err := s.load(ctx)
 	if err == nil {
 		places := make(map[string]int, len(entries))
 		for i, entry := range entries {

@@ -26,7 +26,7 @@ func load(ctx context.Context, config CatalogConfig, zone *time.Location) ([]Ent
 		return nil, sqldb.WithAdvice(err)
 	}
 	defer func() { _ = rows.Close() }()
-	times, err := newCreationTimes(db.Kind, columns, zone)
+	times, err := columnTimes(db.Kind, columns, zone)
 	if err != nil {
 		return nil, err
 	}
@@ -77,23 +77,30 @@ func query(ctx context.Context, db *sqldb.DB, text string) (*sql.Rows, []*sql.Co
 		strings.Join(names, ","), strings.TrimRight(text, "; \t\r\n"), strings.Join(selected, ",")))
 }
 
-// creationTimes reads the second column, which database/sql has turned into text.
+// creationTimes reads the times at which keys were created.
 type creationTimes struct {
 	decoder *schema.Decoder
 	// falseUTC says that the driver marks times as UTC which in truth have no zone.
 	falseUTC bool
 }
 
-func newCreationTimes(kind sqldb.Kind, columns []*sql.ColumnType, zone *time.Location) (t creationTimes, err error) {
-	if len(columns) > 1 {
-		name := columns[1].DatabaseTypeName()
-		t.falseUTC = kind == sqldb.Postgres && (name == "TIMESTAMP" || name == "DATE")
-		if kind == sqldb.MySQL && name == "TIMESTAMP" {
-			zone = time.UTC // the session's
-		}
-	}
+func newCreationTimes(zone *time.Location) (creationTimes, error) {
 	// Only the date matters, so an hour that the zone repeats is no error.
-	t.decoder, err = schema.NewDecoder(schema.Rules{Zone: zone, CalendarSlots: true})
+	decoder, err := schema.NewDecoder(schema.Rules{Zone: zone, CalendarSlots: true})
+	return creationTimes{decoder: decoder}, err
+}
+
+// columnTimes reads a query's second column, which database/sql has turned into text.
+func columnTimes(kind sqldb.Kind, columns []*sql.ColumnType, zone *time.Location) (creationTimes, error) {
+	var name string
+	if len(columns) > 1 {
+		name = columns[1].DatabaseTypeName()
+	}
+	if kind == sqldb.MySQL && name == "TIMESTAMP" {
+		zone = time.UTC // the session's
+	}
+	t, err := newCreationTimes(zone)
+	t.falseUTC = kind == sqldb.Postgres && (name == "TIMESTAMP" || name == "DATE")
 	return t, err
 }
 
@@ -121,6 +128,10 @@ func mergeRepeats(entries []Entry) []Entry {
 		if last.Created.IsZero() || (!e.Created.IsZero() && e.Created.Before(last.Created)) {
 			last.Created = e.Created
 		}
+		if e.listed.Before(last.listed) {
+			last.listed = e.listed
+		}
+		last.warning = max(last.warning, e.warning) // one is enough, and it must not depend on the order
 		last.Groups = append(last.Groups, e.Groups...)
 	}
 	for i := range merged {
