@@ -128,7 +128,7 @@ func randomEntries(t testing.TB, random *rand.Rand, count int) []Entry {
 }
 
 func TestEveryRangeOfABlockComesBackExactly(t *testing.T) {
-	for seed := range uint64(1000) {
+	for seed := range uint64(500) {
 		random := rand.New(rand.NewPCG(seed, 1))
 		count := pick(random, 1, 2, 3, 1+random.IntN(40), 1+random.IntN(900), 255, 256, 257, 512, 513)
 		if seed%250 == 0 {

@@ -2,6 +2,7 @@ package format
 
 import (
 	"errors"
+	"math/rand/v2"
 	"testing"
 
 	"github.com/tallymeter/tallymeter/schema"
@@ -42,5 +43,22 @@ func FuzzElement(f *testing.F) {
 		default:
 			checkRoundTrip(t, c, e.FromStream(), uint32(e.Offset()))
 		}
+	})
+}
+
+// FuzzBlock gives the decoder any bytes, both as they are and with a right checksum after them.
+func FuzzBlock(f *testing.F) {
+	samples := [][]Entry{dailyEntries(f, "15630.4"), variedEntries(f), twoFrames()}
+	random := rand.New(rand.NewPCG(3, 4))
+	for range 12 {
+		samples = append(samples, randomEntries(f, random, 12))
+	}
+	for _, entries := range samples {
+		block := AppendBlock(nil, entries)
+		f.Add(block[:len(block)-checksumBytes])
+	}
+	f.Fuzz(func(t *testing.T, content []byte) {
+		checkAnyBytes(t, string(content))
+		checkAnyBytes(t, withChecksum(content))
 	})
 }
