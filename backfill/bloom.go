@@ -3,6 +3,7 @@ package backfill
 import (
 	"context"
 	"encoding/binary"
+	"time"
 
 	"github.com/bits-and-blooms/bloom/v3"
 
@@ -12,7 +13,8 @@ import (
 )
 
 // bucketFilter guesses which buckets Redis does not have, so that they are sent
-// whole. The flush script checks each guess, so a wrong one only costs time.
+// whole, and in format 2 as finished blocks. The flush script checks each guess, so a wrong
+// one only costs time.
 type bucketFilter struct {
 	store *store.Store
 	size  Bloom
@@ -23,9 +25,12 @@ type bucketFilter struct {
 // markNew sets New on the buckets that are worth sending whole. A nightly run has
 // none, so the filter is not made until the first one is seen.
 func (f *bucketFilter) markNew(ctx context.Context, shards []change.Shard) error {
+	l := f.store.Layout
+	present := l.PlaceOf(l.SlotOf(time.Now().UnixMilli())).Bucket
 	for _, shard := range shards {
 		for _, b := range shard.Buckets {
-			worth := f.isWellFilled(b)
+			// Where all readings are kept, a later write to a block costs no more than one to a list.
+			worth := l.KeepAll && b.Number < present || f.isWellFilled(b)
 			if worth && f.seen == nil {
 				if err := f.addStoredBuckets(ctx); err != nil {
 					return err

@@ -92,6 +92,7 @@ func (r *run) perform(ctx context.Context) error {
 	defer r.heartbeat.Stop()
 	j.record(ctx, entry)
 
+	finishSealing := r.startSealing(ctx)
 	err := j.retry.DoLong(ctx, func() (bool, error) {
 		if r.reader == nil {
 			j.logger.Warn("max_time passed before the table could be read")
@@ -104,6 +105,7 @@ func (r *run) perform(ctx context.Context) error {
 		}
 		return r.madeProgress, err
 	})
+	finishSealing(err == nil && r.result.Complete)
 	err = j.wrapError(unlessStopped(ctx, err))
 	if r.options.isRange() {
 		r.endRange(ctx)

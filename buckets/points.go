@@ -120,8 +120,9 @@ func (f *Finder) Gaps(ctx context.Context, q Query) iter.Seq2[Result[Gap], error
 				if !w.pick(r) {
 					return true
 				}
-				wanted := gapUntil(r.Slot)
-				next, begun = r.Slot+1, true
+				slot := f.layout.SlotOf(r.Time)
+				wanted := gapUntil(slot)
+				next, begun = slot+1, true
 				return wanted
 			})
 			if err == nil && !q.To.IsZero() {

@@ -726,7 +726,7 @@ components:
         slots: {type: integer}
     Status:
       type: object
-      required: [caught_up, lag, partitions, missing_topics, lost, rejected, displaced]
+      required: [caught_up, lag, partitions, missing_topics, lost, rejected, displaced, topics, format, sealed]
       properties:
         caught_up: {type: boolean}
         lag: {type: integer}
@@ -735,6 +735,13 @@ components:
         lost: {type: array, items: {$ref: '#/components/schemas/Loss'}}
         rejected: {type: object, additionalProperties: {type: integer}}
         displaced: {type: integer}
+        topics:
+          type: object
+          description: The configured topics.
+          required: [usage, readings]
+          properties:
+            usage: {type: array, items: {type: string}}
+            readings: {type: array, items: {type: string}}
         format: {type: integer, description: The app's storage format.}
         sealed: {type: boolean, description: True when no bucket of readings is waiting to be sealed.}
     Partition:

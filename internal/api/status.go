@@ -39,6 +39,14 @@ type statusReply struct {
 	Lost          []lossRow               `json:"lost"`
 	Rejected      map[schema.Reason]int64 `json:"rejected"`
 	Displaced     int64                   `json:"displaced"`
+	Topics        topicNames              `json:"topics"`
+	Format        int                     `json:"format"`
+	Sealed        bool                    `json:"sealed"`
+}
+
+type topicNames struct {
+	Usage    []string `json:"usage"`
+	Readings []string `json:"readings"`
 }
 
 type partitionRow struct {
@@ -73,6 +81,8 @@ func (s *server) getStatus(c *call) error {
 		CaughtUp: lag == 0 && len(status.Progress.Stopped) == 0, Lag: lag,
 		Partitions: []partitionRow{}, MissingTopics: append([]string{}, status.Progress.Missing...),
 		Lost: []lossRow{}, Rejected: status.Tallies.Rejected, Displaced: status.Tallies.Displaced,
+		Topics: topicNames{append([]string{}, s.UsageTopics...), append([]string{}, s.ReadingTopics...)},
+		Format: status.Format, Sealed: status.Sealed,
 	}
 	for _, p := range status.Progress.Partitions {
 		waited := float64(p.Waited.Milliseconds()) / 1000

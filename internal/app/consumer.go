@@ -74,6 +74,7 @@ func (c Consumer) Run(ctx context.Context) error {
 		}
 		if !c.APIOnly {
 			group.Go(func() error { sweep(ctx, p.store, log); return nil })
+			group.Go(func() error { p.store.KeepSealing(ctx, log); return nil })
 			group.Go(func() error { audit(ctx, p.store, log); return nil })
 		}
 		return nil

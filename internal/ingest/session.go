@@ -38,6 +38,7 @@ type session struct {
 	deadLetters   []*kgo.Record // of the batch's rejected records
 	nonEmptySince time.Time     // when the batch got something to flush; zero if it has nothing
 	backlogWait   time.Duration
+	buckets       bucketGuesser
 
 	flushCtx context.Context // outlives the session's own context by lastFlushTimeout
 	inFlight *flush
@@ -48,6 +49,7 @@ func newSession(l *lane) *session {
 	return &session{
 		lane: l, cursors: map[kafka.ID]*cursor{},
 		batch: change.NewBatch(l.Store.Layout, l.batchBytes), backlogWait: minBacklogWait, flushed: time.Now(),
+		buckets: newBucketGuesser(),
 	}
 }
 
@@ -154,6 +156,7 @@ func (s *session) add(ctx context.Context, chunks []kafka.Chunk) error {
 		if c.beginChunk(s.batch, chunk, now) {
 			s.markNonEmpty(now)
 		}
+		s.buckets.hadBacklog = s.buckets.hadBacklog || c.behind
 		var flushErr error
 		err := s.kafkaDecoder.Decode(chunk, func(r *kafka.Record) error {
 			s.markNonEmpty(now)
@@ -196,6 +199,9 @@ func (s *session) startFlush() error {
 				f.histories = append(f.histories, move)
 			}
 		}
+	}
+	if s.Store.Ledger.Format() >= 2 {
+		s.buckets.mark(s.Store.Layout, s.batch.Shards(), s.backlogged())
 	}
 	if s.backlogged() {
 		s.backlogWait = min(2*s.backlogWait, maxBacklogWait)

@@ -17,6 +17,9 @@ type Status struct {
 	Tallies  ledger.Tallies
 	// Losses leaves out the records that were gone before the app first started.
 	Losses []change.Loss
+	// Format is the app's storage format, and Sealed says that no bucket is waiting to be sealed.
+	Format int
+	Sealed bool
 }
 
 // Status returns the state of all the app's topics.
@@ -28,6 +31,10 @@ func (s *Service) Status(ctx context.Context) (status Status, err error) {
 	if status.Tallies, err = s.store.Ledger.Tallies(ctx); err != nil {
 		return status, err
 	}
+	if status.Sealed, err = s.store.Readings.Sealed(ctx, time.Now()); err != nil {
+		return status, err
+	}
+	status.Format = s.store.Ledger.Format()
 	losses, err := s.store.Ledger.Losses(ctx)
 	status.Losses = slices.DeleteFunc(losses, func(l change.Loss) bool { return l.Reason == change.BeforeStart })
 	return status, err

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	_ "embed" // the script
+	"errors"
 	"fmt"
 	"strconv"
 	"time"
@@ -28,9 +29,8 @@ const (
 	// pipelines is how many pipelines run at once, so that Redis has work while the next calls
 	// are being built. Other clients wait for at most this many calls.
 	pipelines = 2
-	// A cluster answers TRYAGAIN while a shard's slot is moving.
-	migrationPause    = 50 * time.Millisecond
-	migrationAttempts = 100
+	// maxRefusals is how often in a row the script may ask for a call to be built again.
+	maxRefusals = 20
 )
 
 // Flush writes a batch and moves the sources' positions, atomically in each shard. After any
@@ -88,24 +88,52 @@ type chain struct {
 	shard   int
 	changes *change.Shard
 	buckets []*change.Bucket // not yet sent
-	calls   int
-	link    ledger.Link
+	calls   int              // that have been written
+	after   string           // the token that the last of those left
+
+	// These describe the call that is under way.
+	part     readings.Part
+	link     ledger.Link
+	refusals int // in a row
 }
 
 func (f *flush) run(ctx context.Context, chains []*chain) error {
+	s := f.store
 	for len(chains) > 0 {
 		calls := make([]*ledger.Call, len(chains))
-		unfinished := chains[:0]
 		for i, c := range chains {
 			calls[i] = f.next(c)
-			if c.link.Token != "" {
-				unfinished = append(unfinished, c)
-			}
 		}
-		if err := f.send(ctx, calls); err != nil {
+		replies, err := s.Ledger.Send(ctx, script, calls)
+		if err != nil {
 			return err
 		}
+		var toSeal, sealed []readings.BucketID
+		unfinished := chains[:0]
+		for i, c := range chains {
+			switch reply := replies[i]; {
+			case len(reply) > 0 && reply[0] == "ok":
+				toSeal = append(toSeal, c.part.Named(reply[1:])...)
+				c.calls, c.after, c.refusals = c.calls+1, c.link.Token, 0
+				if c.link.Token == "" {
+					continue
+				}
+			case len(reply) > 0 && reply[0] == "again" && c.refusals < maxRefusals:
+				again, toUnseal := c.part.Refused(reply[1:])
+				c.buckets, sealed = append(again, c.buckets...), append(sealed, toUnseal...)
+				c.refusals++
+			case len(reply) > 0 && reply[0] == "again":
+				return errors.New("other programs keep sealing the buckets that a flush has to write")
+			default:
+				return s.Ledger.ReplyError(reply)
+			}
+			unfinished = append(unfinished, c)
+		}
 		chains = unfinished
+		// The writer seals the lists that it has finished or made large, so that sealing cannot fall behind it.
+		if err := errors.Join(s.rewriter.Seal(ctx, toSeal), s.rewriter.Unseal(ctx, sealed)); err != nil {
+			return err
+		}
 	}
 	return nil
 }
@@ -114,61 +142,21 @@ func (f *flush) run(ctx context.Context, chains []*chain) error {
 // refer to them. Writes that cannot be repeated, such as counts, go in the last call, which
 // also moves the position.
 func (f *flush) next(c *chain) *ledger.Call {
-	readingsWriter := readings.Writer{Layout: f.store.Layout, RetentionDays: f.retention.ReadingDays, KeptFrom: readings.KeptFrom(f.store.Layout, f.retention, f.now)}
+	readingsWriter := readings.Writer{Layout: f.store.Layout, Format: f.store.Ledger.Format(), Retention: f.retention, Now: time.Now()}
 	usageWriter := usage.Writer{Layout: f.store.Layout, Retention: f.retention}
-	var part readings.Part
-	part, c.buckets = readingsWriter.Cut(c.buckets)
+	c.part, c.buckets = readingsWriter.Cut(c.buckets, c.changes.Shapes)
 
 	shapes, unrepeatable := c.changes.Shapes, c.changes
 	if c.calls > 0 {
 		shapes = nil
 	}
-	c.calls++
-	c.link = ledger.Link{After: c.link.Token}
+	c.link = ledger.Link{After: c.after}
 	if len(c.buckets) > 0 {
 		c.link.Token, unrepeatable = f.token+strconv.Itoa(c.calls), &change.Shard{}
 	}
-	call := f.store.Ledger.Begin(c.shard, c.link, f.moves, unrepeatable, part.Displaced)
+	call := f.store.Ledger.Begin(c.shard, c.link, f.moves, unrepeatable, c.part.Displaced)
 	f.store.Ledger.WatchKeys(call, f.token)
-	readingsWriter.Write(call, c.shard, part, shapes)
+	readingsWriter.Write(call, c.shard, c.part, shapes)
 	usageWriter.Write(call, c.shard, unrepeatable, f.token, f.now)
 	return call
-}
-
-// send runs calls in one pipeline. It sends a call again only when Redis has
-// said that it did not run it.
-func (f *flush) send(ctx context.Context, calls []*ledger.Call) error {
-	eval := script.EvalSha
-	for attempt := 0; len(calls) > 0; attempt++ {
-		p := f.store.client.Pipeline()
-		cmds := make([]*redis.Cmd, len(calls))
-		for i, c := range calls {
-			cmds[i] = eval(ctx, p, c.Keys, c.Args...)
-		}
-		_, pipeErr := p.Exec(ctx)
-		var again []*ledger.Call
-		for i, cmd := range cmds {
-			reply, err := cmd.StringSlice()
-			switch {
-			case err == nil:
-				if err := f.store.Ledger.ReplyError(reply); err != nil {
-					return err
-				}
-				continue
-			case cmd.Err() == nil && pipeErr != nil:
-				return pipeErr // the pipeline was never sent
-			case attempt >= migrationAttempts:
-				return err
-			case redis.HasErrorPrefix(err, "NOSCRIPT"):
-				eval = script.Eval // after a restart or a failover
-			case redis.HasErrorPrefix(err, "TRYAGAIN"):
-				time.Sleep(migrationPause)
-			default:
-				return err
-			}
-			again = append(again, calls[i])
-		}
-		calls = again
-	}
-	return nil
 }

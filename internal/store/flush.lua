@@ -12,4 +12,4 @@ readings()
 usage()
 tallies() -- after readings(), which adds to the displaced
 manifest()
-return {'ok'}
+return reply

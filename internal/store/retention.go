@@ -78,7 +78,7 @@ func (s *Store) Sweep(ctx context.Context) (again bool, err error) {
 			err = usage.ApplyRetention(ctx, s.client, s.Layout, shard, stored.UsageDays)
 		}
 		if err == nil {
-			err = readings.Sweep(ctx, s.client, s.Layout, shard, stored, time.Now())
+			err = s.rewriter.Sweep(ctx, shard, stored, time.Now())
 		}
 		if err != nil {
 			return false, fmt.Errorf("sweeping shard %d: %w", shard, err)

@@ -4,7 +4,7 @@
 //
 // It guarantees that a flush is atomic in each shard: one script checks the
 // ledger's positions, and only then writes the usage, the readings and the new
-// positions. The store also applies the retention and looks for lost keys.
+// positions. The store also seals buckets, applies the retention and looks for lost keys.
 package store
 
 import (
@@ -41,17 +41,20 @@ type Store struct {
 	SetsRetention bool
 
 	client         redis.UniversalClient
+	rewriter       readings.Rewriter
 	retentionMutex sync.Mutex
 	started        atomic.Int64 // when this store first stored its Retention
 }
 
 // New returns the store of the app that l lays out. It does no I/O.
 func New(client redis.UniversalClient, l *format.Layout, r Retention) *Store {
-	return &Store{
+	s := &Store{
 		Layout: l, Retention: r, client: client,
-		Ledger: ledger.New(client, l), Usage: usage.NewReader(client, l, r.UsageDays),
-		Readings: readings.NewReader(client, l), Jobs: jobs.New(client, l),
+		Ledger: ledger.New(client, l), Usage: usage.NewReader(client, l, r.UsageDays), Jobs: jobs.New(client, l),
 	}
+	s.Readings = readings.NewReader(client, l, s.Ledger.Format)
+	s.rewriter = readings.Rewriter{Reader: s.Readings, Ledger: s.Ledger}
+	return s
 }
 
 // Open is New with a client of its own, which connects when it is first used.
@@ -101,12 +104,12 @@ func (s *Store) CheckAccess(ctx context.Context, writer bool) error {
 	return redisconn.CheckAccess(ctx, s.client, s.Layout.App, writer)
 }
 
-// ReplaceReadings overwrites slots whatever their times, as readings.Replace describes.
+// ReplaceReadings overwrites slots whatever their times, as Rewriter.Replace describes.
 func (s *Store) ReplaceReadings(ctx context.Context, replacements []readings.Replacement) ([]bool, error) {
-	return readings.Replace(ctx, s.client, s.Layout, replacements)
+	return s.rewriter.Replace(ctx, replacements)
 }
 
-// ClearReadings removes what backfills wrote to a shard, as readings.Clear describes.
+// ClearReadings removes what backfills wrote to a shard, as Rewriter.Clear describes.
 func (s *Store) ClearReadings(ctx context.Context, shard int, step func() ledger.Move) error {
-	return readings.Clear(ctx, s.client, s.Layout, shard, step)
+	return s.rewriter.Clear(ctx, shard, step)
 }

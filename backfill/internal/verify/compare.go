@@ -1,6 +1,7 @@
 package verify
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -39,25 +40,26 @@ func (v *verifier) addPending(bucket []byte, row slotRow) {
 func (v *verifier) comparePending(ctx context.Context) error {
 	s := v.job.Store
 	for part := range slices.Chunk(slices.Sorted(maps.Keys(v.pending)), bucketsPerRead) {
-		ranges := make([]readings.SlotRange, len(part))
+		lookups := make([]readings.Lookup, len(part))
 		for i, bucket := range part {
-			slotRange := readings.SlotRange{BucketID: bucketOf(bucket), First: s.Layout.BucketSlots}
-			for _, row := range *v.pending[bucket] {
-				slotRange.First, slotRange.Last = min(slotRange.First, row.index), max(slotRange.Last, row.index)
+			rows := *v.pending[bucket]
+			slices.SortStableFunc(rows, func(a, b slotRow) int { return cmp.Compare(a.time, b.time) })
+			lookups[i] = readings.Lookup{BucketID: bucketOf(bucket), Times: make([]int64, len(rows))}
+			for j, row := range rows {
+				lookups[i].Times[j] = row.time
 			}
-			ranges[i] = slotRange
 		}
-		var held [][]string
+		var held [][]format.Element
 		err := v.job.Retry.Do(ctx, func() (err error) {
-			held, err = s.Readings.ReadSlotRanges(ctx, ranges)
+			held, err = s.Readings.Held(ctx, lookups)
 			return err
 		})
 		if err != nil {
 			return err
 		}
 		for i, bucket := range part {
-			for _, row := range *v.pending[bucket] {
-				v.compare(bucket, row, format.Element(held[i][row.index-ranges[i].First]))
+			for j, row := range *v.pending[bucket] {
+				v.compare(bucket, row, held[i][j])
 			}
 			delete(v.pending, bucket)
 		}

@@ -13,6 +13,7 @@ import (
 type slotRow struct {
 	id      rowid.ID
 	index   int // of its slot in the bucket
+	time    int64
 	element format.Element
 }
 
@@ -23,6 +24,7 @@ type locator struct {
 	layout     *format.Layout
 	at         format.Place
 	start, end int64 // of the slot
+	time       int64
 	key        []byte
 	scratch    []byte
 	shape      []byte // of the last element, or empty
@@ -34,16 +36,26 @@ func (s *locator) locate(r *schema.Reading) {
 		slot := s.layout.SlotOf(r.Time)
 		s.at, s.start, s.end = s.layout.PlaceOf(slot), s.layout.SlotStart(slot), s.layout.SlotStart(slot+1)
 	}
+	s.time = r.Time
 	s.key = appendNumber(format.AppendName(s.key[:0], r.Site, r.Meter, r.Address), s.at.Bucket)
 }
 
 // bucketKey is a map key made of the series' name and the bucket's number.
 func (s *locator) bucketKey() []byte { return s.key }
 
-// slotKey is the bucketKey followed by the slot's index.
-func (s *locator) slotKey() []byte {
-	s.scratch = appendNumber(append(s.scratch[:0], s.key...), int64(s.at.Index))
+// placeKey is the bucketKey followed by the reading's place.
+func (s *locator) placeKey() []byte {
+	s.scratch = appendPlace(append(s.scratch[:0], s.key...), s.layout, s.at.Index, s.time)
 	return s.scratch
+}
+
+// appendPlace adds to a bucketKey what readings compete for: their slot, or their exact time
+// in an app that keeps all readings.
+func appendPlace(bucketKey []byte, l *format.Layout, index int, time int64) []byte {
+	if l.KeepAll {
+		return appendNumber(bucketKey, time)
+	}
+	return appendNumber(bucketKey, int64(index))
 }
 
 func (s *locator) row(rowID rowid.ID, r *schema.Reading) slotRow {
@@ -61,7 +73,7 @@ func (s *locator) row(rowID rowid.ID, r *schema.Reading) slotRow {
 		}
 	}
 	s.scratch = format.AppendElement(s.scratch[:0], r, false, uint32(r.Time-s.start), id)
-	return slotRow{rowID, s.at.Index, format.Element(s.scratch)}
+	return slotRow{rowID, s.at.Index, r.Time, format.Element(s.scratch)}
 }
 
 const numberBytes = 8

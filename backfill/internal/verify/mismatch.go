@@ -33,7 +33,7 @@ type mismatch struct {
 func (m *mismatch) isCorrect() bool { return m.heldByOtherJob || m.held == m.winner.element }
 
 func (v *verifier) addMismatch(bucket string, row slotRow, held format.Element) {
-	slot := string(appendNumber([]byte(bucket), int64(row.index)))
+	slot := string(appendPlace([]byte(bucket), v.job.Store.Layout, row.index, row.time))
 	m := v.mismatches[slot]
 	if m == nil {
 		m = &mismatch{bucket: bucket, held: held, winner: slotRow{id: rowid.None}}
@@ -105,7 +105,7 @@ func (v *verifier) scanMismatched(ctx context.Context, input Input, visit func(m
 				continue
 			}
 			slots.locate(reading)
-			if m := v.mismatches[string(slots.slotKey())]; m != nil {
+			if m := v.mismatches[string(slots.placeKey())]; m != nil {
 				found := slots.row(id, reading)
 				visit(m, found, slots.shape)
 			}

@@ -4,7 +4,8 @@
 // The first pass over the rows finds the slots that do not hold their row
 // (compare.go). A second pass finds the row that should hold each of those slots
 // (mismatch.go). A repair writes only that row, and never replaces a reading from
-// the stream (repair.go). Memory stays bounded however many rows differ.
+// the stream (repair.go). Memory stays bounded however many rows differ. In an app
+// that keeps all readings, each millisecond takes the part of a slot.
 package verify
 
 import (
@@ -74,7 +75,7 @@ type verifier struct {
 
 	pending       map[string]*[]slotRow // the rows that are not yet compared, by bucket key
 	pendingBytes  int64
-	mismatches    map[string]*mismatch // by slot key
+	mismatches    map[string]*mismatch // by place key
 	mismatchBytes int64
 }
 

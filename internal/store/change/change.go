@@ -62,10 +62,13 @@ type Gauge struct {
 type Bucket struct {
 	Series string // as format.AppendName spells it
 	Number int64
-	// New is a guess that Redis has no such list yet. It picks the cheaper way
+	// New is a guess that Redis has no such bucket yet. It picks the cheaper way
 	// to write, and no result depends on it.
 	New bool
-	log []byte
+	// Finished is a guess that no more readings will come, so the bucket is sealed at once. No
+	// result depends on it either.
+	Finished bool
+	log      []byte
 }
 
 // Add appends an element, and returns the number of bytes by which the bucket grew. Each
@@ -76,6 +79,25 @@ func (b *Bucket) Add(index int, encoded []byte) int {
 	b.log = binary.AppendUvarint(b.log, uint64(len(encoded)))
 	b.log = append(b.log, encoded...)
 	return cap(b.log) - before
+}
+
+// Split returns a bucket with the first elements, which take about so many bytes, and one
+// with the rest. The rest is nil if there is none.
+func (b *Bucket) Split(bytes int) (first, rest *Bucket) {
+	if len(b.log) <= bytes {
+		return b, nil
+	}
+	at := 0
+	for at < bytes {
+		_, width := binary.Uvarint(b.log[at:])
+		size, sizeWidth := binary.Uvarint(b.log[at+width:])
+		at += width + sizeWidth + int(size)
+	}
+	if at == len(b.log) {
+		return b, nil
+	}
+	first = &Bucket{Series: b.Series, Number: b.Number, New: b.New, log: b.log[:at]}
+	return first, &Bucket{Series: b.Series, Number: b.Number, Finished: b.Finished, log: b.log[at:]}
 }
 
 // All yields each index and element that Add was given.

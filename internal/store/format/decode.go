@@ -77,29 +77,43 @@ type Content struct {
 
 // Decode reads an element for which IsReading holds. shape is the one that
 // e.Shape names, or nil if it names none.
-func (e Element) Decode(shape *Shape) (c Content, err error) {
+func (e Element) Decode(shape *Shape) (Content, error) {
+	entry, err := e.Entry(0, shape)
+	if err != nil {
+		return Content{}, err
+	}
+	return entry.Content(shape)
+}
+
+// Entry reads an element that is neither empty nor shared. shape is as for Decode.
+func (e Element) Entry(slotStart int64, shape *Shape) (entry Entry, err error) {
+	entry = Entry{Time: slotStart + e.Offset(), FromStream: e.FromStream()}
 	form, body, ok := e.split()
 	switch {
-	case !ok:
-		return c, ErrDamaged
+	case !ok || form == formErased && body != "":
+		return entry, ErrDamaged
+	case form == formErased:
+		entry.Erased = true
+		return entry, nil
 	case form != formShaped && form != formNoValue:
-		c.Value, err = decodeValue(form, body)
-		c.HasValue = true
-		return c, err
+		entry.Value, err = decodeValue(form, body)
+		entry.HasValue = true
+		return entry, err
 	case shape == nil || len(body) < len(ShapeID{}):
-		return c, ErrDamaged
+		return entry, ErrDamaged
 	}
-	r := reader{rest: body[len(ShapeID{}):]}
+	entry.Fields = &Fields{}
+	r := reader{rest: body[copy(entry.Fields.Shape[:], body):]}
 	if form == formShaped {
-		c.Value, c.HasValue = r.field(), true
+		entry.Value, entry.HasValue = r.field(), true
 	}
-	for _, name := range shape.Values {
-		c.Values = append(c.Values, schema.Field{Name: name, Value: r.field()})
+	for range shape.Values {
+		entry.Fields.Values = append(entry.Fields.Values, r.field())
 	}
-	for _, name := range shape.Attributes {
-		c.Attributes = append(c.Attributes, schema.Attribute{Name: name, Value: r.sized()})
+	for range shape.Attributes {
+		entry.Fields.Attributes = append(entry.Fields.Attributes, r.sized())
 	}
-	return c, r.end()
+	return entry, r.end()
 }
 
 func decodeValue(form byte, body string) (schema.Decimal, error) {

@@ -22,6 +22,7 @@ const (
 	formText    = 0x21 // a lone value that needs more digits or places, as text
 	formShaped  = 0x22 // a shape's ID, the value, then what the shape names
 	formNoValue = 0x23 // the same without the value
+	formShared  = 0x24 // several elements, each after its length; only in format 2
 )
 
 // AppendElement appends the element for r, which lies offset milliseconds into its

@@ -1,6 +1,7 @@
 package readings
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -22,6 +23,14 @@ return 0`
 	// lostSource reports whether a sorted set lists a key that does not exist. It
 	// looks at both in one step, since a sweep or a clear may be removing them.
 	lostSource = `return redis.call('ZSCORE', KEYS[1], ARGV[1]) and 1 - redis.call('EXISTS', KEYS[2]) or 0`
+	// lostListSource reports whether an unsealed bucket has neither of its lists. If ARGV[2]
+	// is 1, it then takes the bucket out of the index.
+	lostListSource = `
+if not redis.call('ZSCORE', KEYS[1], ARGV[1]) or redis.call('TYPE', KEYS[2]).ok == 'list' or redis.call('EXISTS', KEYS[3]) == 1 then
+  return 0
+end
+if ARGV[2] == '1' then redis.call('ZREM', KEYS[1], ARGV[1]) end
+return 1`
 )
 
 // PinPermanentKeys returns the keys that never disappear once a shard of a cluster has them.
@@ -68,13 +77,44 @@ func Audit(ctx context.Context, client redis.UniversalClient, l *format.Layout, 
 			var kept []listing
 			for _, b := range buckets {
 				if b.Number >= keptFrom {
-					kept = append(kept, listing{k.buckets(b.Series), b.Number, k.bucket(b.Series, b.Number), b.Series, []int64{b.Number}})
+					kept = append(kept, listing{k.buckets(b.Series), b.Number, k.bucket(b), b.Series, []int64{b.Number}})
 				}
 			}
 			return check(kept)
 		})
 	})
-	return lost, err
+	if err != nil || lost != "" && !forget {
+		return lost, err
+	}
+	lostList, err := k.auditSecondLists(ctx, client, keptFrom, forget)
+	return cmp.Or(lost, lostList), err
+}
+
+// auditSecondLists returns a list that the index of unsealed buckets has but Redis does not, or "".
+func (k keys) auditSecondLists(ctx context.Context, client redis.UniversalClient, keptFrom int64, forget bool) (lost string, err error) {
+	for cursor := uint64(0); ; {
+		var membersAndScores []string
+		if membersAndScores, cursor, err = client.ZScan(ctx, k.unsealed(), cursor, "", sweepPage).Result(); err != nil {
+			return "", err
+		}
+		p, replies := client.Pipeline(), map[BucketID]*redis.Cmd{}
+		for i := 0; i < len(membersAndScores); i += 2 {
+			if b, ok := parseMember(membersAndScores[i]); ok && b.Number >= keptFrom {
+				replies[b] = p.Eval(ctx, lostListSource, []string{k.unsealed(), k.bucket(b), k.secondList(b)}, b.member(), forget)
+			}
+		}
+		if err := ledger.Exec(ctx, p); err != nil {
+			return "", err
+		}
+		for b, reply := range replies {
+			if reply.Val() == int64(1) {
+				lost = k.secondList(b)
+			}
+		}
+		if cursor == 0 {
+			return lost, nil
+		}
+	}
 }
 
 // listing is a member of a sorted set, and the key that it stands for.

@@ -15,18 +15,19 @@ import (
 const keptShapes = 4096
 
 // Reader finds series and reads their slots. It is safe for concurrent use.
-// Every command it sends names one key, so it runs on a cluster as it is.
 type Reader struct {
 	client redis.UniversalClient
 	layout *format.Layout
+	// appFormat chooses the cheaper way to read. No result depends on it.
+	appFormat func() int
 
 	mutex  sync.RWMutex
 	shapes map[format.ShapeID]*format.Shape
 }
 
-// NewReader does no I/O.
-func NewReader(client redis.UniversalClient, l *format.Layout) *Reader {
-	return &Reader{client: client, layout: l, shapes: map[format.ShapeID]*format.Shape{}}
+// NewReader does no I/O. appFormat returns the format in which the app was last found.
+func NewReader(client redis.UniversalClient, l *format.Layout, appFormat func() int) *Reader {
+	return &Reader{client: client, layout: l, appFormat: appFormat, shapes: map[format.ShapeID]*format.Shape{}}
 }
 
 func (r *Reader) keysOf(series string) keys {

@@ -26,6 +26,14 @@ func expiry(l *format.Layout, number int64, days int) time.Time {
 	return time.UnixMilli(end).UTC().AddDate(0, 0, days+1)
 }
 
+// expiryArgument is a bucket's expiry as the scripts take it, or 0 if it is kept for ever.
+func expiryArgument(l *format.Layout, number int64, days int) int64 {
+	if days == 0 {
+		return 0
+	}
+	return max(1, expiry(l, number, days).Unix())
+}
+
 // FirstKept returns the first bucket whose expiry is still to come, or
 // ledger.NoBucket if none expires.
 func FirstKept(l *format.Layout, days int, now time.Time) int64 {

@@ -21,13 +21,6 @@ const (
 	SoloSlots = 8192
 )
 
-// Reading is the content of a slot that is neither empty nor erased.
-type Reading struct {
-	Slot int64
-	Time int64 // Unix milliseconds
-	format.Content
-}
-
 // Scan walks some slots of one series, in either direction. Fetch reads ahead
 // for many scans at once, and Deliver hands over what was read for one.
 type Scan struct {
@@ -36,10 +29,11 @@ type Scan struct {
 	series   string
 	backward bool
 
-	low, high   int64       // the slots not yet fetched, both included
-	numbers     []int64     // the next buckets to fetch
-	moreBuckets bool        // more buckets may follow those
-	ranges      []listRange // fetched, not yet delivered
+	from, to    int64   // the times wanted, both included
+	low, high   int64   // the slots not yet fetched, both included
+	numbers     []int64 // the next buckets to fetch
+	moreBuckets bool    // more buckets may follow those
+	views       []*view // fetched, not yet delivered
 }
 
 // Forward starts a scan from slot low up to slot high.
@@ -53,11 +47,23 @@ func (r *Reader) Backward(series string, low, high int64) *Scan {
 }
 
 func (r *Reader) scan(series string, low, high int64, backward bool) *Scan {
-	s := &Scan{reader: r, keys: r.keysOf(series), series: series, backward: backward, low: low, high: high}
-	if low > high {
+	s := &Scan{reader: r, keys: r.keysOf(series), series: series, backward: backward, from: -noLimit, to: noLimit}
+	return s.aim(low, high)
+}
+
+// Within narrows a new scan to the times from from to to, both included. Of a slot with very
+// many readings, it then fetches only the blocks that hold those times.
+func (s *Scan) Within(from, to int64) *Scan {
+	s.from, s.to = from, to
+	return s.aim(max(s.low, s.reader.layout.SlotOf(from)), min(s.high, s.reader.layout.SlotOf(to)))
+}
+
+func (s *Scan) aim(low, high int64) *Scan {
+	s.low, s.high, s.numbers, s.moreBuckets = low, high, nil, false
+	if low > high || s.from > s.to {
 		return s
 	}
-	first, last := r.layout.PlaceOf(low).Bucket, r.layout.PlaceOf(high).Bucket
+	first, last := s.reader.layout.PlaceOf(low).Bucket, s.reader.layout.PlaceOf(high).Bucket
 	s.moreBuckets = last-first >= maxGuessedBuckets
 	if s.moreBuckets {
 		return s
@@ -65,7 +71,7 @@ func (r *Reader) scan(series string, low, high int64, backward bool) *Scan {
 	s.numbers = make([]int64, last-first+1)
 	for i := range s.numbers {
 		s.numbers[i] = first + int64(i)
-		if backward {
+		if s.backward {
 			s.numbers[i] = last - int64(i)
 		}
 	}
@@ -73,12 +79,12 @@ func (r *Reader) scan(series string, low, high int64, backward bool) *Scan {
 }
 
 // Done reports whether the scan has delivered its last slot, or was stopped.
-func (s *Scan) Done() bool { return len(s.ranges) == 0 && len(s.numbers) == 0 && !s.moreBuckets }
+func (s *Scan) Done() bool { return len(s.views) == 0 && len(s.numbers) == 0 && !s.moreBuckets }
 
 // Fetched is the number of slots that wait to be delivered.
 func (s *Scan) Fetched() (slots int) {
-	for i := range s.ranges {
-		slots += s.ranges[i].count
+	for _, v := range s.views {
+		slots += v.count
 	}
 	return slots
 }
@@ -89,21 +95,14 @@ func (r *Reader) Fetch(ctx context.Context, slots int, scans ...*Scan) error {
 	if err := r.list(ctx, min(slots/r.layout.BucketSlots+3, listedBuckets), scans); err != nil {
 		return err
 	}
-	p := r.client.Pipeline()
+	var views []*view
 	for _, s := range scans {
 		for fetched := 0; fetched < slots && len(s.numbers) > 0; {
-			fetched += s.queue(ctx, p)
+			v := s.nextView()
+			views, fetched = append(views, v), fetched+v.count
 		}
 	}
-	if err := ledger.Exec(ctx, p); err != nil {
-		return err
-	}
-	for _, s := range scans {
-		for i := range s.ranges {
-			s.ranges[i].retryRefused(ctx, p)
-		}
-	}
-	return ledger.Exec(ctx, p)
+	return r.fetch(ctx, views)
 }
 
 // list asks for the next count buckets of the scans that know of none.
@@ -146,8 +145,8 @@ func (r *Reader) list(ctx context.Context, count int, scans []*Scan) error {
 	return nil
 }
 
-// queue asks for the scan's part of its next bucket, and returns that part's length.
-func (s *Scan) queue(ctx context.Context, p redis.Pipeliner) int {
+// nextView returns the scan's part of its next bucket, which is still to be fetched.
+func (s *Scan) nextView() *view {
 	l, number := s.reader.layout, s.numbers[0]
 	start := l.SlotAt(format.Place{Bucket: number})
 	first, last := max(s.low, start), min(s.high, start+int64(l.BucketSlots)-1)
@@ -160,68 +159,19 @@ func (s *Scan) queue(ctx context.Context, p redis.Pipeliner) int {
 	if s.low > s.high {
 		s.numbers, s.moreBuckets = nil, false
 	}
-	s.ranges = append(s.ranges, queueRange(ctx, p, s.keys.bucket(s.series, number), first, int(first-start), int(last-first+1)))
-	return int(last - first + 1)
+	v := &view{BucketID: BucketID{s.series, number}, keys: s.keys, index: int(first - start), count: int(last - first + 1)}
+	from, to := s.timesOf(v)
+	v.at = from
+	if s.backward {
+		v.at = to
+	}
+	s.views = append(s.views, v)
+	return v
 }
 
-// Deliver hands the fetched readings to yield, which must copy what it keeps
-// of the struct. If yield returns false, the scan is done.
-func (s *Scan) Deliver(ctx context.Context, yield func(*Reading) bool) error {
-	buffer := elementBuffers.Get().(*[]string)
-	defer elementBuffers.Put(buffer)
-	ranges, reading := s.ranges, new(Reading)
-	s.ranges = nil
-	for i := range ranges {
-		part := &ranges[i]
-		elements, err := part.elements((*buffer)[:0])
-		if err != nil {
-			return err
-		}
-		*buffer = elements
-		for at := range elements {
-			if s.backward {
-				at = len(elements) - 1 - at
-			}
-			e := format.Element(elements[at])
-			if !e.IsReading() {
-				continue
-			}
-			if err := s.decode(ctx, e, part.slot+int64(at), reading); err != nil {
-				return fmt.Errorf("element %d of the Redis list %q: %w", part.index+at, part.key, err)
-			}
-			if !yield(reading) {
-				s.numbers, s.moreBuckets = nil, false
-				return nil
-			}
-		}
-	}
-	return nil
-}
-
-func (s *Scan) decode(ctx context.Context, e format.Element, slot int64, into *Reading) (err error) {
-	var shape *format.Shape
-	if id, needed := e.Shape(); needed {
-		if shape, err = s.reader.shape(ctx, s.keys, id); err != nil {
-			return err
-		}
-	}
-	l, offset := s.reader.layout, e.Offset()
-	into.Slot, into.Time = slot, l.SlotStart(slot)+offset
-	if offset != 0 && into.Time >= l.SlotStart(slot+1) {
-		return format.ErrDamaged
-	}
-	into.Content, err = e.Decode(shape)
-	return err
-}
-
-// Finish delivers and fetches until the scan is done.
-func (s *Scan) Finish(ctx context.Context, yield func(*Reading) bool) error {
-	for slots := SoloSlots / 16; ; slots = min(4*slots, SoloSlots) { // many scans end soon
-		if err := s.Deliver(ctx, yield); err != nil || s.Done() {
-			return err
-		}
-		if err := s.reader.Fetch(ctx, slots, s); err != nil {
-			return err
-		}
-	}
+// timesOf returns the first and last time that the scan wants of a view.
+func (s *Scan) timesOf(v *view) (from, to int64) {
+	l := s.reader.layout
+	first := v.firstSlot(l) + int64(v.index)
+	return max(s.from, l.SlotStart(first)), min(s.to, l.SlotStart(first+int64(v.count))-1)
 }

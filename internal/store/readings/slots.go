@@ -1,54 +1,86 @@
 package readings
 
 import (
+	"cmp"
 	"context"
-	_ "embed" // the script
-	"fmt"
-	"strconv"
-
-	"github.com/redis/go-redis/v9"
+	"slices"
 
 	"github.com/tallymeter/tallymeter/internal/store/format"
-	"github.com/tallymeter/tallymeter/internal/store/ledger"
 )
 
-//go:embed slots.lua
-var replaceSource string
-
-// BucketID names one list.
-type BucketID struct {
-	Series string // as format.AppendName spells it
-	Number int64
-}
-
-func (b BucketID) keys(l *format.Layout) keys { return keysOf(l, l.ShardOf([]byte(b.Series))) }
-
-// SlotRange is the slots of a bucket from First to Last, both included.
-type SlotRange struct {
+// Lookup asks what holds the places of some times in one bucket. A time's place is its slot,
+// or that very millisecond in an app that keeps all readings.
+type Lookup struct {
 	BucketID
-	First, Last int
+	Times []int64 // in rising order; at least one
 }
 
-// ReadSlotRanges returns each range's elements, in one pipeline. Those of a
-// missing bucket are empty.
-func (r *Reader) ReadSlotRanges(ctx context.Context, ranges []SlotRange) ([][]string, error) {
-	p := r.client.Pipeline()
-	cmds := make([]*redis.StringSliceCmd, len(ranges))
-	for i, s := range ranges {
-		cmds[i] = p.LRange(ctx, s.keys(r.layout).bucket(s.Series, s.Number), int64(s.First), int64(s.Last))
+// placeOf returns the first and last millisecond of a time's place, and the start of its slot.
+func (f *slotFinder) placeOf(time int64) (from, to, slotStart int64) {
+	f.find(time)
+	if f.layout.KeepAll {
+		return time, time, f.start
 	}
-	if err := ledger.Exec(ctx, p); err != nil {
+	return f.start, f.end - 1, f.start
+}
+
+// Held returns, for each time of each lookup, the element that holds its place, or "".
+func (r *Reader) Held(ctx context.Context, lookups []Lookup) ([][]format.Element, error) {
+	l, finder := r.layout, slotFinder{layout: r.layout}
+	views := make([]*view, len(lookups))
+	for i, q := range lookups {
+		first, last := l.SlotOf(q.Times[0]), l.SlotOf(q.Times[len(q.Times)-1])
+		views[i] = &view{BucketID: q.BucketID, keys: r.keysOf(q.Series), index: l.PlaceOf(first).Index, count: int(last - first + 1)}
+		views[i].at, _, _ = finder.placeOf(q.Times[0])
+	}
+	if err := r.fetch(ctx, views); err != nil {
 		return nil, err
 	}
-	elements := make([][]string, len(ranges))
-	for i, s := range ranges {
-		held := cmds[i].Val()
-		elements[i] = append(held, make([]string, s.Last-s.First+1-len(held))...)
+	held := make([][]format.Element, len(lookups))
+	for i, q := range lookups {
+		held[i] = make([]format.Element, len(q.Times))
+		if err := r.lookUp(ctx, views[i], q.Times, held[i]); err != nil {
+			return nil, err
+		}
 	}
-	return elements, nil
+	return held, nil
 }
 
-// Replacement puts New in a slot that holds Old, whichever has the later time.
+// lookUp fills held from a fetched view, and fetches those further blocks that cover a place.
+func (r *Reader) lookUp(ctx context.Context, v *view, times []int64, held []format.Element) error {
+	finder, next := slotFinder{layout: r.layout}, 0
+	_, last, _ := finder.placeOf(times[len(times)-1])
+	for {
+		_, err := r.visit(ctx, v, v.at, last, false, func(entries []format.Entry) (bool, error) {
+			for len(entries) > 0 && next < len(times) {
+				switch from, to, slotStart := finder.placeOf(times[next]); {
+				case entries[0].Time < from:
+					entries = entries[1:]
+				case entries[0].Time <= to:
+					held[next] = entries[0].Element(slotStart)
+					next++
+				default:
+					next++
+				}
+			}
+			return next < len(times), nil
+		})
+		for ; err == nil && next < len(times); next++ {
+			if from, to, _ := finder.placeOf(times[next]); to > v.high {
+				v.at = max(from, v.high+1)
+				break
+			}
+		}
+		if err != nil || next == len(times) {
+			return err
+		}
+		if err := r.fetch(ctx, []*view{v}); err != nil {
+			return err
+		}
+	}
+}
+
+// Replacement puts New in a place that holds Old, whichever has the later time.
 type Replacement struct {
 	BucketID
 	Index    int
@@ -56,79 +88,80 @@ type Replacement struct {
 	Shape    string // New's, in its stored form, if it has one
 }
 
-// Replace makes replacements in one pipeline. It reports for each whether the
-// slot now holds New, which it does not if another writer came between.
-func Replace(ctx context.Context, client redis.UniversalClient, l *format.Layout, replacements []Replacement) ([]bool, error) {
-	p := client.Pipeline()
-	cmds := make([]*redis.Cmd, len(replacements))
+// Replace makes replacements. It reports for each whether the place now holds New, which it
+// does not if another writer came between.
+func (w Rewriter) Replace(ctx context.Context, replacements []Replacement) ([]bool, error) {
+	l, replaced := w.Reader.layout, make([]bool, len(replacements))
+	byBucket := map[BucketID]*replacer{}
 	for i, r := range replacements {
-		k := r.keys(l)
-		shape, _ := r.New.Shape()
-		cmds[i] = p.Eval(ctx, replaceSource, []string{k.bucket(r.Series, r.Number), k.shapes()},
-			r.Index, string(r.Old), string(r.New), shape[:], r.Shape)
+		s := swap{Replacement: r, slotStart: l.SlotStart(r.firstSlot(l) + int64(r.Index)), replaced: &replaced[i]}
+		if byBucket[r.BucketID] == nil {
+			byBucket[r.BucketID] = &replacer{shapes: map[format.ShapeID]string{}}
+		}
+		if err := byBucket[r.BucketID].add(s); err != nil {
+			return nil, err
+		}
 	}
-	if err := ledger.Exec(ctx, p); err != nil {
+	var rewrites []*rewrite
+	for b, replacer := range byBucket {
+		slices.SortFunc(replacer.swaps, func(a, b swap) int { return cmp.Compare(a.oldTime(), b.oldTime()) })
+		r := w.newRewrite(b, replacer.swaps[0].oldTime(), replacer.edit)
+		r.shapes = replacer.shapes
+		rewrites = append(rewrites, r)
+	}
+	if err := cmp.Or(w.run(ctx, rewrites, nil), firstError(rewrites)); err != nil {
 		return nil, err
 	}
-	done := make([]bool, len(cmds))
-	for i, cmd := range cmds {
-		done[i] = cmd.Val() == int64(1)
-	}
-	return done, nil
+	return replaced, nil
 }
 
-// EachBucket visits the buckets that a shard lists, some series at a time.
-func (r *Reader) EachBucket(ctx context.Context, shard int, visit func([]BucketID) error) error {
-	k := keysOf(r.layout, shard)
-	return k.eachSeries(ctx, r.client, func(series []string) error { return k.eachBucketOf(ctx, r.client, series, visit) })
+// swap is a replacement that is under way.
+type swap struct {
+	Replacement
+	slotStart int64
+	entry     format.Entry // of New
+	replaced  *bool
 }
 
-// eachSeries visits the series that a shard lists, a page at a time.
-func (k keys) eachSeries(ctx context.Context, client redis.UniversalClient, visit func(series []string) error) error {
-	for from := "-"; ; {
-		series, err := client.ZRangeArgs(ctx, redis.ZRangeArgs{
-			Key: k.bySite(), ByLex: true, Start: from, Stop: "(" + Beyond, Count: sweepPage,
-		}).Result()
-		if err != nil || len(series) == 0 {
-			return err
-		}
-		if err := visit(series); err != nil {
-			return err
-		}
-		from = "(" + series[len(series)-1]
-	}
+func (s *swap) oldTime() int64 { return s.slotStart + s.Old.Offset() }
+
+// replacer makes the replacements of one bucket.
+type replacer struct {
+	swaps  []swap
+	shapes map[format.ShapeID]string
 }
 
-func (k keys) eachBucketOf(ctx context.Context, client redis.UniversalClient, series []string, visit func([]BucketID) error) error {
-	starts := make(map[string]string, len(series))
-	for _, name := range series {
-		starts[name] = "-inf"
-	}
-	for len(starts) > 0 {
-		p := client.Pipeline()
-		pages := make(map[string]*redis.StringSliceCmd, len(starts))
-		for name, start := range starts {
-			pages[name] = p.ZRangeArgs(ctx, redis.ZRangeArgs{Key: k.buckets(name), ByScore: true, Start: start, Stop: "+inf", Count: sweepPage})
-		}
-		if err := ledger.Exec(ctx, p); err != nil {
-			return err
-		}
-		var found []BucketID
-		for name, page := range pages {
-			for _, member := range page.Val() {
-				number, err := strconv.ParseInt(member, 10, 64)
-				if err != nil {
-					return fmt.Errorf("reading %q: %w", k.buckets(name), err)
-				}
-				found, starts[name] = append(found, BucketID{name, number}), "("+member
-			}
-			if len(page.Val()) < sweepPage {
-				delete(starts, name)
-			}
-		}
-		if err := visit(found); err != nil {
+func (r *replacer) add(s swap) (err error) {
+	var shape *format.Shape
+	if id, needed := s.New.Shape(); needed {
+		r.shapes[id] = s.Shape
+		if shape, err = format.ParseShape(s.Shape); err != nil {
 			return err
 		}
 	}
-	return nil
+	s.entry, err = s.New.Entry(s.slotStart, shape)
+	r.swaps = append(r.swaps, s)
+	return err
+}
+
+func (r *replacer) edit(c *contents) (store bool, next int64) {
+	holds := func(slotStart int64, e format.Element) (int, bool) {
+		i := format.Search(c.entries, slotStart+e.Offset())
+		return i, i < len(c.entries) && c.entries[i].Time == slotStart+e.Offset() && c.entries[i].Element(slotStart) == e
+	}
+	for _, s := range r.swaps {
+		if s.oldTime() < c.low {
+			continue
+		}
+		if s.oldTime() > c.high {
+			return store, s.oldTime()
+		}
+		if i, found := holds(s.slotStart, s.Old); found {
+			c.entries[i], store = s.entry, true
+			// A list can take a time that the block does not cover.
+			c.asList = c.asList || s.entry.Time < c.low || s.entry.Time > c.high
+		}
+		_, *s.replaced = holds(s.slotStart, s.New)
+	}
+	return store, done
 }

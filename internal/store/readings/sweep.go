@@ -25,14 +25,15 @@ const sweepPage = 200
 // Sweep takes a shard's expired buckets, and series left with none, out of the
 // indexes. If the retention has changed, it first gives every bucket its new
 // expiry. Any number of sweeps and flushes may run at once.
-func Sweep(ctx context.Context, client redis.UniversalClient, l *format.Layout, shard int, r ledger.Retention, now time.Time) error {
+func (w Rewriter) Sweep(ctx context.Context, shard int, r ledger.Retention, now time.Time) error {
+	client, l := w.Reader.client, w.Reader.layout
 	k, swept := keysOf(l, shard), ledger.SweptRetentionKey(l, shard)
 	before, err := client.Get(ctx, swept).Int()
 	if err != nil && !errors.Is(err, redis.Nil) {
 		return err
 	}
 	s := sweep{
-		client: client, layout: l, keys: k, now: now,
+		reader: w.Reader, client: client, layout: l, keys: k, now: now,
 		days: r.ReadingDays, keptFrom: KeptFrom(l, r, now), changed: r.Pending() || before != r.ReadingDays,
 	}
 	if !s.changed && s.days == 0 {
@@ -50,6 +51,7 @@ func Sweep(ctx context.Context, client redis.UniversalClient, l *format.Layout, 
 }
 
 type sweep struct {
+	reader   *Reader
 	client   redis.UniversalClient
 	layout   *format.Layout
 	keys     keys
@@ -68,15 +70,22 @@ func (s *sweep) inferExpired(ctx context.Context, edge int64) error {
 		return err
 	}
 	return s.keys.eachSeries(ctx, s.client, func(series []string) error {
-		p, firsts := s.client.Pipeline(), make([]*redis.StringCmd, len(series))
+		slot, scans := s.layout.SlotAt(format.Place{Bucket: edge}), make([]*Scan, len(series))
 		for i, name := range series {
-			firsts[i] = p.LIndex(ctx, s.keys.bucket(name, edge), 0)
+			scans[i] = s.reader.Forward(name, slot, slot)
 		}
-		if err := ledger.Exec(ctx, p); err != nil {
+		if err := s.reader.Fetch(ctx, 1, scans...); err != nil {
 			return err
 		}
-		if slices.ContainsFunc(firsts, func(first *redis.StringCmd) bool { return first.Val() != "" }) {
-			s.noteOldest(ctx, p, UnknownOldest)
+		p := s.client.Pipeline()
+		for _, scan := range scans {
+			err := scan.Deliver(ctx, func(*Reading) bool {
+				s.noteOldest(ctx, p, UnknownOldest)
+				return false
+			})
+			if err != nil && !errors.Is(err, format.ErrDamaged) { // queries report damage
+				return err
+			}
 		}
 		return ledger.Exec(ctx, p)
 	})
@@ -132,11 +141,14 @@ func (s *sweep) expire(ctx context.Context, p redis.Pipeliner, series string, nu
 	}
 	s.noteOldest(ctx, p, numbers[0]) // the first release does not note it when it writes
 	for _, number := range numbers {
-		key := s.keys.bucket(series, number)
-		if s.days == 0 {
-			p.Persist(ctx, key)
-		} else {
-			p.ExpireAt(ctx, key, expiry(s.layout, number, s.days))
+		// The second list comes first, so that it cannot outlive a bucket that expires at once.
+		b := BucketID{series, number}
+		for _, key := range []string{s.keys.secondList(b), s.keys.bucket(b)} {
+			if s.days == 0 {
+				p.Persist(ctx, key)
+			} else {
+				p.ExpireAt(ctx, key, expiry(s.layout, number, s.days))
+			}
 		}
 	}
 	// A later bucket that is missing was lost, and stays listed for an audit to find.
@@ -151,7 +163,7 @@ func (k keys) unlist(ctx context.Context, p redis.Pipeliner, series string, numb
 	names := []string{k.bySite(), k.byMeter(), k.byAddress(), k.erasedOnly(), k.buckets(series)}
 	args := []any{series, BySite.convert(series, ByMeter), BySite.convert(series, ByAddress), series, ""}
 	for _, number := range numbers {
-		names, args = append(names, k.bucket(series, number)), append(args, number)
+		names, args = append(names, k.bucket(BucketID{series, number})), append(args, number)
 	}
 	unlistScript.Eval(ctx, p, names, args...)
 }

@@ -1,55 +1,4 @@
 
--- describe reads an element's head, as package format wrote it.
-local function describe(element)
-  local head, a, b, c, d = string.byte(element, 1, 5)
-  local offset = 0
-  if d and head % 128 >= 64 then offset = ((a * 256 + b) * 256 + c) * 256 + d end
-  return head >= 128, offset, head % 64 == 32
-end
-
--- beats decides a slot that is not empty, like Element.Beats.
-local function beats(new, old)
-  local new_stream, new_offset, new_erased = describe(new)
-  local old_stream, old_offset, old_erased = describe(old)
-  if new_offset ~= old_offset and not new_erased and not old_erased then
-    displaced = displaced + 1
-  end
-  if new_stream ~= old_stream then return new_stream end
-  return new_offset >= old_offset
-end
-
--- merge_run merges count elements, from ARGV[first] on, into a list at index.
-local function merge_run(list, size, index, count, first)
-  -- One LSET costs as much as moving about six elements. For a long run it is
-  -- cheaper to cut off the list's tail and push it back changed.
-  local rewrite = count * 6 > size - index and count > 1
-  local held = call('LRANGE', list, index, rewrite and -1 or index + count - 1)
-  local changed = false
-  for i = 1, count do
-    local new, old = ARGV[first + i - 1], held[i]
-    if new ~= '' and new ~= old and (old == '' or beats(new, old)) then
-      held[i], changed = new, true
-      if not rewrite then call('LSET', list, index + i - 1, new) end
-    end
-  end
-  if rewrite and changed then
-    if index == 0 then call('DEL', list) else call('LTRIM', list, 0, index - 1) end
-    call('RPUSH', list, unpack(held))
-  end
-end
-
-local function create_list(list, size, runs)
-  if runs[1].count == size then
-    return call('RPUSH', list, unpack(ARGV, runs[1].first, runs[1].first + size - 1))
-  end
-  local elements = {}
-  for i = 1, size do elements[i] = '' end
-  for _, run in ipairs(runs) do
-    for i = 1, run.count do elements[run.index + i] = ARGV[run.first + i - 1] end
-  end
-  call('RPUSH', list, unpack(elements))
-end
-
 -- index_series reports whether the series is new to the indexes.
 local function index_series(indexes, series)
   local one = string.find(series, '\0', 1, true)
@@ -66,32 +15,94 @@ local function pin_index(index)
   call('ZADD', index, '0', '\255')
 end
 
-local function plan_bucket(shard, size)
-  local list, buckets = key(), key()
-  local series, bucket, expiry, has_reading = arg(), arg(), arg(), arg() == '1'
+-- reply is the script's reply if it writes. After 'ok' come the places, from 0, of the buckets
+-- that the caller should seal, because they are finished or their lists have grown large.
+local reply = {'ok'}
+local AT_ONCE = '1' -- the due time of those buckets
+
+-- refuse_bucket refuses the call because a bucket is not new, or must be unsealed first. The
+-- reply is 'again' and the places of all such buckets.
+local function refuse_bucket(place)
+  refuse('again')
+  if refusal[1] == 'again' then refusal[#refusal + 1] = tostring(place) end
+end
+
+local function set_expiry(name, expiry, existed)
+  if expiry ~= '0' then
+    call('EXPIREAT', name, expiry)
+  elseif existed then
+    call('PERSIST', name)
+  end
+end
+
+-- plan_list plans the writes to a bucket's list. kept says that the bucket cannot have expired.
+local function plan_list(shard, place, list, exists, member, expiry, kept)
+  local due, sent_bytes = arg(), number()
   local runs = {}
   for i = 1, number() do
     local index, count = number(), number()
     runs[i] = {index = index, count = count, first = skip(count)}
   end
+  if exists and call('LLEN', list) ~= shard.size then
+    refuse('foreign', list, 'a list that does not have ' .. shard.size .. ' elements')
+  end
+  if shard.has_shared_bytes then require_count(shard.shared_bytes, member) end
 
-  local exists = exists_as(list, 'list')
-  if exists and call('LLEN', list) ~= size then
-    refuse('foreign', list, 'a list that does not have ' .. size .. ' elements')
+  return function()
+    shared_bytes = sent_bytes
+    if exists then
+      for _, run in ipairs(runs) do merge_run(list, shard.size, run.index, run.count, run.first, shard.keep) end
+    else
+      create_list(list, shard.size, runs)
+    end
+    set_expiry(list, expiry, exists)
+    if shard_format < 2 then return end
+    if shared_bytes > 0 and call('HINCRBY', shard.shared_bytes, member, shared_bytes) >= shard.seal_bytes then due = AT_ONCE end
+    if due == AT_ONCE then reply[#reply + 1] = tostring(place) end
+    -- Until a bucket's time has passed, a write does not change when it is due.
+    if due == AT_ONCE or not exists or due == shard.quiet_from then
+      if call('ZADD', shard.unsealed, due, member) == 0 and not exists and kept then note_damage(list) end
+    end
+  end
+end
+
+local function plan_bucket(shard, place)
+  local bucket, buckets = key(), key()
+  local second_list = shard.keep == keep_all and key()
+  local series, bucket_number, expiry, has_reading = arg(), arg(), arg(), arg() == '1'
+  local kept = tonumber(bucket_number) >= shard.kept_from
+  local blocks = number()
+  local first_block = skip(2 * blocks)
+
+  local kind = call('TYPE', bucket).ok
+  local exists, sealed = kind ~= 'none', shard_format >= 2 and (kind == 'string' or kind == 'zset')
+  if exists and not sealed and kind ~= 'list' then refuse('foreign', bucket, 'a ' .. kind .. ' where a list belongs') end
+  local write
+  if blocks > 0 then
+    if exists or shard_format < 2 then refuse_bucket(place) end
+    write = function()
+      put_blocks(bucket, first_block, blocks)
+      set_expiry(bucket, expiry)
+    end
+  else
+    local list, list_exists = bucket, kind == 'list'
+    if sealed and second_list then
+      list, list_exists = second_list, exists_as(second_list, 'list')
+    elseif sealed then
+      refuse_bucket(place)
+    end
+    write = plan_list(shard, place, list, list_exists, series .. ':' .. bucket_number, expiry, kept)
   end
   -- Only a cluster can keep a bucket and lose what lists it.
   local trusted = exists and not clustered
   local has_buckets = trusted or exists_as(buckets, 'zset')
 
   return function()
-    if exists then
-      for _, run in ipairs(runs) do merge_run(list, size, run.index, run.count, run.first) end
-    else
-      create_list(list, size, runs)
-    end
+    write()
+    if sealed then set_expiry(bucket, expiry, true) end
     if not trusted then
-      local was_listed = call('ZADD', buckets, bucket, bucket) == 0
-      if was_listed and not exists and not clearing and tonumber(bucket) >= shard.kept_from then note_damage(list) end
+      local was_listed = call('ZADD', buckets, bucket_number, bucket_number) == 0
+      if was_listed and not exists and not clearing and kept then note_damage(bucket) end
       if not has_buckets or clustered and not call('ZSCORE', shard.indexes[1], series) then
         if not index_series(shard.indexes, series) then
           if not shard.new_series[series] then note_damage(buckets) end
@@ -104,38 +115,36 @@ local function plan_bucket(shard, size)
     end
     if has_reading then
       if shard.has_erased_only then call('ZREM', shard.erased_only, series) end
-      if not shard.oldest or tonumber(bucket) < tonumber(shard.oldest) then shard.oldest = bucket end
-    end
-    if expiry ~= '0' then
-      call('EXPIREAT', list, expiry)
-    elseif exists then
-      call('PERSIST', list)
+      if not shard.oldest or tonumber(bucket_number) < tonumber(shard.oldest) then shard.oldest = bucket_number end
     end
   end
 end
 
 local function plan_readings()
   local indexes, shapes, oldest = {key(), key(), key()}, key(), key()
-  local shard = {indexes = indexes, erased_only = key(), new_series = {}}
+  local shard = {indexes = indexes, new_series = {}}
+  shard.erased_only, shard.unsealed, shard.shared_bytes = key(), key(), key()
   local new_shapes = number()
   local first_shape = skip(2 * new_shapes)
-  shard.kept_from = number()
-  local size, writes = number(), {}
-  for i = 1, number() do writes[i] = plan_bucket(shard, size) end
-  if #writes > 0 then
-    require_permission('LRANGE', 'LSET', 'LTRIM', 'RPUSH', 'ZADD', 'ZREM', 'HSET', 'EXPIREAT', 'PERSIST', 'DEL')
+  shard.kept_from, shard.size = number(), number()
+  shard.keep = arg() == '1' and keep_all or keep_latest
+  shard.seal_bytes, shard.quiet_from = number(), arg()
+  local count, writes = number(), {}
+  if count > 0 then
+    require_permission('LRANGE', 'LSET', 'LTRIM', 'RPUSH', 'ZADD', 'ZREM', 'HSET', 'EXPIREAT', 'PERSIST', 'DEL', 'SET')
     exists_as(oldest, 'zset')
+    exists_as(shard.unsealed, 'zset')
     shard.has_erased_only = exists_as(shard.erased_only, 'zset')
+    shard.has_shared_bytes = exists_as(shard.shared_bytes, 'hash')
   end
-  if #writes > 0 or clustered then
+  for i = 1, count do writes[i] = plan_bucket(shard, i - 1) end
+  if count > 0 or clustered then
     for _, index in ipairs(indexes) do permanent_exists_as(index, 'zset', pin_index) end
     permanent_exists_as(shapes, 'hash')
   end
 
   return function()
-    for i = first_shape, first_shape + 2 * new_shapes - 1, 2 do
-      call('HSET', shapes, ARGV[i], ARGV[i + 1])
-    end
+    put_shapes(shapes, first_shape, new_shapes)
     for _, write in ipairs(writes) do write() end
     if shard.oldest then call('ZADD', oldest, 'LT', shard.oldest, 'bucket') end
   end

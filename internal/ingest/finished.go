@@ -1,0 +1,43 @@
+package ingest
+
+import (
+	"math"
+	"time"
+
+	"github.com/tallymeter/tallymeter/internal/store/change"
+	"github.com/tallymeter/tallymeter/internal/store/format"
+)
+
+// bucketGuesser tells the store which buckets a backlog of readings has finished, so that they
+// are sealed as they are written. A backlog is mostly in time order. A wrong guess only costs time.
+type bucketGuesser struct {
+	// hadBacklog says that some of the present batch was read from a backlog.
+	hadBacklog bool
+	// reached is the highest number of a bucket in the session's earlier batches.
+	reached int64
+}
+
+func newBucketGuesser() bucketGuesser { return bucketGuesser{reached: math.MinInt64} }
+
+// mark takes a batch that is about to be flushed. backlogged says that more records are waiting.
+func (g *bucketGuesser) mark(l *format.Layout, shards []change.Shard, backlogged bool) {
+	highest := g.reached
+	for _, shard := range shards {
+		for _, b := range shard.Buckets {
+			highest = max(highest, b.Number)
+		}
+	}
+	if g.hadBacklog {
+		open := l.PlaceOf(l.SlotOf(time.Now().UnixMilli())).Bucket
+		if backlogged {
+			open = min(open, highest)
+		}
+		for _, shard := range shards {
+			for _, b := range shard.Buckets {
+				b.Finished = b.Number < open
+				b.New = b.Finished && b.Number > g.reached
+			}
+		}
+	}
+	g.reached, g.hadBacklog = highest, backlogged
+}

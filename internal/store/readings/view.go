@@ -1,0 +1,180 @@
+package readings
+
+import (
+	"context"
+	_ "embed" // the scripts
+	"fmt"
+	"slices"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/tallymeter/tallymeter/internal/store/format"
+	"github.com/tallymeter/tallymeter/internal/store/ledger"
+)
+
+//go:embed view.lua
+var viewSource string
+
+//go:embed read.lua
+var readSource string
+
+var readScript = redis.NewScript(viewSource + readSource)
+
+// noLimit is later than any time, and its negative is earlier than any. Lua holds it exactly.
+const noLimit = 1 << 52
+
+// callViews bounds the buckets of one call of the read script.
+const callViews = 16
+
+// The kinds of bucket, as view.lua names them.
+const (
+	kindNone    = "none"
+	kindList    = "list"
+	kindBlock   = "block"
+	kindBlocks  = "blocks"
+	kindForeign = "foreign" // the view's block is then the name of the key
+)
+
+// view is what one atomic step reads of a bucket: a range of its list, and one of its blocks.
+type view struct {
+	BucketID
+	keys         keys
+	at           int64 // a time that the block is to cover
+	index, count int   // the range of the list
+
+	kind      string
+	block     string // "" if there is none
+	low, high int64  // the first and last time that the block covers
+	elements  []string
+}
+
+func (v *view) listKey() string {
+	if v.kind == kindList {
+		return v.keys.bucket(v.BucketID)
+	}
+	return v.keys.secondList(v.BucketID)
+}
+
+// fetch reads views, usually in one round trip.
+func (r *Reader) fetch(ctx context.Context, views []*view) (err error) {
+	if r.appFormat() == 1 {
+		if views, err = r.fetchLists(ctx, views); err != nil {
+			return err
+		}
+	}
+	var calls [][]*view
+	open := map[keys]int{}
+	for _, v := range views {
+		i, ok := open[v.keys]
+		if !ok || len(calls[i]) == callViews {
+			i, open[v.keys], calls = len(calls), len(calls), append(calls, nil)
+		}
+		calls[i] = append(calls[i], v)
+	}
+	for eval := readScript.EvalSha; len(calls) > 0; eval = readScript.Eval {
+		p, cmds := r.client.Pipeline(), make([]*redis.Cmd, len(calls))
+		for i, call := range calls {
+			names, args := make([]string, 0, 2*len(call)), make([]any, 0, 3*len(call))
+			for _, v := range call {
+				names = append(names, v.keys.bucket(v.BucketID), v.keys.secondList(v.BucketID))
+				args = append(args, v.at, v.index, v.index+v.count-1)
+			}
+			cmds[i] = eval(ctx, p, names, args...)
+		}
+		_, pipeErr := p.Exec(ctx)
+		var again [][]*view
+		for i, cmd := range cmds {
+			switch err = cmd.Err(); {
+			case err == nil && cmd.Val() == nil:
+				err = pipeErr // the pipeline was never sent
+			case err == nil:
+				err = takeViews(cmd.Val(), calls[i])
+			case redis.HasErrorPrefix(err, "NOSCRIPT"):
+				again, err = append(again, calls[i]), nil
+			case redis.HasErrorPrefix(err, "TRYAGAIN"):
+				err = r.fetchKeyByKey(ctx, calls[i])
+			}
+			if err != nil {
+				return err
+			}
+		}
+		calls = again
+	}
+	return nil
+}
+
+// fetchKeyByKey is for a cluster whose slot is moving, which refuses a script of several keys.
+// It reads the second lists before the blocks. A seal in between then shows some readings in
+// both, which does no harm. In the other order it would hide them.
+func (r *Reader) fetchKeyByKey(ctx context.Context, views []*view) error {
+	p := r.client.Pipeline()
+	lists, blocks := make([]*redis.StringSliceCmd, len(views)), make([]*redis.Cmd, len(views))
+	for i, v := range views {
+		lists[i] = p.LRange(ctx, v.keys.secondList(v.BucketID), int64(v.index), int64(v.index+v.count-1))
+	}
+	if err := ledger.Exec(ctx, p); err != nil {
+		return err
+	}
+	for i, v := range views {
+		blocks[i] = readScript.Eval(ctx, p, []string{v.keys.bucket(v.BucketID)}, v.at, v.index, v.index+v.count-1)
+	}
+	if err := ledger.Exec(ctx, p); err != nil {
+		return err
+	}
+	for i, v := range views {
+		if err := takeViews(blocks[i].Val(), views[i:i+1]); err != nil {
+			return err
+		}
+		if v.kind == kindBlock || v.kind == kindBlocks {
+			v.elements = lists[i].Val()
+		}
+	}
+	return nil
+}
+
+// takeViews fills views from the read script's reply.
+func takeViews(reply any, views []*view) error {
+	all, _ := reply.([]any)
+	if len(all) != len(views) {
+		return fmt.Errorf("the read script answered for %d of %d buckets", len(all), len(views))
+	}
+	for i, v := range views {
+		parts, _ := all[i].([]any)
+		if len(parts) != 5 {
+			return fmt.Errorf("the read script answered %q", all[i])
+		}
+		v.kind, _ = parts[0].(string)
+		v.block, _ = parts[1].(string)
+		v.low, _ = parts[2].(int64)
+		v.high, _ = parts[3].(int64)
+		elements, _ := parts[4].([]any)
+		v.elements = slices.Grow(v.elements[:0], len(elements))[:len(elements)]
+		for j, e := range elements {
+			v.elements[j], _ = e.(string)
+		}
+	}
+	return nil
+}
+
+// damaged names the key whose content cannot be read.
+func damaged(key string, cause error) error {
+	return fmt.Errorf("the Redis key %q holds something that Tallymeter did not write: %w", key, cause)
+}
+
+// span checks the view's block, and returns its first and last time and its number of entries.
+func (v *view) span(l *format.Layout) (first, last int64, count int, err error) {
+	switch {
+	case v.kind == kindForeign:
+		return 0, 0, 0, damaged(v.block, format.ErrDamaged)
+	case v.kind != kindBlock && v.block == "":
+		return 0, 0, 0, nil
+	}
+	first, last, count, err = format.BlockSpan(v.block)
+	if err == nil && (first < max(v.low, l.SlotStart(v.firstSlot(l))) || last > min(v.high, v.end(l)-1)) {
+		err = fmt.Errorf("%w: a block has the times of another", format.ErrDamaged)
+	}
+	if err != nil {
+		err = damaged(v.keys.bucket(v.BucketID), err)
+	}
+	return first, last, count, err
+}
