@@ -10,7 +10,7 @@ import (
 )
 
 // CheckUsage checks a record that did not come from [Decoder.Usage], and fills
-// in the default category. now is in Unix milliseconds.
+// in the default category. It empties a service, env or ID that is to be ignored. now is in Unix milliseconds.
 func (d *Decoder) CheckUsage(u *Usage, now int64) error {
 	if len(u.Category) == 0 {
 		u.Category = d.defaultCategory
@@ -36,6 +36,11 @@ func (d *Decoder) CheckUsage(u *Usage, now int64) error {
 		}
 		if math.IsNaN(gauge.Value) || math.IsInf(gauge.Value, 0) {
 			return reject(ReasonBadValue, "gauges %s: %v is not a finite number", quote(gauge.Key), gauge.Value)
+		}
+	}
+	if len(u.Service)+len(u.Env)+len(u.ID) > 0 {
+		if err := d.checkLabels(u); err != nil {
+			return err
 		}
 	}
 	return d.checkTime(u.Time, now)

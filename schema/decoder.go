@@ -29,6 +29,11 @@ type Rules struct {
 	// joined with ":". A record that follows the documented format, as those of the clients
 	// do, is read without the mapping.
 	UsageFields, ReadingFields map[string][]string
+	// IgnoreReaders leaves every usage record's service and env empty.
+	IgnoreReaders bool
+	// DedupeWindow is how long a usage record's ID is remembered. If it is 0, every ID is
+	// left empty.
+	DedupeWindow time.Duration
 	// OnUnknownField, if set, is called once for each of the first 100 field
 	// names that a Decoder ignores.
 	OnUnknownField func(name string)
@@ -58,6 +63,7 @@ func NewDecoder(rules Rules) (*Decoder, error) {
 	if err := errors.Join(usageErr, readingErr); err != nil {
 		return nil, err
 	}
+	usage.ignoreLabels(rules)
 	return &Decoder{
 		rules: rules, calendar: calendar.New(rules.Zone), earliest: rules.Earliest.UnixMilli(),
 		usageMapping: usage, readingMapping: reading,
@@ -132,6 +138,7 @@ func arrivalTime(stamp, now int64) int64 {
 func (d *Decoder) newUsage(stamp int64) *Usage {
 	u := &d.usage
 	u.Category, u.Time, u.Uses, u.Gauges = nil, stamp, u.Uses[:0], u.Gauges[:0]
+	u.Service, u.Env, u.ID = nil, nil, nil
 	return u
 }
 

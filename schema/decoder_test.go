@@ -48,6 +48,9 @@ func showUsage(u *Usage, err error) string {
 	for _, gauge := range u.Gauges {
 		s += fmt.Sprintf(" %s=%.2f", gauge.Key, gauge.Value)
 	}
+	if len(u.Service)+len(u.Env)+len(u.ID) > 0 {
+		s += fmt.Sprintf(" by %s/%s#%s", u.Service, u.Env, u.ID)
+	}
 	return s
 }
 

@@ -42,6 +42,14 @@ func (d *Decoder) usageFromJSON(body []byte, stamp int64) error {
 				f, err := floatFromJSON(value)
 				return Gauge{bytesOf(key), f}, err
 			})
+		case usageService:
+			u.Service = textFromJSON(*value)
+		case usageEnv:
+			u.Env = textFromJSON(*value)
+		case usageID:
+			if d.rules.DedupeWindow > 0 {
+				u.ID, err = identifierFromJSON(*value)
+			}
 		}
 		if err != nil {
 			return inField(usageNames[i], err)

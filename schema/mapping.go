@@ -17,6 +17,9 @@ const (
 	usageTime
 	usageCounts
 	usageGauges
+	usageService
+	usageEnv
+	usageID
 )
 
 const (
@@ -31,17 +34,19 @@ const (
 )
 
 var (
-	usageNames   = []string{"category", "key", "count", "time", "counts", "gauges"}
+	usageNames   = []string{"category", "key", "count", "time", "counts", "gauges", "service", "env", "id"}
 	readingNames = []string{"site", "meter", "address", "time", "value", "attributes", "erase", "values"}
-	joinable     = []string{"key", "site", "meter", "address"}
+	joinable     = []string{"key", "site", "meter", "address", "id"}
 )
 
 // fieldMapping says where in a JSON object each field of a record is.
 type fieldMapping struct {
 	names  []string
-	paths  [][]string // by field; nil where the field goes by its own name
+	paths  [][]string // by field; nil where the field goes by its own name, and empty if it is not read
 	mapped []string   // all the paths
 	found  []gjson.Result
+	// lenient has a bit for each field whose faults do not reject the record.
+	lenient uint
 	// unmapped reads every field under its own name.
 	unmapped *fieldMapping
 }
@@ -81,19 +86,29 @@ func (d *Decoder) findFields(m *fieldMapping, object gjson.Result, fromClient fu
 			}
 		case value.Type == gjson.Null:
 		case m.found[i].Type != gjson.Null:
-			err = repeated(m.names[i])
+			err = m.fault(i, repeated(m.names[i]))
 		default:
 			m.found[i] = value
 		}
 		return err == nil
 	})
 	for i := 0; i < len(m.paths) && err == nil; i++ {
-		if paths := m.paths[i]; paths != nil {
-			m.found[i], err = joinPaths(object, paths)
-			err = inField(m.names[i], err)
+		if paths := m.paths[i]; len(paths) > 0 {
+			if m.found[i], err = joinPaths(object, paths); err != nil {
+				err = m.fault(i, inField(m.names[i], err))
+			}
 		}
 	}
 	return m.found, err
+}
+
+// fault returns err, unless the field is lenient. That field then gets a value that is no text.
+func (m *fieldMapping) fault(field int, err error) error {
+	if m.lenient&(1<<field) == 0 {
+		return err
+	}
+	m.found[field] = gjson.Result{Type: gjson.False}
+	return nil
 }
 
 func (m *fieldMapping) position(key string) int {

@@ -36,10 +36,13 @@ func (m *fieldMapping) usesOwnNames(object gjson.Result, fromClient func() bool)
 }
 
 // isClientUsage reports whether a record has just the fields that the clients write, in their order.
+// They may add a service, an env and an ID anywhere.
 func isClientUsage(object gjson.Result) bool {
 	names := make([]string, 0, len(usageNames))
 	for key := range object.ForEach {
-		names = append(names, key.Str)
+		if !slices.Contains(usageNames[usageService:], key.Str) {
+			names = append(names, key.Str)
+		}
 	}
 	return slices.Equal(names, []string{"category", "time", "counts"}) || slices.Equal(names, []string{"category", "time", "gauges"})
 }

@@ -16,7 +16,10 @@ func Unmarshal(value []byte, message proto.Message) error { return proto.Unmarsh
 
 // Event returns a checked record as a message that shares no memory with it.
 func (u *Usage) Event() *UsageEvent {
-	event := &UsageEvent{Category: string(u.Category), Time: timestamppb.New(time.UnixMilli(u.Time))}
+	event := &UsageEvent{
+		Category: string(u.Category), Time: timestamppb.New(time.UnixMilli(u.Time)),
+		Service: string(u.Service), Env: string(u.Env), Id: string(u.ID),
+	}
 	// The first use goes in key, where decoding is quickest. That is also the
 	// one key that a decoded record can repeat, so no sum passes MaxCount.
 	if len(u.Uses) > 0 {

@@ -16,7 +16,12 @@ import (
 
 func (d *Decoder) usageFromProtobuf(body []byte, stamp int64) (err error) {
 	var event UsageEvent
-	if err := d.unmarshal(body, &event); err != nil {
+	if err = d.unmarshal(body, &event); err != nil {
+		if cleaned := d.withoutBadLabels(body); 0 < len(cleaned) && len(cleaned) < len(body) {
+			err = d.unmarshal(cleaned, &event)
+		}
+	}
+	if err != nil {
 		return err
 	}
 	if len(event.Counts)+len(event.Gauges) > MaxKeys {
@@ -24,6 +29,7 @@ func (d *Decoder) usageFromProtobuf(body []byte, stamp int64) (err error) {
 	}
 	u := d.newUsage(stamp)
 	u.Category = bytesOf(event.Category)
+	u.Service, u.Env, u.ID = bytesOf(event.Service), bytesOf(event.Env), bytesOf(event.Id)
 	switch {
 	case event.Key != "" && event.Count == nil:
 		u.Uses = append(u.Uses, Use{bytesOf(event.Key), 1})

@@ -13,6 +13,9 @@ const (
 	tagKey      = 2<<3 | byte(protowire.BytesType)
 	tagCount    = 3<<3 | byte(protowire.VarintType)
 	tagTime     = 4<<3 | byte(protowire.BytesType)
+	tagService  = serviceNumber<<3 | byte(protowire.BytesType)
+	tagEnv      = envNumber<<3 | byte(protowire.BytesType)
+	tagID       = idNumber<<3 | byte(protowire.BytesType)
 
 	tagSite    = 1<<3 | byte(protowire.BytesType)
 	tagMeter   = 2<<3 | byte(protowire.BytesType)
@@ -31,6 +34,11 @@ func (d *Decoder) usageFromWire(b []byte, stamp int64) bool {
 	use.Key, b = cutBytes(b, tagKey)
 	use.Count, b = cutVarint(b, tagCount, 1)
 	timestamp, b := cutBytes(b, tagTime)
+	if len(b) > 0 && b[0] != tagCount {
+		u.Service, b = cutBytes(b, tagService)
+		u.Env, b = cutBytes(b, tagEnv)
+		u.ID, b = cutBytes(b, tagID)
+	}
 	// Go's encoder writes an optional field after the others.
 	use.Count, b = cutVarint(b, tagCount, use.Count)
 	ok := stamp > 0

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 )
@@ -51,7 +52,7 @@ func wantSameAsLibrary(t testing.TB, d *Decoder, body []byte) (accepted bool) {
 }
 
 func TestWireAgreesWithLibrary(t *testing.T) {
-	d, random := decoder(t, Rules{}), rand.New(rand.NewPCG(5, 6))
+	d, random := decoder(t, Rules{DedupeWindow: time.Hour}), rand.New(rand.NewPCG(5, 6))
 	name := func() string { return []string{"", "a", "配置", "checkout"}[random.IntN(4)] }
 	key := func() string { return strings.Repeat("k", 1+random.IntN(200)) }
 	mutantsAccepted := 0
@@ -63,6 +64,9 @@ func TestWireAgreesWithLibrary(t *testing.T) {
 		}
 		if random.IntN(2) == 0 {
 			event.Time = at
+		}
+		if random.IntN(2) == 0 {
+			event.Service, event.Env, event.Id = name(), name(), name()
 		}
 		reading := &MeterReading{Site: name(), Meter: key(), Address: name(), Time: at, Value: randomNumber(random), Erase: random.IntN(9) == 0}
 		for _, body := range [][]byte{marshal(t, event), marshal(t, reading)} {
@@ -106,14 +110,14 @@ func TestProtobufThatStartsLikeJSON(t *testing.T) {
 func TestFramingAndUnknownFields(t *testing.T) {
 	var unknown []string
 	d := decoder(t, Rules{OnUnknownField: func(name string) { unknown = append(unknown, name) }})
-	const id, field9 = "\x00\x00\x00\x00\x7b", "\x48\x01"
+	const id, field15 = "\x00\x00\x00\x00\x7b", "\x78\x01"
 	for _, frame := range []string{"", id + "\x00", id + "\x02\x02", id + "\x0a\x20\x00\x00\x00\x80\x01"} {
-		for _, extra := range []string{"", field9} {
+		for _, extra := range []string{"", field15} {
 			wantUsage(t, d, frame+string(marshal(t, commonEvent))+extra, "config 2026-03-08T02:00:00.123Z checkout.timeout+3")
 			wantReading(t, d, frame+string(marshal(t, commonReading))+extra, "S1/M1/310115 2026-03-08T02:00:00.123Z 15630.4")
 		}
 	}
-	if !slices.Equal(unknown, []string{"protobuf field 9"}) {
+	if !slices.Equal(unknown, []string{"protobuf field 15"}) {
 		t.Errorf("unknown fields: %q", unknown)
 	}
 }

@@ -10,6 +10,8 @@ const (
 	MaxRecordBytes     = 1 << 20
 	MaxKeys            = 10_000 // uses and gauges together
 	MaxKeyBytes        = 1024
+	MaxServiceBytes    = 256 // a longer service is ignored
+	MaxEnvBytes        = 256 // a longer env is ignored
 	MaxCount           = 1_000_000_000_000
 	MaxIdentifierBytes = 256 // of a site, a meter, an address, or the name of a value
 	MaxValues          = 32
@@ -27,6 +29,10 @@ type Usage struct {
 	Time     int64 // Unix milliseconds
 	Uses     []Use // a key may recur, and its counts then add up
 	Gauges   []Gauge
+	// Service and Env say who used the keys, and where. Either may be empty.
+	Service, Env []byte
+	// ID is empty, or is shared only with repeats of this record.
+	ID []byte
 }
 
 // Use is a number of uses of a key. A count of 0 says that the key is still held.

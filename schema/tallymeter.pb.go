@@ -31,6 +31,9 @@ type UsageEvent struct {
 	Time          *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=time,proto3" json:"time,omitempty"`                                                                                 // default: the Kafka record's timestamp
 	Counts        map[string]uint64      `protobuf:"bytes,5,rep,name=counts,proto3" json:"counts,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`  // many keys in one record
 	Gauges        map[string]float64     `protobuf:"bytes,6,rep,name=gauges,proto3" json:"gauges,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"fixed64,2,opt,name=value"` // overwritten, never expire; the latest time wins
+	Service       string                 `protobuf:"bytes,7,opt,name=service,proto3" json:"service,omitempty"`                                                                           // who used the keys: the application's name, not an instance's
+	Env           string                 `protobuf:"bytes,8,opt,name=env,proto3" json:"env,omitempty"`                                                                                   // where it runs, such as "prod"
+	Id            string                 `protobuf:"bytes,9,opt,name=id,proto3" json:"id,omitempty"`                                                                                     // a record whose id was applied within usage.dedupe_window changes nothing
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -105,6 +108,27 @@ func (x *UsageEvent) GetGauges() map[string]float64 {
 		return x.Gauges
 	}
 	return nil
+}
+
+func (x *UsageEvent) GetService() string {
+	if x != nil {
+		return x.Service
+	}
+	return ""
+}
+
+func (x *UsageEvent) GetEnv() string {
+	if x != nil {
+		return x.Env
+	}
+	return ""
+}
+
+func (x *UsageEvent) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
 }
 
 // MeterReading is what one series showed at one time.
@@ -212,7 +236,7 @@ var File_tallymeter_proto protoreflect.FileDescriptor
 
 const file_tallymeter_proto_rawDesc = "" +
 	"\n" +
-	"\x10tallymeter.proto\x12\rtallymeter.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x83\x03\n" +
+	"\x10tallymeter.proto\x12\rtallymeter.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xbf\x03\n" +
 	"\n" +
 	"UsageEvent\x12\x1a\n" +
 	"\bcategory\x18\x01 \x01(\tR\bcategory\x12\x10\n" +
@@ -220,7 +244,10 @@ const file_tallymeter_proto_rawDesc = "" +
 	"\x05count\x18\x03 \x01(\x04H\x00R\x05count\x88\x01\x01\x12.\n" +
 	"\x04time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12=\n" +
 	"\x06counts\x18\x05 \x03(\v2%.tallymeter.v1.UsageEvent.CountsEntryR\x06counts\x12=\n" +
-	"\x06gauges\x18\x06 \x03(\v2%.tallymeter.v1.UsageEvent.GaugesEntryR\x06gauges\x1a9\n" +
+	"\x06gauges\x18\x06 \x03(\v2%.tallymeter.v1.UsageEvent.GaugesEntryR\x06gauges\x12\x18\n" +
+	"\aservice\x18\a \x01(\tR\aservice\x12\x10\n" +
+	"\x03env\x18\b \x01(\tR\x03env\x12\x0e\n" +
+	"\x02id\x18\t \x01(\tR\x02id\x1a9\n" +
 	"\vCountsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\x1a9\n" +

@@ -123,6 +123,8 @@ func (c Config) Rules() schema.Rules {
 		MaxFuture:            c.MaxFuture,
 		ReadingRetentionDays: c.Readings.RetentionDays,
 		CalendarSlots:        c.Readings.Slot.IsCalendar() && !c.Readings.KeepsAll(),
+		IgnoreReaders:        !c.Usage.Readers,
+		DedupeWindow:         c.Usage.DedupeWindow,
 		UsageFields:          c.Usage.Fields,
 		ReadingFields:        c.Readings.Fields,
 	}
