@@ -32,9 +32,12 @@ const csvLayout = "start the file with the header key,created,group, or give the
 const maxTitleLines = 10
 
 func parseCSV(text []byte, add func(Key) error) error {
+	if len(bytes.TrimSpace(text)) == 0 {
+		return atLine(1, errors.New("the file is empty, as after a failed export; give it at least the header"))
+	}
 	titles := titleLines(text)
-	body := bytes.SplitAfterN(text, []byte("\n"), titles+1)[titles:]
-	reader := newCSVReader(bytes.Join(body, nil))
+	lines := bytes.SplitN(text, []byte("\n"), titles+1)
+	reader := newCSVReader(lines[titles])
 	places, width := [3]int{keyColumn, createdColumn, groupColumn}, len(headings)
 	var started, hasHeader bool
 	for {
@@ -50,7 +53,7 @@ func parseCSV(text []byte, add func(Key) error) error {
 		}
 		line, _ := reader.FieldPos(0)
 		cells := len(row)
-		if row = trimRow(row); len(row) == 0 {
+		if row = trimRow(row); len(row) == 0 || isRemark(row[0]) {
 			continue
 		}
 		named, isHeader := readHeader(row)
@@ -70,6 +73,12 @@ func parseCSV(text []byte, add func(Key) error) error {
 		}
 		started = true
 	}
+}
+
+// isRemark reports whether a row that starts with this cell is a comment, or the line with which
+// Excel names the separator.
+func isRemark(cell string) bool {
+	return cell == "#" || strings.HasPrefix(cell, "# ") || strings.HasPrefix(cell, "sep=") && len(cell) <= len("sep=;")
 }
 
 var quotedCell = regexp.MustCompile(`"[^"]*"`)
@@ -98,7 +107,7 @@ func titleLines(text []byte) int {
 		if isHeader && namesTwoColumns(row) {
 			return i
 		}
-		if isHeader || len(row) > 1 {
+		if isHeader || len(row) > 1 && !isRemark(row[0]) {
 			break
 		}
 	}
@@ -112,7 +121,7 @@ func addRow(row []string, places [3]int, add func(Key) error) error {
 			cells[column] = strings.Clone(row[place]) // or it would keep the whole row, with its value, in memory
 		}
 	}
-	if cells[keyColumn] == "" { // as for a row from SQL
+	if cells == [3]string{} { // it has only a value or a note
 		return nil
 	}
 	if strings.ContainsRune(cells[groupColumn], utf8.RuneError) {

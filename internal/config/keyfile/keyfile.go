@@ -20,7 +20,7 @@ import (
 	"github.com/tallymeter/tallymeter/schema"
 )
 
-// maxFileSize bounds memory, since a parsed YAML file takes many times its size.
+// maxFileSize bounds memory, since a file is read whole.
 const maxFileSize = 8 * setting.MiB
 
 // Key is one definition of a key. A file may define a key several times.

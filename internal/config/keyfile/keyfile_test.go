@@ -129,7 +129,7 @@ func TestCSVAsPeopleSaveIt(t *testing.T) {
 			t.Errorf("%q: got %v (%v)", text, got, err)
 		}
 	}
-	wantNames(t, "a.csv", "a\nname\nkey\n", []string{"a", "key", "name"})
+	wantNames(t, "a.csv", "sep=,\n# Exported today\na\nname\nkey\n", []string{"a", "key", "name"})
 }
 
 func TestKeysThatMayBeNeededUnreadHaveAWarning(t *testing.T) {
@@ -150,10 +150,7 @@ func TestKeysThatMayBeNeededUnreadHaveAWarning(t *testing.T) {
 }
 
 func TestAnErrorNamesTheFileAndLineButNoValue(t *testing.T) {
-	multiplying := "a0: &a0 {}\n"
-	for i := range 9 {
-		multiplying += fmt.Sprintf("a%d: &a%[1]d [%s]\n", i+1, strings.Repeat(fmt.Sprintf("*a%d,", i), 9))
-	}
+	multiplying := "a: &a {}\nb: &b {<<: [" + strings.Repeat("*a,", 2000) + "]}\nc: [" + strings.Repeat("*b,", 2000) + "]\n"
 	for _, c := range [][3]string{
 		{"a.yml", "a: 1\nb: *hunter2\n", "line 2: .*names no anchor"},
 		{"a.yml", "a: 1\nb: @hunter2\n", "line 2: .*put quotes"},
@@ -164,6 +161,7 @@ func TestAnErrorNamesTheFileAndLineButNoValue(t *testing.T) {
 		{"a.yml", "a: 1\nb: hunter2\x07\n", "line 2: has a control character"},
 		{"a.yml", "a: 1\n<<: hunter2\n", "line 2: << takes"},
 		{"a.yml", "a: &a {b: *a}\n", "line 1: a key is longer"},
+		{"a.yml", "a: [" + strings.Repeat("1,", maxYAMLItems+1) + "]", "line 1: the file has more than 500000"},
 		{"a.yml", multiplying, `line \d+: aliases make`},
 		{"a.yml", "a: 1\ncaf\xe9: hunter2\n", "line 2: a key is not UTF-8"},
 		{"a.properties", "a=1\nb\\u12=hunter2\n", `line 2: \\u needs four`},
@@ -179,6 +177,8 @@ func TestAnErrorNamesTheFileAndLineButNoValue(t *testing.T) {
 		{"a.csv", "key,value\na,1,hunter2\n", "line 2: has 3 columns where 2"},
 		{"a.csv", "a,,shop\nkey,created\n", "line 2: looks like a header"},
 		{"a.csv", "a\n\"b\nc\"\n", "line 2: a key has a line break"},
+		{"a.csv", "key,group\n,shop\n", "line 2: a key is empty"},
+		{"a.csv", "", "line 1: the file is empty"},
 		{"a.csv", "a,,caf\xe9\n", "line 1: a group is not UTF-8"},
 		{"a.toml", "a = 'hunter2'", "a catalog's files must end in"},
 	} {

@@ -11,14 +11,27 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// maxYAMLSteps stops a small file whose aliases multiply without making any key.
-const maxYAMLSteps = 3_000_000
+const (
+	// maxYAMLItems bounds memory, since the library builds a whole document before any key is seen.
+	maxYAMLItems = 500_000
+	// maxYAMLSteps stops a small file whose aliases multiply without making any key.
+	maxYAMLSteps = 3_000_000
+)
 
 const aliasWarning = "A YAML alias refers to its value, so deleting it may change other keys."
 
 // parseYAML walks the nodes of every document. Decoding them instead would lose the lines and
 // the aliases.
 func parseYAML(text []byte, add func(Key) error) error {
+	items := 0
+	for at, c := range text {
+		if c != '\n' && c != ',' {
+			continue
+		}
+		if items++; items > maxYAMLItems {
+			return atLine(lineOf(text, at), fmt.Errorf("the file has more than %d lines and commas, the limit for YAML; split it", maxYAMLItems))
+		}
+	}
 	w := yamlWalk{add: add}
 	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
 		var document yaml.Node

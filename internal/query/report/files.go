@@ -99,8 +99,10 @@ func (f *fileCatalog) read(ctx context.Context, files []keyfile.File) ([]Entry, 
 			if size += len(entry.Key); len(entries) == maxFileKeys || size > int(maxFileKeyBytes) {
 				return fmt.Errorf("the files define more than %d keys or %s of them, the limit for a catalog", maxFileKeys, maxFileKeyBytes)
 			}
-			if entry.Created, err = times.parse(key.Created); err != nil {
-				return fmt.Errorf("the creation time of key %q cannot be read (without a header, the columns are key, created and group)", key.Name)
+			entry.Created, err = times.parse(key.Created)
+			if err != nil || entry.Created.UTC().Year() == 1970 { // a spreadsheet's serial number would pass for Unix seconds
+				return fmt.Errorf("the creation time of key %q cannot be read; write it as 2026-03-08 or 2026-03-08 14:30 "+
+					"(without a header, the columns are key, created and group)", key.Name)
 			}
 			if group := cmp.Or(key.Group, group); group != "" {
 				entry.Groups = []string{group}

@@ -91,12 +91,14 @@ func TestABrokenFileNeverShortensTheCatalog(t *testing.T) {
 	if catalog := c.want("a b c", `c.csv: line 2: the creation time of key "d"`); strings.Contains(catalog.Stale.Error(), "hunter2") {
 		t.Errorf("%v quotes a value", catalog.Stale)
 	}
+	c.write("c.csv", "c,46089\n")
+	c.want("a b c", "write it as 2026-03-08")
 	if err := os.Remove("c.csv"); err != nil {
 		t.Fatal(err)
 	}
 	c.want("a b c", "no file matches")
 	c.write("a.yml", "# nothing\n")
-	c.write("c.csv", "")
+	c.write("c.csv", "key\n")
 	c.want("a b c", "define no key")
 	c.write("c.csv", "c\n")
 	c.want("c", "")
