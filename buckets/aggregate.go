@@ -91,7 +91,7 @@ func (r *reduction) fold(ctx context.Context, fn rollup.Func) plan[Period] {
 	return forward(ctx, r.Finder, r.window, func(scan *readings.Scan, yield func(Period) bool) error {
 		fold := rollup.NewFold(r.periods, fn, func(p rollup.Period) bool { return yield(r.period(&p)) })
 		err := scan.Finish(ctx, func(next *readings.Reading) bool {
-			return !r.window.holds(next) || !next.HasValue || fold.Add(rollup.Reading{Time: next.Time, Value: next.Value})
+			return !r.window.pick(next) || !next.HasValue || fold.Add(rollup.Reading{Time: next.Time, Value: next.Value})
 		})
 		if err == nil {
 			fold.Close()
@@ -103,19 +103,21 @@ func (r *reduction) fold(ctx context.Context, fn rollup.Func) plan[Period] {
 // delta reads on both sides of the window, for as long as package rollup asks.
 func (r *reduction) delta(ctx context.Context, rules rollup.Rules) plan[Period] {
 	w, ahead := r.window, r.window.slots()+rollup.LookBack
-	// A reading just before the window can count as taken inside it.
-	boundary, _ := r.layout.Calendar.Boundaries(r.layout.Slot, w.from)
-	w.low = min(w.low, r.layout.SlotOf(boundary))
-	earliest, latest := r.layout.SlotOf(minTime.UnixMilli()), r.layout.SlotOf(maxTime.UnixMilli())
+	split := w.from
+	if !r.layout.KeepAll {
+		// A reading just before the window can count as taken inside it.
+		split, _ = r.layout.Calendar.Boundaries(r.layout.Slot, w.from)
+	}
+	before, onward := r.windowOf(minTime.UnixMilli(), split, w.field), r.windowOf(split, maxTime.UnixMilli(), w.field)
 	return plan[Period]{slots: ahead, open: func(names []string) ([]source[Period], error) {
 		deltas, scans := make([]*rollup.Delta, len(names)), make([]*readings.Scan, len(names))
 		sources := make([]source[Period], len(names))
 		for i, name := range names {
-			deltas[i], scans[i] = rollup.NewDelta(r.periods, rules, w.from, w.to), r.reader.Forward(name, w.low, latest)
+			deltas[i], scans[i] = rollup.NewDelta(r.periods, rules, w.from, w.to), r.scanForward(name, onward)
 			sources[i] = func(yield func(Period) bool) error { return r.sumRises(ctx, scans[i], deltas[i], yield) }
 		}
-		err := r.lookBack(ctx, names, earliest, w.low-1, rollup.LookBack, func(i int, earlier *readings.Reading) bool {
-			return !w.pick(earlier) || !earlier.HasValue || deltas[i].AddEarlier(rollup.Reading{Time: earlier.Time, Value: earlier.Value})
+		err := r.lookBack(ctx, names, before, rollup.LookBack, func(i int, earlier *readings.Reading) bool {
+			return !before.pick(earlier) || !earlier.HasValue || deltas[i].AddEarlier(rollup.Reading{Time: earlier.Time, Value: earlier.Value})
 		})
 		if err != nil {
 			return nil, err
@@ -132,13 +134,21 @@ func (r *reduction) sumRises(ctx context.Context, scan *readings.Scan, delta *ro
 		return yield(period)
 	})
 	err := scan.Finish(ctx, func(next *readings.Reading) bool {
-		return !r.window.pick(next) || !next.HasValue ||
-			delta.Add(rollup.Reading{Time: next.Time, Value: next.Value}, r.layout.Calendar.NearestBoundary(r.layout.Slot, next.Time))
+		return !r.window.pick(next) || !next.HasValue || delta.Add(rollup.Reading{Time: next.Time, Value: next.Value}, r.takenAt(next.Time))
 	})
 	if err == nil {
 		delta.Close()
 	}
 	return err
+}
+
+// takenAt returns the time at which a delta takes a reading. An app that keeps one reading
+// for each slot expects it at a boundary of the slot.
+func (r *reduction) takenAt(ms int64) int64 {
+	if r.layout.KeepAll {
+		return ms
+	}
+	return r.layout.Calendar.NearestBoundary(r.layout.Slot, ms)
 }
 
 func (r *reduction) period(p *rollup.Period) Period {

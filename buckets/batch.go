@@ -81,19 +81,19 @@ func forward[T any](ctx context.Context, f *Finder, w window, read func(*reading
 	return plan[T]{slots: w.slots(), open: func(names []string) ([]source[T], error) {
 		scans, sources := make([]*readings.Scan, len(names)), make([]source[T], len(names))
 		for i, name := range names {
-			scans[i] = f.reader.Forward(name, w.low, w.high)
+			scans[i] = f.scanForward(name, w)
 			sources[i] = func(yield func(T) bool) error { return read(scans[i], yield) }
 		}
 		return sources, f.reader.Fetch(ctx, w.slots(), scans...)
 	}}
 }
 
-// lookBack reads the slots from high down to low of all the series together,
-// each until take refuses more of it.
-func (f *Finder) lookBack(ctx context.Context, names []string, low, high int64, slots int, take func(series int, r *readings.Reading) bool) error {
+// lookBack reads a window of all the series together, latest first, each until take refuses
+// more of it.
+func (f *Finder) lookBack(ctx context.Context, names []string, w window, slots int, take func(series int, r *readings.Reading) bool) error {
 	scans := make([]*readings.Scan, len(names))
 	for i, name := range names {
-		scans[i] = f.reader.Backward(name, low, high)
+		scans[i] = f.scanBackward(name, w)
 	}
 	for pending := slices.Clone(scans); len(pending) > 0; pending = slices.DeleteFunc(pending, (*readings.Scan).Done) {
 		if err := f.reader.Fetch(ctx, slots, pending...); err != nil {

@@ -39,6 +39,13 @@ func (f *Finder) Caveats(ctx context.Context, q Query, a Aggregation) ([]Caveat,
 	if q.From.IsZero() {
 		question.From = math.MinInt64
 	}
+	if q.Every != "" && a.Agg == "" {
+		grid, err := f.grid(q.Every)
+		if err != nil {
+			return nil, err
+		}
+		question.From, question.To = grid.Cover(question.From, question.To)
+	}
 	causes, err := f.causes.Causes(ctx, caveat.Readings)
 	if err != nil {
 		return nil, err

@@ -1,10 +1,13 @@
 package buckets_test
 
 import (
+	"cmp"
 	"fmt"
 	"math/big"
 	"slices"
 	"time"
+
+	"github.com/tallymeter/tallymeter/buckets"
 )
 
 // The model answers from a whole series in memory, with big.Rat and package time.
@@ -160,4 +163,36 @@ func (p *modelPeriod) add(previous, r reading, isSound bool, rollover, maxRise *
 	} else {
 		p.value.Add(p.value, rise)
 	}
+}
+
+// modelGaps walks through every interval of the range.
+func modelGaps(readings []reading, slot string, q buckets.Query) (gaps []buckets.Gap) {
+	interval, filled := cmp.Or(q.Every, slot), map[int64]bool{}
+	var starts []time.Time
+	for i, r := range readings {
+		start, end := slotOf(interval, r.time)
+		isAlone := i == 0 || r.time.Sub(readings[i-1].time) >= end.Sub(start)/2
+		if q.Every != "" && isAlone && end.Sub(r.time) <= end.Sub(start)/10 {
+			start = end
+		}
+		filled[start.Unix()], starts = true, append(starts, start)
+	}
+	from, to := q.From, q.To
+	if from.IsZero() {
+		from = starts[0]
+	}
+	if to.IsZero() {
+		to = slices.MaxFunc(starts, time.Time.Compare)
+	}
+	for start, end := slotOf(interval, from); start.Before(to); start, end = slotOf(interval, end) {
+		if filled[start.Unix()] {
+			continue
+		}
+		if len(gaps) == 0 || !gaps[len(gaps)-1].To.Equal(start) {
+			gaps = append(gaps, buckets.Gap{From: start})
+		}
+		gaps[len(gaps)-1].To = end
+		gaps[len(gaps)-1].Slots++
+	}
+	return gaps
 }

@@ -41,14 +41,14 @@ func (f *Finder) Points(ctx context.Context, s Series, from, to time.Time) ([]Po
 	if err != nil {
 		return nil, err
 	}
-	scan := f.reader.Forward(s.name(), w.low, w.high)
+	scan := f.scanForward(s.name(), w)
 	if err := f.reader.Fetch(ctx, readings.SoloSlots, scan); err != nil {
 		return nil, err
 	}
 	var points []Point
 	fetched := scan.Fetched()
 	err = scan.Finish(ctx, func(r *readings.Reading) bool {
-		if w.holds(r) {
+		if w.pick(r) {
 			if len(points) == cap(points) {
 				points = slices.Grow(points, max(fetched, len(points), 1))
 			}
@@ -68,7 +68,7 @@ func (f *Finder) Points(ctx context.Context, s Series, from, to time.Time) ([]Po
 func (f *Finder) Readings(ctx context.Context, q Query) iter.Seq2[Result[Point], error] {
 	return answer(ctx, f, q, func(w window) (plan[Point], error) {
 		return forward(ctx, f, w, func(scan *readings.Scan, yield func(Point) bool) error {
-			return scan.Finish(ctx, func(r *readings.Reading) bool { return !w.holds(r) || yield(f.point(r)) })
+			return scan.Finish(ctx, func(r *readings.Reading) bool { return !w.pick(r) || yield(f.point(r)) })
 		}), nil
 	})
 }
@@ -81,8 +81,8 @@ func (f *Finder) Latest(ctx context.Context, q Query) iter.Seq2[Result[Point], e
 			for i := range sources {
 				sources[i] = func(func(Point) bool) error { return nil }
 			}
-			return sources, f.lookBack(ctx, names, w.low, w.high, 1, func(i int, r *readings.Reading) bool {
-				if !w.holds(r) {
+			return sources, f.lookBack(ctx, names, w, 1, func(i int, r *readings.Reading) bool {
+				if !w.pick(r) {
 					return true
 				}
 				latest := f.point(r)
@@ -93,42 +93,5 @@ func (f *Finder) Latest(ctx context.Context, q Query) iter.Seq2[Result[Point], e
 				return false
 			})
 		}}, nil
-	})
-}
-
-// Gap is a run of empty slots.
-type Gap struct {
-	From, To time.Time // the start of its first slot and the end of its last
-	Slots    int64
-}
-
-// Gaps yields each matching series with its gaps, among the slots that the
-// range touches. At an open end it stops at the series' first or last reading.
-func (f *Finder) Gaps(ctx context.Context, q Query) iter.Seq2[Result[Gap], error] {
-	return answer(ctx, f, q, func(w window) (plan[Gap], error) {
-		return forward(ctx, f, w, func(scan *readings.Scan, yield func(Gap) bool) error {
-			next, begun := w.low, !q.From.IsZero()
-			gapUntil := func(slot int64) bool {
-				if !begun || slot <= next {
-					return true
-				}
-				from, to := f.layout.SlotStart(next), f.layout.SlotStart(slot)
-				// A date that the zone skips is a slot of no length.
-				return from == to || yield(Gap{f.layout.Calendar.Time(from), f.layout.Calendar.Time(to), slot - next})
-			}
-			err := scan.Finish(ctx, func(r *readings.Reading) bool {
-				if !w.pick(r) {
-					return true
-				}
-				slot := f.layout.SlotOf(r.Time)
-				wanted := gapUntil(slot)
-				next, begun = slot+1, true
-				return wanted
-			})
-			if err == nil && !q.To.IsZero() {
-				gapUntil(w.high + 1)
-			}
-			return err
-		}), nil
 	})
 }

@@ -157,32 +157,8 @@ func TestPointsLatestAndGapsMatchTheModel(t *testing.T) {
 			if !q.To.IsZero() {
 				q.To = q.To.AddDate(0, 0, s.random.IntN(9)).Add(time.Millisecond)
 			}
-			expect(t, fmt.Sprint("gaps ", q), fmt.Sprint(items(t, s.Gaps(t.Context(), q))), fmt.Sprint(s.gaps(q.From, q.To)))
+			q.Every = pick(s.random, "", "", s.slot, "1d")
+			expect(t, fmt.Sprint("gaps ", q), fmt.Sprint(items(t, s.Gaps(t.Context(), q))), fmt.Sprint(modelGaps(s.readings, s.slot, q)))
 		}
 	})
-}
-
-func (s *scene) gaps(from, to time.Time) (gaps []buckets.Gap) {
-	filled := map[int64]bool{}
-	for _, r := range s.readings {
-		start, _ := slotOf(s.slot, r.time)
-		filled[start.Unix()] = true
-	}
-	if from.IsZero() {
-		from = s.readings[0].time
-	}
-	if to.IsZero() {
-		to = s.readings[len(s.readings)-1].time
-	}
-	for start, end := slotOf(s.slot, from); start.Before(to); start, end = slotOf(s.slot, end) {
-		if filled[start.Unix()] {
-			continue
-		}
-		if len(gaps) == 0 || !gaps[len(gaps)-1].To.Equal(start) {
-			gaps = append(gaps, buckets.Gap{From: start})
-		}
-		gaps[len(gaps)-1].To = end
-		gaps[len(gaps)-1].Slots++
-	}
-	return gaps
 }

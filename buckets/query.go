@@ -30,6 +30,10 @@ type Query struct {
 	// Field, if set, takes the further value of that name in place of the value,
 	// and ignores the readings that lack it.
 	Field string
+	// Every is the interval at which [Finder.Gaps] expects readings: "1s" to "12h", "1d" or
+	// "1mo", on the app's local calendar. Without it, Gaps expects one in each slot.
+	// [Finder.Caveats] takes it into account, and the other methods ignore it.
+	Every string
 }
 
 func (f *Finder) find(ctx context.Context, filter Filter, order readings.By, yield func(name string) bool) error {
@@ -64,12 +68,25 @@ func (f *Finder) window(q Query) (window, error) {
 	if !q.From.IsZero() && !q.To.IsZero() && q.To.Before(q.From) {
 		return window{}, badQuery("from (%s) is after to (%s)", q.From.Format(time.RFC3339), q.To.Format(time.RFC3339))
 	}
-	w := window{from: millisecond(q.From, minTime), to: millisecond(q.To, maxTime), field: q.Field}
-	w.low, w.high = f.layout.SlotOf(w.from), f.layout.SlotOf(w.to-1)
-	if w.from >= w.to {
+	return f.windowOf(millisecond(q.From, minTime), millisecond(q.To, maxTime), q.Field), nil
+}
+
+func (f *Finder) windowOf(from, to int64, field string) window {
+	w := window{from: from, to: to, low: f.layout.SlotOf(from), high: f.layout.SlotOf(to - 1), field: field}
+	if from >= to {
 		w.high = w.low - 1
 	}
-	return w, nil
+	return w
+}
+
+// scanForward starts to read a series' window, oldest first.
+func (f *Finder) scanForward(name string, w window) *readings.Scan {
+	return f.reader.Forward(name, w.low, w.high).Within(w.from, w.to-1)
+}
+
+// scanBackward starts to read a series' window, latest first.
+func (f *Finder) scanBackward(name string, w window) *readings.Scan {
+	return f.reader.Backward(name, w.low, w.high).Within(w.from, w.to-1)
 }
 
 // millisecond returns the first whole millisecond that is not before t.
@@ -87,11 +104,6 @@ func millisecond(t, open time.Time) int64 {
 
 // slots is how many slots to read ahead for each of many series.
 func (w window) slots() int { return int(min(max(w.high-w.low+1, 1), 2048)) }
-
-// holds reports whether r belongs to the answer. Like pick, it may replace r's value.
-func (w window) holds(r *readings.Reading) bool {
-	return r.Time >= w.from && r.Time < w.to && w.pick(r)
-}
 
 // pick replaces r's value with that of the query's field, if the query names one. It reports
 // whether r has that field.

@@ -94,7 +94,8 @@ func localTime(s string, wall int64, zone *time.Location, dateSuffices bool) (in
 	early, late := offsetAt(wall-before) == before, offsetAt(wall-after) == after
 	switch {
 	case early && late && !dateSuffices:
-		return 0, reject(ReasonBadTime, "%s is ambiguous: it occurs twice in %s, as the clocks go back; add its UTC offset", quote(s), zone)
+		return 0, reject(ReasonBadTime, "%s is ambiguous: it occurs twice in %s, as the clocks go back; "+
+			"add its UTC offset, which is %s the first time and %s the second", quote(s), zone, offsetText(wall-before, zone), offsetText(wall-after, zone))
 	case early:
 		return wall - before, nil
 	case late:
@@ -108,4 +109,8 @@ func localTime(s string, wall int64, zone *time.Location, dateSuffices bool) (in
 		}
 	}
 	return 0, reject(ReasonBadTime, "%s does not exist in %s, as the clocks skip it; check the zone, or add a UTC offset", quote(s), zone)
+}
+
+func offsetText(ms int64, zone *time.Location) string {
+	return time.UnixMilli(ms).In(zone).Format("-07:00")
 }

@@ -230,7 +230,7 @@ paths:
   /v1/readings/gaps:
     get:
       operationId: getGaps
-      summary: Each series' runs of empty slots
+      summary: Each series' runs of intervals without a reading
       parameters:
         - $ref: '#/components/parameters/site'
         - $ref: '#/components/parameters/meter'
@@ -245,6 +245,10 @@ paths:
         - $ref: '#/components/parameters/to'
         - $ref: '#/components/parameters/days'
         - $ref: '#/components/parameters/field'
+        - name: every
+          in: query
+          description: The interval at which readings are expected, from 1s to 12h, or 1d or 1mo. The default is the slot.
+          schema: {type: string}
       responses:
         '200':
           description: OK

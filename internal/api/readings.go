@@ -11,7 +11,7 @@ func (s *server) readingRoutes() {
 	s.heavyRoute("GET /v1/series", s.getSeries)
 	s.heavyRoute("GET /v1/readings", s.getReadings)
 	s.heavyRoute("GET /v1/readings/latest", func(c *call) error { return serveItems(s, c, query.Latest, pointFormat("latest")) })
-	s.heavyRoute("GET /v1/readings/gaps", func(c *call) error { return serveItems(s, c, query.Gaps, gapFormat) })
+	s.heavyRoute("GET /v1/readings/gaps", func(c *call) error { return serveItems(s, c, query.Gaps(c.text("every")), gapFormat) })
 }
 
 func (s *server) getReadings(c *call) error {

@@ -113,6 +113,7 @@ func TestReadingsAsJSON(t *testing.T) {
 		"readings/latest?site_prefix=S": s1 + `"points":[{"time":"2026-02-01T00:00:00+01:00","value":160.5}]},` +
 			s2 + `"points":[{"time":"2026-01-02T00:00:00+01:00","value":3}]}`,
 		"readings/gaps?site=S2&from=2026-01-01&to=2026-01-31": s2 + `"gaps":[{"from":"2026-01-03T00:00:00+01:00","to":"2026-02-01T00:00:00+01:00","slots":29}]}`,
+		"readings/gaps?site=S2&to=2026-01-01&every=6h":        s2 + `"gaps":[{"from":"2026-01-01T06:00:00+01:00","to":"2026-01-02T00:00:00+01:00","slots":3}]}`,
 		"readings?site=S2&step=week&agg=min&field=peak":       s2 + `"points":[{"time":"2025-12-29T00:00:00+01:00","value":-0.5,"count":1}]}`,
 		"readings?site=S1&step=month&agg=delta&from=2026-01-01&to=2026-01-31": s1 + `"points":[{"time":"2026-01-01T00:00:00+01:00","value":60.5,"count":1,` +
 			`"skipped":1,"resets":0,"first":{"time":"2026-01-01T00:00:00+01:00","value":100},"last":{"time":"2026-02-01T00:00:00+01:00","value":160.5}}]}`,
@@ -174,6 +175,7 @@ func TestReadingsRefuseBadParameters(t *testing.T) {
 		"readings?step=day": "both step and agg", "readings?combine=sum": "both step and agg",
 		"readings?step=fortnight&agg=sum": "step:", "readings?step=day&agg=sum&group_by=site": "needs combine",
 		"readings?step=day&agg=sum&rollover=10": "delta only", "readings?step=day&agg=delta&max_rise=0": "max_rise:",
+		"readings/gaps?every=hourly": `every: \"hourly\" is not an interval`, "readings?every=1h": "unknown parameter",
 		"readings/latest?step=day": "unknown parameter", "series?after=S1": "after:",
 		"series?format=csv" + strings.Repeat("&site=a", 1001): "limit is 1000",
 		"readings/gaps?" + strings.Repeat("&meter=a", 1001):   "limit is 1000",

@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// Slot is the stretch of time that holds one reading: a fixed length on the
+// Slot is the stretch of time that one element of a bucket covers: a fixed length on the
 // UTC grid, or a local day or month. The zero value is a day.
 type Slot struct {
 	ms    int64 // 0 for a calendar slot

@@ -3,6 +3,7 @@ package query
 import (
 	"context"
 	"errors"
+	"fmt"
 	"iter"
 	"math"
 	"time"
@@ -72,6 +73,8 @@ type Results[T any] = iter.Seq2[buckets.Result[T], error]
 type Method[T any] struct {
 	read        func(*buckets.Finder, context.Context, buckets.Query) Results[T]
 	isLatest    bool
+	isGaps      bool
+	every       string // as in buckets.Query
 	aggregation buckets.Aggregation
 }
 
@@ -79,8 +82,12 @@ type Method[T any] struct {
 var (
 	Points = Method[buckets.Point]{read: (*buckets.Finder).Readings}
 	Latest = Method[buckets.Point]{read: (*buckets.Finder).Latest, isLatest: true}
-	Gaps   = Method[buckets.Gap]{read: (*buckets.Finder).Gaps}
 )
+
+// Gaps returns the method that finds the intervals without a reading. every is as in buckets.Query.
+func Gaps(every string) Method[buckets.Gap] {
+	return Method[buckets.Gap]{read: (*buckets.Finder).Gaps, isGaps: true, every: every}
+}
 
 // Aggregate returns the method that reduces readings to one value for each period.
 func Aggregate(a buckets.Aggregation) Method[buckets.Period] {
@@ -100,12 +107,19 @@ func Aggregate(a buckets.Aggregation) Method[buckets.Period] {
 func Readings[T any](ctx context.Context, s *Service, method Method[T], selection Selection, page *Page) (Results[T], []caveat.Caveat, error) {
 	question := seriesQuestion(selection.Filter, selection.From, selection.To)
 	question.KeptReadings = method.isLatest && selection.To > s.options.Now().UnixMilli()
+	if method.isGaps {
+		grid, err := s.calendar.Grid(method.every, s.store.Layout.Slot)
+		if err != nil {
+			return nil, nil, fmt.Errorf("%w: every: %w", buckets.ErrBadQuery, err)
+		}
+		question.From, question.To = grid.Cover(question.From, question.To)
+	}
 	w, err := s.watch(ctx, caveat.Readings, question)
 	if err != nil {
 		return nil, nil, err
 	}
 	finder, err := s.openFinder(ctx)
-	q := buckets.Query{Filter: selection.Filter, From: rangeEnd(selection.From), To: rangeEnd(selection.To), Field: selection.Field}
+	q := buckets.Query{Filter: selection.Filter, From: rangeEnd(selection.From), To: rangeEnd(selection.To), Field: selection.Field, Every: method.every}
 	if finder != nil && method.aggregation.Agg == "delta" {
 		w.causes, err = w.open.TouchingDelta(question, s.store.Layout, baselines(ctx, finder, q, method.aggregation, *page))
 	}

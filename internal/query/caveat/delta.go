@@ -28,13 +28,13 @@ type Baseline struct {
 // read only if some cause lies before the range.
 func (causes Causes) TouchingDelta(q Question, l *format.Layout, baselines iter.Seq2[Baseline, error]) (Causes, error) {
 	if q.To != math.MaxInt64 {
-		q.To = l.SlotStart(l.SlotOf(q.To) + 1)
+		_, q.To = readingsTakenAt(l, q.To)
 	}
 	if q.From == math.MinInt64 {
 		return causes.Touching(q), nil
 	}
-	firstSlotEnd := l.SlotStart(l.SlotOf(q.From) + 1)
-	q.From = l.SlotStart(l.SlotOf(q.From) - 1)
+	var baselinesEnd int64
+	q.From, baselinesEnd = readingsTakenAt(l, q.From)
 	touching, before := causes.Touching(q), q
 	before.From = math.MinInt64
 	earlier := slices.DeleteFunc(causes.Touching(before), func(c Cause) bool {
@@ -49,7 +49,7 @@ func (causes Causes) TouchingDelta(q Question, l *format.Layout, baselines iter.
 		if err != nil {
 			return nil, err
 		}
-		if b.Time >= firstSlotEnd {
+		if b.Time >= baselinesEnd {
 			b.Time = math.MinInt64 // the series has no good reading before the range
 		}
 		series := Question{Sites: only(b.Site), Meters: only(b.Meter), Addresses: only(b.Address), From: b.Time, To: q.To}
@@ -66,6 +66,15 @@ func (causes Causes) TouchingDelta(q Question, l *format.Layout, baselines iter.
 		}
 	}
 	return touching, nil
+}
+
+// readingsTakenAt returns the times, with to excluded, of the readings that a delta may take
+// as taken at ms.
+func readingsTakenAt(l *format.Layout, ms int64) (from, to int64) {
+	if l.KeepAll {
+		return ms, ms + 1
+	}
+	return l.SlotStart(l.SlotOf(ms) - 1), l.SlotStart(l.SlotOf(ms) + 1)
 }
 
 func only(name string) Names { return Names{OneOf: []string{name}} }
