@@ -42,6 +42,7 @@ func parseProperties(text []byte, add func(Key) error) error {
 
 func addProperty(line string, add func(Key) error) error {
 	name, value, err := cutKey(line)
+	name = strings.TrimFunc(name, func(r rune) bool { return r <= ' ' }) // Spring drops even escaped spaces
 	if err != nil || name == "" || selectsDocument(name) {
 		return err
 	}
