@@ -58,6 +58,26 @@ func (r *bitReader) bounded(limit uint64) uint64 {
 	return value
 }
 
+// fillBounded sets each of values to base plus a value from 0 to limit. Whether a value has its
+// last bit cannot be predicted, so this uses arithmetic where bounded branches.
+func (r *bitReader) fillBounded(values []int64, base int64, limit uint64) {
+	width, short := boundedWidth(limit)
+	if width == 0 || width > peekBits {
+		for i := range values {
+			values[i] = base + int64(r.bounded(limit))
+		}
+		return
+	}
+	top := (width - 1) & 63
+	for i := range values {
+		word := r.peek()
+		value := word & (1<<top - 1)
+		long := (short - 1 - value) >> 63 // 1 if value >= short
+		values[i] = base + int64(value+(word>>top&long)*(1<<top-short))
+		r.position += top + uint(long)
+	}
+}
+
 func (r *bitReader) golomb(order uint) uint64 {
 	word := r.peek()
 	zeros := uint(bits.TrailingZeros64(word))

@@ -107,10 +107,7 @@ func readPacked(r *bitReader, values []int64) {
 			values[i] = base
 		}
 	case codeBounded:
-		limit := r.number()
-		for i := range values {
-			values[i] = base + int64(r.bounded(limit))
-		}
+		r.fillBounded(values, base, r.number())
 	case codeAbove:
 		order := uint(r.atMost(63))
 		for i := range values {
