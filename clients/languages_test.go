@@ -28,11 +28,12 @@ type name struct{ category, key string }
 type outcome struct {
 	sums     map[name]uint64
 	gauges   map[name]float64
-	readings map[string]string // by Kafka key: each record's partition and content, in order
+	readers  map[[2]string]bool // each record's service and env
+	readings map[string]string  // by Kafka key: each record's partition and content, in order
 }
 
 func newOutcome() outcome {
-	return outcome{map[name]uint64{}, map[name]float64{}, map[string]string{}}
+	return outcome{map[name]uint64{}, map[name]float64{}, map[[2]string]bool{}, map[string]string{}}
 }
 
 func (o outcome) addReading(key string, partition int, r reading) {
@@ -83,6 +84,7 @@ func TestAllLanguagesPublishTheSameThroughALostAcknowledgement(t *testing.T) {
 			got := decode(t, broker, to, began)
 			wantEqual(t, "sum", got.sums, want.sums)
 			wantEqual(t, "gauge", got.gauges, want.gauges)
+			wantEqual(t, "service and env", got.readers, want.readers)
 			wantEqual(t, "series", got.readings, want.readings)
 		})
 		t.Run(language+" waits for a missing topic and does not create it", func(t *testing.T) {
@@ -115,6 +117,7 @@ func isProduceRequest(request []byte) bool {
 // expected shares no code with a producer: its partitions come from a fourth client library.
 func (s script) expected() (want outcome, dropped uint64) {
 	want = newOutcome()
+	want.readers[[2]string{s.Service, s.Env}] = true
 	for _, c := range slices.Concat(s.Counts, s.Holds) {
 		if c.invalid {
 			dropped += uint64(c.N)
@@ -161,6 +164,7 @@ func decode(t *testing.T, broker *testenv.KafkaServer, from target, began time.T
 		if usage.Time < began.Truncate(time.Minute).UnixMilli() {
 			t.Errorf("a use is dated %s, before the run", time.UnixMilli(usage.Time))
 		}
+		got.readers[[2]string{string(usage.Service), string(usage.Env)}] = true
 		for _, use := range usage.Uses {
 			got.sums[name{string(usage.Category), string(use.Key)}] += use.Count
 		}

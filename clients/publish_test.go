@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -21,9 +22,22 @@ type target struct{ broker, usage, readings string }
 // publisher plays the script, and returns the producer's dropped count.
 type publisher func(t *testing.T, to target) uint64
 
+var buildOnce = sync.OnceValues(func() ([]byte, error) { return exec.Command("./build").Output() })
+
+// build compiles the clients, and returns the folder of the Python environment.
+func build(t *testing.T) string {
+	venv, err := buildOnce()
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+		t.Fatalf("building the clients: %v\n%s", err, exit.Stderr)
+	} else if err != nil {
+		t.Fatal(err)
+	}
+	return strings.TrimSpace(string(venv))
+}
+
 // publishers builds the clients, and returns a publisher of s for each language.
 func publishers(t *testing.T, s script) map[string]publisher {
-	venv := output(t, "./build")
+	venv := build(t)
 	jars, err := os.ReadFile("java/target/classpath")
 	if err != nil {
 		t.Fatal(err)
@@ -55,6 +69,7 @@ func publishers(t *testing.T, s script) map[string]publisher {
 func (s script) publish(t *testing.T, to target) uint64 {
 	p, err := producer.New(producer.Config{
 		Brokers: []string{to.broker}, UsageTopic: to.usage, ReadingsTopic: to.readings, Timeout: time.Minute,
+		Service: s.Service, Env: s.Env,
 	})
 	if err != nil {
 		t.Fatal(err)

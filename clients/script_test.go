@@ -9,6 +9,8 @@ import (
 
 // script is the calls that each producer makes, in the JSON that Publish.java and publish.py read.
 type script struct {
+	Service  string    `json:"service"`
+	Env      string    `json:"env"`
 	Counts   []call    `json:"counts"`
 	Holds    []call    `json:"holds"`
 	Gauges   []call    `json:"gauges"`
@@ -41,7 +43,7 @@ var awkwardTexts = []string{
 }
 
 func awkwardScript() script {
-	var s script
+	s := script{Service: strings.Repeat("😀", 64), Env: `"prod"`} // The service is as long as it may be.
 	for i, text := range awkwardTexts {
 		for _, category := range []string{"", "config", "接口", "हिन्दी_v1.2-b"} {
 			s.Counts = append(s.Counts, call{Category: category, Key: text, N: int64(i + 1)})

@@ -8,8 +8,11 @@ import (
 	"math"
 	"slices"
 	"time"
+	"unicode/utf8"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/tallymeter/tallymeter/schema"
 )
 
 // Config holds a producer's settings. Only Brokers is required.
@@ -34,6 +37,12 @@ type Config struct {
 	// Kafka holds further options for the client, such as kgo.DialTLSConfig and
 	// kgo.SASL. They cannot change partitioning or turn idempotence off.
 	Kafka []kgo.Opt
+	// Service names the program that uses the keys, such as "billing". Give all of its
+	// instances the same name. It is at most 256 bytes of UTF-8, and empty by default.
+	Service string
+	// Env names the environment in which the program runs, such as "prod". It is at most 256
+	// bytes of UTF-8, and empty by default.
+	Env string
 }
 
 func (c Config) withDefaults() (Config, error) {
@@ -43,6 +52,9 @@ func (c Config) withDefaults() (Config, error) {
 	if c.Interval < 0 || c.Timeout < 0 || c.BufferBytes < 0 {
 		return c, errors.New("producer: Interval, Timeout and BufferBytes must not be negative")
 	}
+	if err := errors.Join(checkLabel("Service", c.Service, schema.MaxServiceBytes), checkLabel("Env", c.Env, schema.MaxEnvBytes)); err != nil {
+		return c, err
+	}
 	c.UsageTopic = cmp.Or(c.UsageTopic, "config-usage")
 	c.ReadingsTopic = cmp.Or(c.ReadingsTopic, "meter-readings")
 	c.Interval = cmp.Or(c.Interval, 5*time.Second)
@@ -50,6 +62,14 @@ func (c Config) withDefaults() (Config, error) {
 	c.BufferBytes = cmp.Or(c.BufferBytes, 16<<20)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	return c, nil
+}
+
+// checkLabel refuses a name that the consumer would ignore.
+func checkLabel(setting, name string, limit int) error {
+	if len(name) > limit || !utf8.ValidString(name) {
+		return fmt.Errorf("producer: %s must be at most %d bytes of UTF-8", setting, limit)
+	}
+	return nil
 }
 
 func (c Config) newClient() (*kgo.Client, error) {

@@ -130,6 +130,7 @@ func (p *Producer) sendRound() error {
 	events := p.buffer.take()
 	answers := make(chan error, len(events))
 	for _, event := range events {
+		event.Service, event.Env = p.config.Service, p.config.Env
 		lost := dropCountOf(event)
 		onResult := func(_ *kgo.Record, err error) {
 			if err != nil {

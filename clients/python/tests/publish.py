@@ -13,7 +13,14 @@ from tallymeter import Producer, Reading
 
 def main(brokers: str, usage: str, readings: str, path: str) -> None:
     script = json.loads(Path(path).read_bytes())
-    with Producer(brokers, usage_topic=usage, readings_topic=readings, timeout=60) as producer:
+    with Producer(
+        brokers,
+        service=script["service"],
+        env=script["env"],
+        usage_topic=usage,
+        readings_topic=readings,
+        timeout=60,
+    ) as producer:
         for call in script["counts"]:
             producer.count(call["category"], call["key"], call["n"])
         for call in script["holds"]:

@@ -24,6 +24,31 @@ def test_uses_are_summed_by_category_key_and_minute(start, kafka, clock):
     ]
 
 
+def test_a_record_without_a_service_has_no_further_field(start, kafka):
+    with start(service="", env=None) as producer:
+        producer.count("c", "a")
+    record = b'{"category":"c","time":"2026-03-08T10:00:00.000+00:00","counts":{"a":1}}'
+    assert kafka.records == [(None, record)]
+
+
+def test_an_idle_service_names_itself_in_each_report_of_its_holds(start, kafka, clock):
+    producer = start(service="结算", env="prod")
+    producer.hold("config", "k")
+    for _ in range(5):
+        producer.flush()
+        clock.now += 86400
+    reports = [(e["time"][:10], e["counts"], e["service"], e["env"]) for e in kafka.events()]
+    assert reports == [(f"2026-03-{day:02}", {"k": 0}, "结算", "prod") for day in range(8, 13)]
+
+
+@pytest.mark.parametrize("setting", ["service", "env"])
+@pytest.mark.parametrize("name", ["x" * 257, "字" * 86, "\ud83d", 7, 0, b"x"], ids=range(6))
+def test_a_name_that_the_consumer_would_ignore_is_refused(start, setting, name):
+    with pytest.raises(ValueError, match=setting):
+        start(**{setting: name})
+    start(**{setting: "x" * 256})
+
+
 @pytest.mark.parametrize(
     "call",
     [("c", key, 1) for key in ("", None, b"k", "\ud83d", "字" * 342)]

@@ -3,7 +3,7 @@
 import math
 import operator
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from ._names import checked_size
 from ._records import UsageRecord, count_records, gauge_record
@@ -18,11 +18,12 @@ Name = tuple[str, str]
 class Buffer:
     """count, gauge, hold and release never raise: what they cannot keep is counted as dropped."""
 
-    def __init__(self, limit: int, clock: Callable[[], float]) -> None:
+    def __init__(self, limit: int, clock: Callable[[], float], labels: Mapping[str, str]) -> None:
         self.dropped = 0
         self.drop_reason = ""
         self._limit = limit
         self._clock = clock
+        self._labels = labels  # the service and the env, where they are set
         # Reentrant, because a signal handler may count or close in the middle of a count.
         self._lock = threading.RLock()
         self._closed = False
@@ -116,15 +117,16 @@ class Buffer:
         for category, key in held:
             sums.setdefault((category, minute), {}).setdefault(key, 0)
         groups = spilled + [(*group, keys) for group, keys in sums.items()]
-        records = [record for group in groups for record in count_records(*group)]
-        return records + [gauge_record(*name, *gauge) for name, gauge in gauges.items()]
+        records = [record for group in groups for record in count_records(*group, self._labels)]
+        records += [gauge_record(*name, *gauge, self._labels) for name, gauge in gauges.items()]
+        return records
 
     def for_child(self) -> "Buffer":
         """Returns the buffer of a forked child, which inherits the holds but not the sums.
 
         It takes no lock, since the thread that had it may not exist in the child.
         """
-        child = Buffer(self._limit, self._clock)
+        child = Buffer(self._limit, self._clock, self._labels)
         child._held, child._held_size = dict(self._held), self._held_size
         child._closed = self._closed
         return child

@@ -5,6 +5,7 @@ import unicodedata
 DIGITS_AND_MARKS = ("Nd", "Mn", "Mc", "Me")
 MAX_KEY_BYTES = 1024
 MAX_CATEGORY_LENGTH = 64
+MAX_LABEL_BYTES = 256
 
 
 def utf8_size(what: str, text: object, limit: int) -> int:
@@ -18,6 +19,15 @@ def utf8_size(what: str, text: object, limit: int) -> int:
     if size > limit:
         raise ValueError(f"{what} is longer than {limit} bytes")
     return size
+
+
+def checked_labels(**names: str | None) -> dict[str, str]:
+    """Returns the names that are set, or raises ValueError for one that the consumer ignores."""
+    return {
+        setting: name
+        for setting, name in names.items()
+        if name is not None and utf8_size(setting, name, MAX_LABEL_BYTES) > 0
+    }
 
 
 def checked_size(category: str, key: str) -> int:

@@ -8,6 +8,7 @@ from typing import Any
 
 from ._buffer import Buffer
 from ._kafka import DeliveryError, Kafka
+from ._names import checked_labels
 from ._reading import Reading, encode
 from ._sender import Sender
 
@@ -23,6 +24,8 @@ class Producer:
         self,
         brokers: str | Sequence[str],
         *,
+        service: str | None = None,
+        env: str | None = None,
         usage_topic: str = "config-usage",
         readings_topic: str = "meter-readings",
         interval: float = 5,
@@ -33,6 +36,9 @@ class Producer:
     ) -> None:
         """Works while Kafka is down, and raises only for a wrong setting.
 
+        service names the program that uses the keys, and env its environment, each in at most
+        256 bytes. Give all instances of a program the same service.
+
         Uses are sent every interval seconds. reading, flush and close wait for up to timeout
         seconds. kafka holds further librdkafka settings, such as those for TLS and SASL.
         """
@@ -42,12 +48,13 @@ class Producer:
             raise ValueError("interval, timeout and buffer_bytes must be above 0")
         if kafka and "transactional.id" in kafka:
             raise ValueError("transactional.id is not supported")
+        buffer = Buffer(buffer_bytes, _clock, checked_labels(service=service, env=env))
         servers = brokers if isinstance(brokers, str) else ",".join(brokers)
         connection = Kafka({**(kafka or {}), "bootstrap.servers": servers})
         connection.client()  # so that a wrong setting is raised here
         self._readings_topic = readings_topic
         self._timeout = timeout
-        self._latest = Sender(Buffer(buffer_bytes, _clock), connection, usage_topic, interval)
+        self._latest = Sender(buffer, connection, usage_topic, interval)
         self._senders = {os.getpid(): self._latest}
         self._latest.start()
         _open.add(self)

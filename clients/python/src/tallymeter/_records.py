@@ -28,14 +28,18 @@ def _event(category: str, seconds: float, **fields: object) -> bytes:
     return to_json({"category": category, "time": rfc3339(moment), **fields})
 
 
-def gauge_record(category: str, key: str, value: float, seconds: float) -> UsageRecord:
-    return UsageRecord(_event(category, seconds, gauges={key: value}), 1)
+def gauge_record(
+    category: str, key: str, value: float, seconds: float, labels: Mapping[str, str]
+) -> UsageRecord:
+    return UsageRecord(_event(category, seconds, gauges={key: value}, **labels), 1)
 
 
-def count_records(category: str, minute: int, sums: Mapping[str, int]) -> Iterator[UsageRecord]:
+def count_records(
+    category: str, minute: int, sums: Mapping[str, int], labels: Mapping[str, str]
+) -> Iterator[UsageRecord]:
     for page in _pages(sums):
         weight = sum(max(n, 1) for n in page.values())
-        yield UsageRecord(_event(category, minute * 60, counts=page), weight)
+        yield UsageRecord(_event(category, minute * 60, counts=page, **labels), weight)
 
 
 def _pages(sums: Mapping[str, int]) -> Iterator[dict[str, int]]:

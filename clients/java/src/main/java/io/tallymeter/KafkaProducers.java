@@ -1,6 +1,6 @@
 package io.tallymeter;
 
-import static java.lang.System.Logger.Level.WARNING;
+import static java.lang.System.Logger.Level.DEBUG;
 
 import java.lang.reflect.Constructor;
 import java.lang.reflect.InvocationTargetException;
@@ -26,7 +26,8 @@ import org.apache.kafka.common.utils.internals.LogContext;
  * <p>A KafkaProducer asks the broker to create each topic that it looks up, and has no setting
  * against that. Checking first that the topic exists would not do, because the producer also looks
  * topics up in the background, which brings a deleted one back. So it is given its own source of
- * metadata requests, through a constructor that is not public.
+ * metadata requests, through a constructor that is not public. Where the library's internals
+ * differ, checking first is the best that is left.
  */
 final class KafkaProducers {
   private static final System.Logger LOG = System.getLogger("io.tallymeter");
@@ -41,12 +42,8 @@ final class KafkaProducers {
           ? (KafkaException) e.getCause()
           : new KafkaException(e.getCause());
     } catch (ReflectiveOperationException | LinkageError e) {
-      LOG.log(
-          WARNING,
-          "this version of kafka-clients cannot be kept from creating a missing topic; use"
-              + " version 4.4, or deny the Kafka user the permission Create: {0}",
-          e.toString());
-      return new KafkaProducer<>(settings);
+      LOG.log(DEBUG, "kafka-clients is not version 4.4, so topics are checked first: {0}", e);
+      return new TopicCheckingProducer(settings);
     }
   }
 

@@ -7,6 +7,7 @@ import static java.util.concurrent.TimeUnit.SECONDS;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Map;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ExecutionException;
 import java.util.concurrent.Future;
@@ -26,6 +27,7 @@ final class Sender {
   private final Buffer buffer;
   private final Connection connection;
   private final String topic;
+  private final Map<String, String> labels;
   private final ScheduledThreadPoolExecutor thread =
       new ScheduledThreadPoolExecutor(1, Sender::daemon);
 
@@ -33,10 +35,16 @@ final class Sender {
   private List<UsageRecord> unsent = List.of();
   private long logged;
 
-  Sender(Buffer buffer, Connection connection, String topic, Duration interval) {
+  Sender(
+      Buffer buffer,
+      Connection connection,
+      String topic,
+      Map<String, String> labels,
+      Duration interval) {
     this.buffer = buffer;
     this.connection = connection;
     this.topic = topic;
+    this.labels = labels;
     thread.setRemoveOnCancelPolicy(true);
     thread.scheduleWithFixedDelay(this::tick, interval.toNanos(), interval.toNanos(), NANOSECONDS);
   }
@@ -131,7 +139,7 @@ final class Sender {
 
   private Future<?> send(UsageRecord record) {
     try {
-      return connection.client().send(new ProducerRecord<>(topic, record.value()));
+      return connection.client().send(new ProducerRecord<>(topic, record.value(labels)));
     } catch (RuntimeException e) {
       return CompletableFuture.failedFuture(e);
     }

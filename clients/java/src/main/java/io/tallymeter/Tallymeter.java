@@ -5,6 +5,7 @@ import static io.tallymeter.Name.require;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.HashMap;
+import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.Future;
@@ -21,6 +22,8 @@ import org.apache.kafka.common.KafkaException;
  * throw: see {@link #dropped}. A null or empty category means "config".
  */
 public final class Tallymeter implements AutoCloseable {
+  private static final int MAX_LABEL_BYTES = 256;
+
   private final String readingsTopic;
   private final Duration timeout;
   private final Buffer buffer;
@@ -33,8 +36,11 @@ public final class Tallymeter implements AutoCloseable {
     timeout = settings.timeout;
     buffer = new Buffer(settings.bufferBytes, settings.millis);
     connection = new Connection(settings.kafka, timeout, settings.open);
-    sender = new Sender(buffer, connection, settings.usageTopic, settings.interval);
-    Runtime.getRuntime().addShutdownHook(exitHook);
+    sender =
+        new Sender(buffer, connection, settings.usageTopic, settings.labels(), settings.interval);
+    if (settings.flushAtExit) {
+      Runtime.getRuntime().addShutdownHook(exitHook);
+    }
   }
 
   /** Starts the settings of a producer for the brokers "host:port,host:port". */
@@ -151,10 +157,37 @@ public final class Tallymeter implements AutoCloseable {
     private Duration interval = Duration.ofSeconds(5);
     private Duration timeout = Duration.ofSeconds(10);
     private long bufferBytes = 16 << 20;
+    private String service;
+    private String env;
+    private boolean flushAtExit = true;
     LongSupplier millis = System::currentTimeMillis;
     Function<Map<String, Object>, Producer<byte[], byte[]>> open = KafkaProducers::open;
 
     private Builder() {}
+
+    /**
+     * Names the program that uses the keys, such as "billing", in at most 256 bytes. Give all of
+     * its instances the same name. Null or empty means none, which is the default.
+     */
+    public Builder service(String service) {
+      this.service = service;
+      return this;
+    }
+
+    /** Names the environment, such as "prod", by the same rules as {@link #service}. */
+    public Builder env(String env) {
+      this.env = env;
+      return this;
+    }
+
+    /**
+     * Whether the JVM's exit waits for a last flush, for up to the timeout. The default is true.
+     * Without it, only flush and close make sure that the last uses are sent.
+     */
+    public Builder flushAtExit(boolean flush) {
+      flushAtExit = flush;
+      return this;
+    }
 
     /** The default is "config-usage". */
     public Builder usageTopic(String topic) {
@@ -199,6 +232,16 @@ public final class Tallymeter implements AutoCloseable {
           interval.toMillis() > 0 && timeout.toMillis() > 0 && bufferBytes > 0,
           "interval, timeout and bufferBytes must be above 0");
       return new Tallymeter(this);
+    }
+
+    private Map<String, String> labels() {
+      Map<String, String> labels = new LinkedHashMap<>();
+      labels.put("service", service);
+      labels.put("env", env);
+      labels.values().removeIf(name -> name == null || name.isEmpty());
+      // The consumer would ignore a name that fails this check.
+      labels.forEach((setting, name) -> Name.utf8Size(setting, name, MAX_LABEL_BYTES));
+      return labels;
     }
   }
 }

@@ -57,7 +57,9 @@ final class UsageRecord {
     return records;
   }
 
-  byte[] value() {
+  /** The labels are the service and the env, where they are set. */
+  byte[] value(Map<String, String> labels) {
+    labels.forEach(event::addProperty);
     return event.toString().getBytes(UTF_8);
   }
 }

@@ -16,6 +16,7 @@ import java.util.Map;
  */
 final class Publish {
   static final class Script {
+    String service, env;
     List<Call> counts, holds, gauges;
     List<Fields> readings;
   }
@@ -45,6 +46,8 @@ final class Publish {
     Script script = new Gson().fromJson(Files.readString(Path.of(args[3])), Script.class);
     Tallymeter producer =
         Tallymeter.builder(args[0])
+            .service(script.service)
+            .env(script.env)
             .usageTopic(args[1])
             .readingsTopic(args[2])
             .timeout(Duration.ofSeconds(60))

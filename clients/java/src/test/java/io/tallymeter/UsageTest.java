@@ -52,6 +52,30 @@ class UsageTest {
   }
 
   @Test
+  void anIdleServiceNamesItselfInEachReportOfItsHolds() throws Exception {
+    try (Tallymeter producer = rig.builder.service("结算").env("prod").build()) {
+      producer.hold("config", "k");
+      for (int day = 0; day < 5; day++) {
+        producer.flush();
+        String want = "{category:config, time:'%sT10:00:00Z', counts:{k:0}, service:结算, env:prod}";
+        assertEquals(
+            JsonParser.parseString(String.format(want, LocalDate.of(2026, 3, 8 + day))),
+            rig.events().get(day));
+        rig.millis.addAndGet(86_400_000);
+      }
+    }
+  }
+
+  @Test
+  void aNameThatTheConsumerWouldIgnoreIsRefused() {
+    for (String name : List.of("x".repeat(257), "字".repeat(86), "\ud83d")) {
+      assertThrows(IllegalArgumentException.class, new Rig(true).builder.service(name)::build);
+      assertThrows(IllegalArgumentException.class, new Rig(true).builder.env(name)::build);
+    }
+    rig.builder.service("x".repeat(256)).env("").build().close();
+  }
+
+  @Test
   void aBadUseIsDroppedAlone() {
     Tallymeter producer = rig.builder.build();
     Stream.of("", null, "\ud83d", "字".repeat(342)).forEach(key -> producer.count("c", key));
