@@ -27,6 +27,7 @@ test-docker:
 
 lint:
 	scripts/golangci-lint run $(ARGS) $(PKGS)
+	cd clients/openfeature/integration && ../../../scripts/golangci-lint run $(ARGS) . ..
 
 generate:
 	go generate ./schema

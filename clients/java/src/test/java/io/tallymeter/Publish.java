@@ -1,6 +1,7 @@
 package io.tallymeter;
 
 import com.google.gson.Gson;
+import com.google.gson.annotations.SerializedName;
 import java.math.BigDecimal;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -16,19 +17,29 @@ import java.util.Map;
  */
 final class Publish {
   static final class Script {
-    String service, env;
-    List<Call> counts, holds, gauges;
+    String service;
+    String env;
+    List<Call> counts;
+    List<Call> holds;
+    List<Call> gauges;
     List<Fields> readings;
   }
 
   static final class Call {
-    String category, key;
-    long n;
+    String category;
+    String key;
+
+    @SerializedName("n")
+    long uses;
+
     double value;
   }
 
   static final class Fields {
-    String site, meter, address, time;
+    String site;
+    String meter;
+    String address;
+    String time;
     BigDecimal value;
     Map<String, BigDecimal> values = Map.of();
     Map<String, String> attributes = Map.of();
@@ -52,7 +63,7 @@ final class Publish {
             .readingsTopic(args[2])
             .timeout(Duration.ofSeconds(60))
             .build();
-    script.counts.forEach(call -> producer.count(call.category, call.key, call.n));
+    script.counts.forEach(call -> producer.count(call.category, call.key, call.uses));
     script.holds.forEach(call -> producer.hold(call.category, call.key));
     producer.reading(script.readings.stream().map(Fields::reading).toArray(Reading[]::new));
     producer.flush();

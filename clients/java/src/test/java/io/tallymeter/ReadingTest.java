@@ -22,7 +22,7 @@ class ReadingTest {
   }
 
   @Test
-  void aReadingIsExactAndKeyedBySeries() throws Exception {
+  void readingsAreExactAndKeyedBySeries() throws Exception {
     String digits = "1234567890123456789.0123456789012345678";
     try (Tallymeter producer = rig.builder.build()) {
       producer.reading(of(digits + "00"), new Reading(null, "表😀", "", TIME).erase());
@@ -34,7 +34,7 @@ class ReadingTest {
   }
 
   @Test
-  void aBadReadingStopsTheWholeCall() {
+  void oneBadReadingStopsTheWholeCall() {
     Map<Reading, String> causes = new HashMap<>();
     for (String value : List.of("0." + "1".repeat(39), "1e-39", "2e38", "1e999999999")) {
       causes.put(of(value), "38 digits");

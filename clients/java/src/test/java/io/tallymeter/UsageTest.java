@@ -26,6 +26,8 @@ import org.junit.jupiter.api.Timeout;
 
 @Timeout(60)
 class UsageTest {
+  private static final String HALF_A_PAIR = "😀".substring(0, 1);
+
   private static final long MAX = 1_000_000_000_000L;
   private final Rig rig = new Rig(true);
 
@@ -67,8 +69,8 @@ class UsageTest {
   }
 
   @Test
-  void aNameThatTheConsumerWouldIgnoreIsRefused() {
-    for (String name : List.of("x".repeat(257), "字".repeat(86), "\ud83d")) {
+  void namesThatTheConsumerWouldIgnoreAreRefused() {
+    for (String name : List.of("x".repeat(257), "字".repeat(86), HALF_A_PAIR)) {
       assertThrows(IllegalArgumentException.class, new Rig(true).builder.service(name)::build);
       assertThrows(IllegalArgumentException.class, new Rig(true).builder.env(name)::build);
     }
@@ -76,9 +78,9 @@ class UsageTest {
   }
 
   @Test
-  void aBadUseIsDroppedAlone() {
+  void eachBadUseIsDroppedAlone() {
     Tallymeter producer = rig.builder.build();
-    Stream.of("", null, "\ud83d", "字".repeat(342)).forEach(key -> producer.count("c", key));
+    Stream.of("", null, HALF_A_PAIR, "字".repeat(342)).forEach(key -> producer.count("c", key));
     Stream.of("a:b", "a b", "x".repeat(65), "½").forEach(c -> producer.count(c, "k"));
     Stream.of(-1L, MAX + 1).forEach(n -> producer.count("c", "k", n));
     producer.gauge("c", "k", Double.NaN);
@@ -113,7 +115,7 @@ class UsageTest {
   }
 
   @Test
-  void aFullBufferDropsNewKeysButNoHold() throws Exception {
+  void theFullBufferDropsNewKeysButNoHold() throws Exception {
     try (Tallymeter producer = rig.builder.bufferBytes(2 * 130).build()) {
       producer.flush();
       Stream.of("a", "b", "c", "a").forEach(key -> producer.count("c", key, 5));
@@ -125,7 +127,7 @@ class UsageTest {
   }
 
   @Test
-  void aKeyHeldFor60DaysIsReportedOnEach() throws Exception {
+  void keysHeldFor60DaysAreReportedOnEach() throws Exception {
     Instant began = Instant.ofEpochMilli(rig.millis.get());
     try (Tallymeter producer = rig.builder.build()) {
       producer.hold("config", "k");
@@ -152,7 +154,7 @@ class UsageTest {
   }
 
   @Test
-  void aRecordOfUnknownFateIsNotSentAgain() throws Exception {
+  void recordsOfUnknownFateAreNotSentAgain() throws Exception {
     Rig silent = new Rig(false);
     Tallymeter producer = silent.builder.timeout(Duration.ofMillis(100)).build();
     producer.count("c", "a", 4);
