@@ -40,6 +40,8 @@ type Settings struct {
 	Earliest             time.Time     // earliest
 	MaxFuture            time.Duration // max_future
 	Shards               int           // redis.shards
+	Format               int           // redis.format; 0 means the latest
+	Keep                 string        // readings.keep; "" means latest
 	Slot                 string        // readings.slot
 	BucketSlots          int           // readings.bucket_slots
 	ReadingRetentionDays int           // readings.retention_days, used only until a consumer has stored its own
@@ -83,7 +85,12 @@ func New(client redis.UniversalClient, s Settings, config Config) (*Loader, erro
 	case s.App == "" || s.Shards < 1 || s.BucketSlots < 1:
 		return nil, setting.Errorf("Settings", "App, Shards and BucketSlots are required: start from DefaultSettings")
 	}
-	lay, err := format.NewLayout(s.App, format.Settings{Shards: s.Shards, Timezone: s.Timezone, Slot: slot, BucketSlots: s.BucketSlots})
+	if err := format.Validate(s.Format, s.Keep); err != nil {
+		return nil, err
+	}
+	lay, err := format.NewLayout(s.App, format.Settings{
+		Format: s.Format, Shards: s.Shards, Timezone: s.Timezone, Slot: slot, BucketSlots: s.BucketSlots, KeepAll: s.Keep == "all",
+	})
 	if err != nil {
 		return nil, setting.Errorf("timezone", "%w", err)
 	}
@@ -91,7 +98,7 @@ func New(client redis.UniversalClient, s Settings, config Config) (*Loader, erro
 		store: store.New(client, lay, store.Retention{ReadingDays: s.ReadingRetentionDays}),
 		rules: schema.Rules{
 			Zone: lay.Calendar.Zone(), Earliest: s.Earliest, MaxFuture: s.MaxFuture,
-			ReadingRetentionDays: s.ReadingRetentionDays, CalendarSlots: slot.IsCalendar(),
+			ReadingRetentionDays: s.ReadingRetentionDays, CalendarSlots: slot.IsCalendar() && !lay.KeepAll,
 		},
 		config: config, jobs: map[string]*job{}, logger: s.Logger, now: time.Now,
 	}

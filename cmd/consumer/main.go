@@ -9,14 +9,17 @@ import (
 
 	"github.com/tallymeter/tallymeter/internal/app"
 	"github.com/tallymeter/tallymeter/internal/config"
+	"github.com/tallymeter/tallymeter/internal/config/setting"
 )
 
 func main() {
-	var apiOnly, check, listCaveats bool
+	var apiOnly, check, upgrade, listCaveats bool
 	program := app.NewCommand("consumer", "Applies usage events and meter readings from Kafka to Redis, exactly once, and serves the answers.")
 	configFile := program.String("config", "", "A YAML or .properties `FILE`. TALLYMETER_* variables override its keys.")
 	program.Switch(&apiOnly, "api-only", "Serve the API and the page without joining the consumer group.")
 	program.Switch(&check, "check", "Try the configuration and each server, say what is wrong, and exit.")
+	program.Switch(&upgrade, "upgrade", "Raise the app to the latest storage format, and to readings.keep: all if that is configured, and exit. "+
+		"Older releases cannot use the app afterwards.")
 	program.Switch(&listCaveats, "caveats", "List every open caveat with its ID, and exit.")
 	acknowledge := program.StringSlice("acknowledge", nil, "End the caveats with these `IDS` or codes, once they are put right or accepted, and exit.")
 	continueFrom := program.String("continue-from", "", "Say where stopped partitions go on after a move to another Kafka cluster or a restore, "+
@@ -28,6 +31,13 @@ func main() {
 			return err
 		}
 		c := app.Consumer{Config: cfg, Logger: log, APIOnly: apiOnly}
+		if upgrade {
+			// An upgrade cannot be undone, so it must not run for someone who meant only to check.
+			if check || listCaveats || apiOnly || len(*acknowledge) > 0 || *continueFrom != "" {
+				return setting.Errorf("--upgrade", "takes no other flag than --config; nothing was changed")
+			}
+			return c.Upgrade(ctx, os.Stdout)
+		}
 		if len(*acknowledge) > 0 {
 			return c.Acknowledge(ctx, os.Stdout, *acknowledge)
 		}

@@ -12,8 +12,8 @@ import (
 
 var releaseFolder = sync.OnceValues(local.BuildRelease)
 
-// Release returns the path of the first release's consumer or backfill. Without git's
-// history the test fails on local servers, and is skipped on others.
+// Release returns the path of the first release's consumer, backfill or finder. Without
+// git's history the test fails on local servers, and is skipped on others.
 func Release(t testing.TB, program string) string {
 	t.Helper()
 	if err := exec.Command(Program(t, "git"), "cat-file", "-e", local.ReleaseCommit).Run(); err != nil {

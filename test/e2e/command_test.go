@@ -40,8 +40,8 @@ func TestOtherStoredSettingsAreRefused(t *testing.T) {
 		expectExit(t, s.StartProcess(test.flag), 2, test.key, "is "+test.other, "stored with "+test.stored)
 		s.Settings[test.key] = test.stored
 	}
-	s.Redis.Client().Set(t.Context(), s.Settings["app"]+":#settings", `{"format":2,"more":true}`, 0)
-	expectExit(t, s.StartProcess(), 2, "format 2", "upgrade")
+	s.Redis.Client().Set(t.Context(), s.Settings["app"]+":#settings", `{"format":3,"more":true}`, 0)
+	expectExit(t, s.StartProcess(), 2, "format 3", "upgrade")
 }
 
 func TestCheckSaysWhatIsWrongAndChangesNothing(t *testing.T) {

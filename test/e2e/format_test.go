@@ -1,19 +1,16 @@
 package e2e
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
-	"strconv"
+	"regexp"
 	"strings"
 	"testing"
-
-	"github.com/redis/go-redis/v9"
+	"time"
 
 	"github.com/tallymeter/tallymeter/internal/store/format"
 	"github.com/tallymeter/tallymeter/internal/testenv"
@@ -42,6 +39,14 @@ func dumpStack(t *testing.T) *apptest.Stack {
 	return s
 }
 
+// A job remembers the file of its table. A dump has this name in its place.
+const dumpedTableFile = "/data/test.db"
+
+func tableFile(s *apptest.Stack) string {
+	dsn := s.Settings["backfill.jobs.uses.dsn"]
+	return filepath.Clean(dsn[strings.Index(dsn, "/"):])
+}
+
 func runDumpJobs(t *testing.T, s *apptest.Stack) string {
 	t.Helper()
 	return runJobsWith(t, s, testenv.Build(t, "./cmd/backfill"))
@@ -56,12 +61,13 @@ func runJobsWith(t *testing.T, s *apptest.Stack, program string) string {
 	return p.Stdout()
 }
 
-// TestEveryStoredFormatOpens holds this release to what earlier ones stored.
+// TestEveryStoredFormatOpens holds this release to what earlier ones stored. On real servers, it
+// writes the latest format's dump if that is missing. Never do that for a format that is released.
 func TestEveryStoredFormatOpens(t *testing.T) {
 	t.Parallel()
 	for version := 1; version <= format.Version; version++ {
 		path := filepath.Join("testdata", fmt.Sprintf("format-%d.txt", version))
-		dump, err := os.ReadFile(path)
+		stored, err := os.ReadFile(path)
 		if errors.Is(err, fs.ErrNotExist) && version == format.Version {
 			writeDump(t, path)
 			t.Fatalf("wrote %s: commit it", path)
@@ -69,11 +75,17 @@ func TestEveryStoredFormatOpens(t *testing.T) {
 			t.Fatal(err)
 		}
 		s := dumpStack(t)
-		restore(t, s.Redis.Client(), string(dump))
+		if version >= 2 {
+			s.Set(format2Settings...)
+		}
+		restore(t, s.Redis.Client(), strings.ReplaceAll(string(stored), dumpedTableFile, tableFile(s)))
+		// The test's Kafka is another cluster than the dump's, which would stop the consumer.
+		noError(t, s.Redis.Client().HDel(t.Context(), "dump:#clusters", "#home").Err())
 		if ran := runDumpJobs(t, s); !strings.Contains(ran, `{"job":"uses","rows":0,"rejected":0,"cursor":9`) {
 			t.Errorf("the usage job did not resume at its cursor: %s", ran)
 		}
-		// New records must meet the stored ones by the same rules: only the use wins.
+		// New records must meet the stored ones by the same rules. The gauge is too old, and in
+		// format 1 the readings lose their slots.
 		s.Send(s.Usage, 0, `{"key":"a","time":"2024-03-01"}`, `{"category":"host","gauges":{"load":9},"time":"2024-02-01"}`)
 		s.Send(s.Readings, 0, `{"site":"S1","time":"2024-03-02 09:00:00","value":9}`, `{"site":"S1","time":"2024-03-03","value":9}`)
 		c := s.Start()
@@ -85,8 +97,12 @@ func TestEveryStoredFormatOpens(t *testing.T) {
 		c.Expect("/v1/usage/config/daily"+march, "days.#.count", "[2,0,4,1000000000000]")
 		c.Expect("/v1/usage/config/report", "keys.#.[key,last_used]", `[["a","2024-03-01"],["held","2024-03-02"],["配置","2024-03-02"]]`)
 		c.Expect("/v1/usage/host/gauges", "gauges", `[{"key":"load","value":0.25,"time":"2024-03-01T00:00:00+08:00"}]`)
-		c.Expect("/v1/readings?site=S1", "series.0.points.#.[time,value]", `[["2024-03-01T00:00:00+08:00",100.5],`+
-			`["2024-03-02T10:00:00.001+08:00",-0.5],["2024-03-04T00:00:00+08:00",12345678901234567890.123456],["2024-03-05T00:00:00+08:00",0]]`)
+		if version == 1 {
+			c.Expect("/v1/readings?site=S1", "series.0.points.#.[time,value]", `[["2024-03-01T00:00:00+08:00",100.5],`+
+				`["2024-03-02T10:00:00.001+08:00",-0.5],["2024-03-04T00:00:00+08:00",12345678901234567890.123456],["2024-03-05T00:00:00+08:00",0]]`)
+		} else {
+			expectFormat2(c)
+		}
 		c.Expect("/v1/readings?meter=M2", "series.0.points.#.[value,values.peak,attributes.quality]", `[[3,1.25,"estimated"],[2]]`)
 		c.Expect("/v1/series?address=310115", "series.#.site", `["S\u00002"]`)
 		c.Expect(status, "[rejected.malformed,lost.#.records]", "[1,[1]]")
@@ -108,65 +124,57 @@ func sendEveryShape(s *apptest.Stack) {
 		`{"site":"S\u00002","meter":"M2","address":"310115","time":"2024-03-02","values":{"peak":2}}`)
 }
 
-// writeDump stores every kind of key and element, and saves Redis as commands.
-func writeDump(t *testing.T, path string) {
-	s := dumpStack(t)
-	runDumpJobs(t, s)
-	sendEveryShape(s)
-	c := s.Start()
-	c.CatchUp()
-	c.Stop()
-	s.Send(s.Usage, 1, "lost")
-	s.Kafka.DeleteRecords(t, s.Usage, 1, 1)
-	s.Start().CatchUp()
+var format2Settings = []string{"readings.keep=all"}
 
-	ctx, client := t.Context(), s.Redis.Client()
-	var dump strings.Builder
-	for _, key := range slices.Sorted(slices.Values(client.Keys(ctx, "*").Val())) {
-		var command []string
-		switch client.Type(ctx, key).Val() {
-		case "string":
-			command = []string{"SET", key, client.Get(ctx, key).Val()}
-		case "list":
-			command = append([]string{"RPUSH", key}, client.LRange(ctx, key, 0, -1).Val()...)
-		case "set":
-			command = append([]string{"SADD", key}, client.SMembers(ctx, key).Val()...)
-		case "hash":
-			command = []string{"HSET", key}
-			for field, value := range client.HGetAll(ctx, key).Val() {
-				command = append(command, field, value)
-			}
-		case "zset":
-			command = []string{"ZADD", key}
-			for _, z := range client.ZRangeWithScores(ctx, key, 0, -1).Val() {
-				score, _ := json.Marshal(z.Score)
-				command = append(command, string(score), z.Member.(string))
-			}
-		}
-		for i, word := range command {
-			command[i] = strconv.Quote(word)
-		}
-		dump.WriteString(strings.Join(command, "\t") + "\n")
-	}
-	if err := os.WriteFile(path, []byte(dump.String()), 0o644); err != nil {
-		t.Fatal(err)
-	}
+// denseReadings is more than one block holds.
+const denseReadings = format.MaxBlockEntries + 10
+
+// expectFormat2 checks what writeDump adds to the records of sendEveryShape.
+func expectFormat2(c *apptest.Instance) {
+	c.Expect("/v1/readings?site=S1", "series.0.points.#.[time,value]", `[["2024-03-01T00:00:00+08:00",100.5],["2024-03-02T00:00:00+08:00",1],`+
+		`["2024-03-02T09:00:00+08:00",9],["2024-03-02T10:00:00.001+08:00",-0.5],["2024-03-03T00:00:00+08:00",9],`+
+		`["2024-03-04T00:00:00+08:00",12345678901234567890.123456],["2024-03-05T00:00:00+08:00",0],["2024-03-05T06:00:00+08:00",6]]`)
+	c.Expect("/v1/readings?site=open", "series.0.points.#.value", "[1,3]")
+	c.Expect("/v1/readings?site=dense&step=all&agg=sum", "series.0.points.0.value", "16493")
 }
 
-// restore runs a dump: one command a line, its words quoted as in Go, with tabs between.
-func restore(t *testing.T, client *redis.Client, dump string) {
-	t.Helper()
-	for line := range strings.Lines(dump) {
-		var command []any
-		for quoted := range strings.SplitSeq(strings.TrimSpace(line), "\t") {
-			word, err := strconv.Unquote(quoted)
-			if err != nil {
-				t.Fatal(err)
-			}
-			command = append(command, word)
-		}
-		if err := client.Do(t.Context(), command...).Err(); err != nil {
-			t.Fatal(err)
+// writeDump stores every kind of key and element, and saves Redis as commands.
+func writeDump(t *testing.T, path string) {
+	testenv.RequireReal(t)
+	s := dumpStack(t)
+	s.Set(format2Settings...)
+	runDumpJobs(t, s)
+	sendEveryShape(s)
+	dense, midnight := make([]string, denseReadings), time.Date(2024, 3, 2, 0, 0, 0, 0, time.UTC)
+	for i := range dense {
+		dense[i] = fmt.Sprintf(`{"site":"dense","time":%q,"value":1}`, midnight.Add(time.Duration(i)*time.Second).Format(time.DateTime))
+	}
+	s.Send(s.Readings, 0, dense...)
+	c := s.Start()
+	c.CatchUp()
+	c.Await(status, "sealed", "true")
+	c.Stop()
+
+	// The consumer is stopped before it seals these.
+	s.Send(s.Readings, 0,
+		`{"site":"S1","time":"2024-03-05 06:00:00","value":6}`,
+		`{"site":"dense","time":"2024-03-02 00:00:05","value":101}`, `{"site":"dense","time":"2024-03-02 04:33:10","erase":true}`,
+		`{"site":"open","time":"2024-03-02 01:00:00","value":1}`, `{"site":"open","time":"2024-03-02 02:00:00","value":2}`,
+		`{"site":"open","time":"2024-03-02 02:00:00","value":3}`)
+	s.Send(s.Usage, 1, "lost")
+	s.Kafka.DeleteRecords(t, s.Usage, 1, 1)
+	c = s.Start()
+	c.CatchUp()
+	c.Stop()
+
+	text := strings.ReplaceAll(dump(t, s.Redis.Client()), tableFile(s), dumpedTableFile)
+	text = regexp.MustCompile(`(?m)^.*#backfill-alive:.*\n`).ReplaceAllString(text, "") // they would never expire
+	for what, pattern := range map[string]string{
+		"block": `"SET"\t"\S*#r:`, "split block": `"ZADD"\t"\S*#r:`, "second list": `"RPUSH"\t"\S*#w:`, "shared slot": `"RPUSH"\t"\S*#r:.*\t"\$`,
+	} {
+		if !regexp.MustCompile(pattern).MatchString(text) {
+			t.Fatalf("the dump has no %s", what)
 		}
 	}
+	noError(t, os.WriteFile(path, []byte(text), 0o644))
 }

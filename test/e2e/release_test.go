@@ -17,13 +17,14 @@ import (
 	"github.com/tallymeter/tallymeter/internal/testenv/apptest"
 )
 
-func TestAnAppThatTheReleaseWroteGivesTheSameAnswers(t *testing.T) {
-	t.Parallel()
-	consumer, backfill := testenv.Release(t, "consumer"), testenv.Release(t, "backfill")
-	s := dumpStack(t)
-	runJobsWith(t, s, backfill)
+// releasedApp has the first release write an app. expectSame holds an instance to the answers
+// that the release gave.
+func releasedApp(t *testing.T) (s *apptest.Stack, expectSame func(*apptest.Instance)) {
+	t.Helper()
+	s = dumpStack(t)
+	runJobsWith(t, s, testenv.Release(t, "backfill"))
 	sendEveryShape(s)
-	release := s.StartProgram(consumer)
+	release := s.StartProgram(testenv.Release(t, "consumer"))
 	release.CatchUp()
 	const march = "from=2024-02-28&to=2024-03-02"
 	release.Expect("/v1/usage/config/daily?"+march, "days.#.count", "[2,0,3,1000000000000]")
@@ -44,12 +45,8 @@ func TestAnAppThatTheReleaseWroteGivesTheSameAnswers(t *testing.T) {
 	const progress = "[partitions.#.[topic,partition,applied],rejected.malformed,lost.#]"
 	wantProgress := release.Get(status).Get(progress).Raw
 	release.Stop()
-	stored := releasedState(t, s)
-	if settings := stored["dump:#settings"]; gjson.Get(settings, "format").Int() != 1 {
-		t.Fatalf("the release stored the settings %q", settings)
-	}
 
-	expectSame := func(c *apptest.Instance) {
+	return s, func(c *apptest.Instance) {
 		t.Helper()
 		c.CatchUp()
 		c.Expect(status, progress, wantProgress)
@@ -59,6 +56,15 @@ func TestAnAppThatTheReleaseWroteGivesTheSameAnswers(t *testing.T) {
 				t.Errorf("GET %s gives %s (%v)\nThe release gave %s", path, got, err, earlier)
 			}
 		}
+	}
+}
+
+func TestAnAppThatTheReleaseWroteGivesTheSameAnswers(t *testing.T) {
+	t.Parallel()
+	s, expectSame := releasedApp(t)
+	stored := releasedState(t, s)
+	if settings := stored["dump:#settings"]; gjson.Get(settings, "format").Int() != 1 {
+		t.Fatalf("the release stored the settings %q", settings)
 	}
 	current := s.Start()
 	expectSame(current)
@@ -70,8 +76,8 @@ func TestAnAppThatTheReleaseWroteGivesTheSameAnswers(t *testing.T) {
 	}
 
 	// The way back stays open.
-	runJobsWith(t, s, backfill)
-	expectSame(s.StartProgram(consumer))
+	runJobsWith(t, s, testenv.Release(t, "backfill"))
+	expectSame(s.StartProgram(testenv.Release(t, "consumer")))
 }
 
 // releasedState returns the app's settings, and each shard's settings and positions in partitions and tables.
@@ -205,7 +211,9 @@ func TestTheReleaseRunsBesideThisBuild(t *testing.T) {
 		day: time.Date(2020, 1, 1, 0, 0, 0, 0, time.UTC), counts: map[string]int64{}, sums: map[string]int64{},
 	}
 	// This build creates the app, so the release must accept what it stores.
+	m.Set("redis.format=1")
 	current := m.Start()
+	delete(m.Settings, "redis.format") // the release refuses a key that it does not know
 	m.sendWave()
 	current.CatchUp()
 	release := m.StartProgram(consumer)

@@ -8,24 +8,43 @@
 package format
 
 import (
+	"cmp"
 	"hash/crc32"
 	"strconv"
 
 	"github.com/tallymeter/tallymeter/internal/calendar"
+	"github.com/tallymeter/tallymeter/internal/config/setting"
 )
 
-// Version is the version of the stored data that this release reads and writes.
-const Version = 1
+// Version is the latest format of the stored data. This release reads and writes every format up
+// to it.
+const Version = 2
 
 // Settings shape the stored data, so they are saved with it.
 type Settings struct {
+	// Format is the one in which the app was loaded, or is to be created. An upgrade raises it
+	// under a running program, so ask the ledger for the present one.
 	Format      int           `json:"format"`
 	Shards      int           `json:"shards"`
 	Timezone    string        `json:"timezone"`
 	Slot        calendar.Slot `json:"slot"`
 	BucketSlots int           `json:"bucket_slots"`
-	// KeepAll keeps one reading for each millisecond, and not one for each slot.
+	// KeepAll keeps one reading for each millisecond, and not one for each slot. It needs
+	// format 2.
 	KeepAll bool `json:"-"`
+}
+
+// Validate checks the configured redis.format and readings.keep. Either may be unset.
+func Validate(version int, keep string) error {
+	switch {
+	case version < 0 || version > Version:
+		return setting.Errorf("redis.format", "is %d, but must be 1 or 2, or unset for the latest", version)
+	case keep != "" && keep != "latest" && keep != "all":
+		return setting.Errorf("readings.keep", "is %q, but must be all or latest", keep)
+	case keep == "all" && version == 1:
+		return setting.Errorf("readings.keep", "is all, which needs format 2, but redis.format is 1: remove one of the two")
+	}
+	return nil
 }
 
 // Layout is one app's settings, ready for use. It is immutable.
@@ -36,13 +55,13 @@ type Layout struct {
 	prefixes []string
 }
 
-// NewLayout lays out app in the current Version of the format.
+// NewLayout lays out app with the given settings. A Format of 0 means Version.
 func NewLayout(app string, s Settings) (*Layout, error) {
 	cal, err := calendar.Load(s.Timezone)
 	if err != nil {
 		return nil, err
 	}
-	s.Format = Version
+	s.Format = cmp.Or(s.Format, Version)
 	l := &Layout{Settings: s, App: app, Calendar: cal, prefixes: make([]string, s.Shards)}
 	for shard := range l.prefixes {
 		l.prefixes[shard] = app + ":{" + strconv.Itoa(shard) + "}:"

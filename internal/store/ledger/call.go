@@ -49,7 +49,8 @@ type Link struct {
 func (l *Ledger) Begin(shard int, link Link, moves []Move, s *change.Shard, displaced int) *Call {
 	c := &Call{}
 	c.Key(l.ledgerKey(shard), l.talliesKey(shard), l.rejectsKey(shard), l.lostKey(shard), l.unreadKey(shard), l.omissionsKey(shard))
-	c.Arg(l.fingerprint, link.After, link.Token, len(moves))
+	ours, other := l.writable()
+	c.Arg(ours, other, link.After, link.Token, len(moves))
 	for _, m := range moves {
 		if m.To == nil {
 			c.Arg(m.Source, m.From[shard], m.From[shard], "")
@@ -89,7 +90,7 @@ func (l *Ledger) ReplyError(reply []string) error {
 	case len(reply) == 1 && reply[0] == "moved":
 		return ErrMoved
 	case len(reply) == 2 && reply[0] == "settings":
-		return l.mismatch(reply[1])
+		return l.refusedBy(reply[1])
 	case len(reply) == 2 && reply[0] == "denied":
 		return fmt.Errorf("NOPERM the Redis user may not run %s, which a flush needs", reply[1])
 	case len(reply) == 3 && reply[0] == "foreign":

@@ -51,20 +51,29 @@ var ErrMoved = errors.New("the position in Redis is not the one this batch start
 
 // Ledger reads an app's ledgers.
 type Ledger struct {
-	client      redis.UniversalClient
-	layout      *format.Layout
-	fingerprint string
-	// appSeen is set once the app has been found in Redis.
+	client redis.UniversalClient
+	layout *format.Layout
+	// fingerprints has the stored form of this instance's settings at each stage.
+	fingerprints []string
+	// format is the one in which the app was last found, or is to be created.
+	format atomic.Int64
+	// appSeen is set once the app has been found in Redis with settings that suit this instance.
 	appSeen atomic.Bool
 }
 
 // New returns the ledgers of the app that l lays out.
 func New(client redis.UniversalClient, l *format.Layout) *Ledger {
-	return &Ledger{client: client, layout: l, fingerprint: fingerprint(l.Settings)}
+	ledger := &Ledger{client: client, layout: l}
+	ledger.format.Store(int64(l.Format))
+	for s := range stages {
+		ledger.fingerprints = append(ledger.fingerprints, fingerprint(ledger.settingsAt(s)))
+	}
+	return ledger
 }
 
-// Format returns the storage format in which this instance last found the app.
-func (l *Ledger) Format() int { return l.layout.Format }
+// Format returns the storage format in which this instance last found the app, or in which it
+// would create the app. CheckSettings and SaveSettings bring it up to date.
+func (l *Ledger) Format() int { return int(l.format.Load()) }
 
 func (l *Ledger) ledgerKey(shard int) string  { return l.layout.Prefix(shard) + "#ledger" }
 func (l *Ledger) talliesKey(shard int) string { return l.layout.Prefix(shard) + "#tallies" }

@@ -62,7 +62,9 @@ local function require_permission(...)
 end
 
 local function plan_guard(ledger)
-  local fingerprint, after, token, sources = arg(), arg(), arg(), number()
+  -- A shard with no ledger takes the first settings. One that has the second keeps them.
+  local fingerprint, other_format = arg(), arg()
+  local after, token, sources = arg(), arg(), number()
   local first = skip(4 * sources)
   local exists = exists_as(ledger, 'hash')
   local function field(name)
@@ -70,6 +72,7 @@ local function plan_guard(ledger)
   end
 
   local stored = field('settings')
+  if stored == other_format then fingerprint = stored end
   if stored ~= '' and stored ~= fingerprint then refuse('settings', stored) end
   shard_format = tonumber(string.match(fingerprint, '%d+'))
   local changes = {}

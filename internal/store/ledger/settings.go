@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/redis/go-redis/v9"
 
@@ -17,10 +18,17 @@ var ErrNoApp = errors.New("nothing has been stored for this app yet")
 
 func settingsKey(app string) string { return app + ":#settings" }
 
-// fingerprint is the stored form of the settings.
+// fingerprint is the stored form of the settings. The first release compares that of format 1
+// byte for byte.
 func fingerprint(s format.Settings) string {
-	return fmt.Sprintf(`{"format":%d,"shards":%d,"timezone":%q,"slot":%q,"bucket_slots":%d}`,
-		s.Format, s.Shards, s.Timezone, s.Slot.String(), s.BucketSlots)
+	keep := ""
+	if s.KeepAll {
+		keep = `,"keep":"all"`
+	} else if s.Format > 1 {
+		keep = `,"keep":"latest"`
+	}
+	return fmt.Sprintf(`{"format":%d,"shards":%d,"timezone":%q,"slot":%q,"bucket_slots":%d%s}`,
+		s.Format, s.Shards, s.Timezone, s.Slot.String(), s.BucketSlots, keep)
 }
 
 func parseSettings(app, stored string) (format.Settings, error) {
@@ -29,11 +37,15 @@ func parseSettings(app, stored string) (format.Settings, error) {
 		return format.Settings{}, setting.Errorf("app", "%q is stored in format %d, and this release reads up to format %d: upgrade it",
 			app, version.Format, format.Version)
 	}
-	var s format.Settings
-	if json.Unmarshal([]byte(stored), &s) != nil || s.Format < 1 || s.Shards < 1 || s.BucketSlots < 1 {
-		return s, fmt.Errorf("the Redis key %q holds something that Tallymeter did not write", settingsKey(app))
+	var s struct {
+		format.Settings
+		Keep string
 	}
-	return s, nil
+	if json.Unmarshal([]byte(stored), &s) != nil || s.Format < 1 || s.Shards < 1 || s.BucketSlots < 1 {
+		return s.Settings, fmt.Errorf("the Redis key %q holds something that Tallymeter did not write", settingsKey(app))
+	}
+	s.KeepAll = s.Keep == "all"
+	return s.Settings, nil
 }
 
 func storedSettings(ctx context.Context, client redis.UniversalClient, app string) (string, error) {
@@ -62,44 +74,52 @@ func LoadLayout(ctx context.Context, client redis.UniversalClient, app string) (
 }
 
 // CheckSettings returns a setting.Error if the app was stored with other
-// settings. It writes nothing.
+// settings. Any format that this release reads will do. It writes nothing.
 func (l *Ledger) CheckSettings(ctx context.Context) error {
-	if err := l.compareStored(ctx); !errors.Is(err, ErrNoApp) {
-		return err
-	}
-	return nil
+	_, err := l.Survey(ctx)
+	return err
 }
 
-// SaveSettings is CheckSettings for a writer: it stores the settings if Redis
-// has none.
+// SaveSettings is CheckSettings for a writer. It stores the settings if Redis has none, and
+// finishes an upgrade that was interrupted, or that a restore has partly undone.
 func (l *Ledger) SaveSettings(ctx context.Context) error {
-	if err := l.compareStored(ctx); !errors.Is(err, ErrNoApp) {
+	found, err := l.Survey(ctx)
+	if err == nil && !found.Saved {
+		found, err = l.create(ctx, found.stage)
+	}
+	if err != nil || !found.Unfinished() {
 		return err
 	}
-	if err := l.ignoreEvictionsBeforeApp(ctx); err != nil {
-		return err
-	}
-	if err := l.client.SetNX(ctx, settingsKey(l.layout.App), l.fingerprint, 0).Err(); err != nil {
-		return err
-	}
-	return l.compareStored(ctx)
+	return l.raise(ctx, found.stage, found.Behind)
 }
 
-func (l *Ledger) compareStored(ctx context.Context) error {
-	stored, err := storedSettings(ctx, l.client, l.layout.App)
-	if errors.Is(err, ErrNoApp) {
-		// A cluster can lose the settings key alone. The ledger of shard 0 also holds the
-		// settings, and it has the same name for every number of shards above 1.
-		if held, _ := l.client.HGet(ctx, l.ledgerKey(0), "settings").Result(); held != "" && held != l.fingerprint {
-			return l.mismatch(held)
-		}
+func (l *Ledger) create(ctx context.Context, s stage) (Survey, error) {
+	if err := l.ignoreEvictionsBeforeApp(ctx); err != nil {
+		return Survey{}, err
 	}
-	if err != nil {
-		return err
+	if err := l.client.SetNX(ctx, settingsKey(l.layout.App), l.fingerprints[s], 0).Err(); err != nil {
+		return Survey{}, err
 	}
-	l.appSeen.Store(true)
-	if stored == l.fingerprint {
-		return nil
+	return l.Survey(ctx) // another program may have come first
+}
+
+// writable returns the two fingerprints with which a shard takes this instance's writes. The
+// first is for a shard that has no ledger.
+func (l *Ledger) writable() (ours, other string) {
+	switch {
+	case l.layout.KeepAll:
+		return l.fingerprints[keepsAll], l.fingerprints[keepsAll]
+	case l.Format() == 1:
+		return l.fingerprints[format1], l.fingerprints[keepsLatest]
+	}
+	return l.fingerprints[keepsLatest], l.fingerprints[format1]
+}
+
+// refusedBy explains why a shard with the stored settings took no write.
+func (l *Ledger) refusedBy(stored string) error {
+	if l.layout.KeepAll && slices.Contains(l.fingerprints, stored) {
+		// The writer starts again with SaveSettings, which raises the shard or says why not.
+		return fmt.Errorf("a shard has not been upgraded to keep all readings: %w", ErrMoved)
 	}
 	return l.mismatch(stored)
 }
@@ -124,6 +144,13 @@ func (l *Ledger) mismatch(stored string) error {
 			return setting.Errorf(s.key, "is %v, but app %q is stored with %v: use that, or replay into a new app",
 				s.ours, l.layout.App, s.theirs)
 		}
+	}
+	switch {
+	case ours.KeepAll && !theirs.KeepAll:
+		return setting.Errorf("readings.keep", "is all, but app %q is stored in format %d with one reading for each slot: "+
+			"run consumer --upgrade with this configuration, or set it to latest", l.layout.App, theirs.Format)
+	case theirs.KeepAll && !ours.KeepAll:
+		return setting.Errorf("readings.keep", "is latest or unset, but app %q is stored with all: use that, or replay into a new app", l.layout.App)
 	}
 	return fmt.Errorf("the stored settings of app %q were edited: %s", l.layout.App, stored)
 }

@@ -2,6 +2,7 @@ package local
 
 import (
 	"bytes"
+	_ "embed" // the finder's source
 	"fmt"
 	"os"
 	"os/exec"
@@ -12,17 +13,21 @@ import (
 // ReleaseCommit is the first release, which every later one must be able to follow and to run beside.
 const ReleaseCommit = "ff2b51fc461d84c9150645d113dae85fb2918b47"
 
+//go:embed testdata/finder.go
+var finderSource []byte
+
 // ModuleRoot returns the folder that holds go.mod.
 func ModuleRoot() (string, error) {
 	goMod, err := exec.Command("go", "env", "GOMOD").Output()
 	return filepath.Dir(strings.TrimSpace(string(goMod))), err
 }
 
-// BuildRelease returns the folder with the first release's consumer and backfill.
-// They are built from git's history once, and then kept in the cache folder.
+// BuildRelease returns the folder with the first release's consumer and backfill, and with
+// finder, a program that uses its Finder. They are built from git's history once, and then kept in
+// the cache folder.
 func BuildRelease() (string, error) {
 	folder := filepath.Join(CacheDir(), "builds", ReleaseCommit)
-	if _, err := os.Stat(folder); err == nil {
+	if _, err := os.Stat(filepath.Join(folder, "finder")); err == nil {
 		return folder, nil
 	}
 	root, err := ModuleRoot()
@@ -37,11 +42,17 @@ func BuildRelease() (string, error) {
 		return "", err
 	}
 	defer func() { _ = os.RemoveAll(source) }()
+	if err := os.Mkdir(filepath.Join(source, "finder"), 0o755); err != nil {
+		return "", err
+	}
+	if err := os.WriteFile(filepath.Join(source, "finder", "main.go"), finderSource, 0o600); err != nil {
+		return "", err
+	}
 	archive := filepath.Join(source, "source.tar")
 	for _, command := range [][]string{
 		{"git", "-C", root, "archive", "-o", archive, ReleaseCommit},
 		{"tar", "-xf", archive},
-		{"go", "build", "-buildvcs=false", "-o", "bin/", "./cmd/consumer", "./cmd/backfill"},
+		{"go", "build", "-buildvcs=false", "-o", "bin/", "./cmd/consumer", "./cmd/backfill", "./finder"},
 	} {
 		cmd := exec.Command(command[0], command[1:]...)
 		cmd.Dir, cmd.Env = source, append(os.Environ(), "CGO_ENABLED=0")
@@ -49,9 +60,14 @@ func BuildRelease() (string, error) {
 			return "", fmt.Errorf("%s: %w\n%s", cmd, err, bytes.TrimSpace(output))
 		}
 	}
-	// The folder appears whole. If another test process was quicker, its folder serves.
-	if err := os.Rename(filepath.Join(source, "bin"), folder); err != nil && !os.IsExist(err) {
+	if err := os.MkdirAll(folder, 0o755); err != nil {
 		return "", err
+	}
+	// Each program appears whole, and the last shows that all are there.
+	for _, program := range []string{"consumer", "backfill", "finder"} {
+		if err := os.Rename(filepath.Join(source, "bin", program), filepath.Join(folder, program)); err != nil {
+			return "", err
+		}
 	}
 	return folder, nil
 }
