@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -108,6 +109,23 @@ func TestEveryStoredFormatOpens(t *testing.T) {
 		c.Expect(status, "[rejected.malformed,lost.#.records]", "[1,[1]]")
 		c.Expect("/v1/rejects", "rejects.#.reason", `["malformed"]`)
 		c.Expect("/v1/backfills", "jobs.#.[job,cursor,runs.#]", `[["meters",2,2],["uses",9,2]]`)
+	}
+}
+
+func TestFormat1IsWrittenAsTheReleaseWroteIt(t *testing.T) {
+	t.Parallel()
+	s := dumpStack(t)
+	s.Set("redis.format=1")
+	runDumpJobs(t, s)
+	sendEveryShape(s)
+	s.Start().CatchUp()
+	// The other keys hold times, tokens and the names of topics.
+	lines := regexp.MustCompile(`(?m)^\S+\t"\S*#(settings|[rwb]:|shapes|sites|meters|addresses|unsealed|shared-bytes).*$`)
+	other := testenv.Redis(t).Client()
+	restore(t, other, fileText(t, "testdata/format-1.txt"))
+	got, want := lines.FindAllString(dump(t, s.Redis.Client()), -1), lines.FindAllString(dump(t, other), -1)
+	if len(want) == 0 || !slices.Equal(got, want) {
+		t.Errorf("this build stored\n%s\nThe release stored\n%s", strings.Join(got, "\n"), strings.Join(want, "\n"))
 	}
 }
 

@@ -141,7 +141,7 @@ func TestANewAppKnowsHowFarBackEveryPartitionReached(t *testing.T) {
 func TestTheReleaseReadsTheLossesThatThisBuildStores(t *testing.T) {
 	t.Parallel()
 	release := testenv.Release(t, "consumer")
-	s := apptest.New(t)
+	s := apptest.New(t, "redis.format=1")
 	s.Send(s.Usage, 0, uses(10, 1)...)
 	s.Kafka.DeleteRecords(t, s.Usage, 0, 4)
 	c := s.Start()
@@ -154,6 +154,7 @@ func TestTheReleaseReadsTheLossesThatThisBuildStores(t *testing.T) {
 	c.Stop()
 
 	// What was gone before the app began must not look like a lost range.
+	delete(s.Settings, "redis.format") // the release refuses a key that it does not know
 	c = s.StartProgram(release)
 	c.Await(status, "lost.#.[from,to]", "[[10,15]]")
 }

@@ -206,7 +206,10 @@ func TestAnUpgradeCanSwitchToKeepingAllReadings(t *testing.T) {
 	c := s.Start()
 	expectValues(c, "[2]")
 	c.Stop()
-	backup := dump(t, s.Redis.Client())
+	backup, finder := dump(t, s.Redis.Client()), startReleasedFinder(t, s)
+	if got := finder("S1"); got != "[2]" {
+		t.Errorf("before the upgrade, the release's Finder gives %s, want [2]", got)
+	}
 
 	s.Set("readings.keep=all")
 	expectExit(t, s.StartProcess("--upgrade"), 2, "readings.keep", "needs format 2", "redis.format is 1")
@@ -217,6 +220,9 @@ func TestAnUpgradeCanSwitchToKeepingAllReadings(t *testing.T) {
 	send(5, 3)
 	send(8, 4)
 	expectValues(c, "[3,2,4]")
+	if got := finder("S1"); !strings.HasPrefix(got, "error:") {
+		t.Errorf("for a shared slot, the release's running Finder gives %s, want an error", got)
+	}
 
 	// The consumer cannot write format 1, so it repeats the upgrade that the restore has undone.
 	restore(t, s.Redis.Client(), backup)
