@@ -72,6 +72,9 @@ func (f *Finder) aggregate(ctx context.Context, q Query, a Aggregation, order re
 		case isFold:
 			p = r.fold(ctx, fn)
 		default:
+			if r.keepsAll, err = f.ledger.KeepsAll(ctx); err != nil {
+				return p, err
+			}
 			p = r.delta(ctx, rollup.Rules{Rollover: a.Rollover, MaxRise: a.MaxRise})
 		}
 		p.order = order
@@ -85,6 +88,7 @@ type reduction struct {
 	window    window
 	periods   rollup.Periods
 	openStart bool
+	keepsAll  bool // set for a delta
 }
 
 func (r *reduction) fold(ctx context.Context, fn rollup.Func) plan[Period] {
@@ -104,7 +108,7 @@ func (r *reduction) fold(ctx context.Context, fn rollup.Func) plan[Period] {
 func (r *reduction) delta(ctx context.Context, rules rollup.Rules) plan[Period] {
 	w, ahead := r.window, r.window.slots()+rollup.LookBack
 	split := w.from
-	if !r.layout.KeepAll {
+	if !r.keepsAll {
 		// A reading just before the window can count as taken inside it.
 		split, _ = r.layout.Calendar.Boundaries(r.layout.Slot, w.from)
 	}
@@ -145,7 +149,7 @@ func (r *reduction) sumRises(ctx context.Context, scan *readings.Scan, delta *ro
 // takenAt returns the time at which a delta takes a reading. An app that keeps one reading
 // for each slot expects it at a boundary of the slot.
 func (r *reduction) takenAt(ms int64) int64 {
-	if r.layout.KeepAll {
+	if r.keepsAll {
 		return ms
 	}
 	return r.layout.Calendar.NearestBoundary(r.layout.Slot, ms)

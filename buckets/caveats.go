@@ -6,6 +6,7 @@ import (
 	"math"
 
 	"github.com/tallymeter/tallymeter/internal/query/caveat"
+	"github.com/tallymeter/tallymeter/internal/store/readings"
 )
 
 // Caveat is a reason why an answer may be wrong.
@@ -50,11 +51,18 @@ func (f *Finder) Caveats(ctx context.Context, q Query, a Aggregation) ([]Caveat,
 	if err != nil {
 		return nil, err
 	}
-	touching := causes.Touching(question)
+	if a.Combine != "" {
+		q.After = nil // it names a group, and no series
+	}
+	answer := caveat.Answer{Question: question, Series: withError(func(yield func(caveat.Series) bool) error {
+		return f.find(ctx, q.Filter, readings.BySite, func(name string) bool { return yield(caveat.Series(seriesNamed(name))) })
+	})}
 	if a.Agg == "delta" {
-		if touching, err = causes.TouchingDelta(question, f.layout, f.baselines(ctx, q, a)); err != nil {
-			return nil, err
-		}
+		answer.Baselines = f.baselines(ctx, q, a)
+	}
+	touching, err := f.causes.TouchingReadings(ctx, causes, answer)
+	if err != nil {
+		return nil, err
 	}
 	var caveats []Caveat
 	for _, c := range touching.Caveats() {
@@ -64,16 +72,13 @@ func (f *Finder) Caveats(ctx context.Context, q Query, a Aggregation) ([]Caveat,
 }
 
 func (f *Finder) baselines(ctx context.Context, q Query, a Aggregation) iter.Seq2[caveat.Baseline, error] {
-	if a.Combine != "" {
-		q.After = nil // it names a group, and no series
-	}
 	a.Step, a.Combine, a.GroupBy = "all", "", ""
 	return withError(func(yield func(caveat.Baseline) bool) error {
 		for series, err := range f.Aggregate(ctx, q, a) {
 			if err != nil {
 				return err
 			}
-			b := caveat.Baseline{Site: series.Site, Meter: series.Meter, Address: series.Address, Time: math.MinInt64}
+			b := caveat.Baseline{Series: caveat.Series(series.Series), Time: math.MinInt64}
 			for period, err := range series.Items {
 				if err != nil {
 					return err

@@ -40,6 +40,7 @@ var (
 // use. Open one and keep it.
 type Finder struct {
 	layout *format.Layout
+	ledger *ledger.Ledger
 	reader *readings.Reader
 	causes *caveat.Source
 }
@@ -51,7 +52,7 @@ func Open(ctx context.Context, client redis.UniversalClient, app string) (*Finde
 	if err != nil {
 		return nil, fmt.Errorf("opening app %q: %w", app, err)
 	}
-	return &Finder{layout: s.Layout, reader: s.Readings, causes: &caveat.Source{Store: s, Now: time.Now}}, nil
+	return &Finder{layout: s.Layout, ledger: s.Ledger, reader: s.Readings, causes: &caveat.Source{Store: s, Now: time.Now}}, nil
 }
 
 // Zone returns the app's time zone, in which periods begin and results are given.

@@ -42,6 +42,16 @@ func settings(zone, slot string, shards, bucketSlots int) format.Settings {
 	return format.Settings{Shards: shards, Timezone: zone, Slot: must(calendar.ParseSlot(slot)), BucketSlots: bucketSlots}
 }
 
+func keepingAll(s format.Settings) format.Settings {
+	s.KeepAll = true
+	return s
+}
+
+// newAppKeepingAll returns an app with daily slots.
+func newAppKeepingAll(t testing.TB, zone string) *app {
+	return newAppOn(t, testenv.Redis(t).Client(), keepingAll(settings(zone, "1d", 4, 128)))
+}
+
 func newApp(t testing.TB, zone, slot string) *app {
 	return newAppOn(t, testenv.Redis(t).Client(), settings(zone, slot, 4, 128))
 }
@@ -51,7 +61,8 @@ func newAppOn(t testing.TB, client redis.UniversalClient, s format.Settings) *ap
 	l := must(format.NewLayout(testenv.Name(t), s))
 	a := &app{t: t, client: client, store: store.New(client, l, store.Retention{})}
 	a.decoder = must(schema.NewDecoder(schema.Rules{
-		Zone: l.Calendar.Zone(), Earliest: time.Date(1900, 1, 1, 0, 0, 0, 0, time.UTC), MaxFuture: 24 * time.Hour, CalendarSlots: s.Slot.IsCalendar(),
+		Zone: l.Calendar.Zone(), Earliest: time.Date(1900, 1, 1, 0, 0, 0, 0, time.UTC), MaxFuture: 24 * time.Hour,
+		CalendarSlots: s.Slot.IsCalendar() && !s.KeepAll,
 	}))
 	if err := a.store.Ledger.SaveSettings(t.Context()); err != nil {
 		t.Fatal(err)
@@ -62,7 +73,10 @@ func newAppOn(t testing.TB, client redis.UniversalClient, s format.Settings) *ap
 
 func (a *app) write(records ...string) { a.writeAll(slices.Values(records)) }
 
-func (a *app) writeAll(records iter.Seq[string]) {
+func (a *app) writeAll(records iter.Seq[string]) { a.writeFrom(true, records) }
+
+// writeFrom writes one batch, as the stream does or as a backfill does.
+func (a *app) writeFrom(stream bool, records iter.Seq[string]) {
 	a.t.Helper()
 	batch := change.NewBatch(a.store.Layout, 1<<40)
 	for record := range records {
@@ -70,11 +84,22 @@ func (a *app) writeAll(records iter.Seq[string]) {
 		if err != nil {
 			a.t.Fatalf("%s: %v", record, err)
 		}
-		batch.AddReading(&change.Source{Stream: true}, r)
+		batch.AddReading(&change.Source{Stream: stream}, r)
 	}
-	if err := a.store.Flush(a.t.Context(), batch.Shards(), nil); err != nil {
+	a.check(a.store.Flush(a.t.Context(), batch.Shards(), nil))
+}
+
+func (a *app) check(err error) {
+	a.t.Helper()
+	if err != nil {
 		a.t.Fatal(err)
 	}
+}
+
+// seal seals every bucket.
+func (a *app) seal() {
+	a.t.Helper()
+	a.check(a.store.Seal(a.t.Context(), time.Now().AddDate(50, 0, 0)))
 }
 
 // record spells a reading. content is the rest of its JSON object.

@@ -3,6 +3,7 @@ package buckets_test
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"math/big"
 	"slices"
 	"time"
@@ -15,6 +16,34 @@ import (
 type reading struct {
 	time  time.Time
 	value *big.Rat
+}
+
+// sent is a record as it was sent. Its value is nil for an erase.
+type sent struct {
+	reading
+	stream bool
+}
+
+// modelKeep returns the readings that an app keeps of some records, which are in the order of their
+// arrival. slot is "" for an app that keeps all readings.
+func modelKeep(records []sent, slot string) (kept []reading) {
+	winners := map[int64]sent{}
+	for _, r := range records {
+		place := r.time
+		if slot != "" {
+			place, _ = slotOf(slot, r.time)
+		}
+		old, taken := winners[place.UnixMilli()]
+		if !taken || r.stream && !old.stream || r.stream == old.stream && !r.time.Before(old.time) {
+			winners[place.UnixMilli()] = r
+		}
+	}
+	for _, place := range slices.Sorted(maps.Keys(winners)) {
+		if r := winners[place]; r.value != nil {
+			kept = append(kept, r.reading)
+		}
+	}
+	return kept
 }
 
 type modelPeriod struct {
@@ -126,12 +155,15 @@ func soundReadings(readings []reading) (kept []int) {
 	return kept
 }
 
+// modelDelta takes each reading at the nearest boundary of a slot, or at its own time if slot is "".
 func modelDelta(readings []reading, slot, step string, from, to time.Time, rollover, maxRise *big.Rat) (periods []*modelPeriod) {
 	sound := soundReadings(readings)
 	var previous reading
 	for i, r := range readings {
 		boundary, end := slotOf(slot, r.time)
-		if r.time.Sub(boundary) >= end.Sub(r.time) {
+		if slot == "" {
+			boundary = r.time
+		} else if r.time.Sub(boundary) >= end.Sub(r.time) {
 			boundary = end
 		}
 		_, isSound := slices.BinarySearch(sound, i)

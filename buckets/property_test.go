@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/tallymeter/tallymeter/buckets"
 	"github.com/tallymeter/tallymeter/internal/testenv"
 	"github.com/tallymeter/tallymeter/schema"
@@ -23,49 +25,116 @@ func pick[T any](random *rand.Rand, among ...T) T { return among[random.IntN(len
 // scene is one random series, stored and in memory.
 type scene struct {
 	*app
-	random   *rand.Rand
-	slot     string
+	random *rand.Rand
+	slot   string
+	// place is the slot if it holds one reading, or "" if the app keeps all.
+	place    string
 	readings []reading
 }
 
-// eachScene makes registers with holes, runs of zeros, resets, and from no faults to nothing else.
+func newScene(t *testing.T, client redis.UniversalClient, random *rand.Rand, keepAll bool) *scene {
+	s := &scene{random: random, slot: pick(random, "1h", "1d", "1d", "1mo")}
+	stored := settings(pick(random, "Europe/Amsterdam", "America/New_York"), s.slot, 2, pick(random, 3, 16, 128))
+	if stored.KeepAll = keepAll; !keepAll {
+		s.place, stored.Format = s.slot, pick(random, 1, 2, 2)
+	}
+	s.app = newAppOn(t, client, stored)
+	return s
+}
+
+// eachScene checks registers that were sent in batches, with late, repeated, corrected and erased
+// readings, and with seals in between. Every other app keeps all readings.
 func eachScene(t *testing.T, check func(t *testing.T, s *scene)) {
-	client := testenv.Redis(t).Client()
+	server := testenv.Redis(t).Client()
 	for seed := range uint64(40) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			random := rand.New(rand.NewPCG(seed, 1))
-			s := &scene{random: random, slot: pick(random, "1h", "1d", "1d", "1mo")}
-			s.app = newAppOn(t, client, settings(pick(random, "Europe/Amsterdam", "America/New_York"), s.slot, 2, pick(random, 3, 16, 128)))
-			at, register := s.at(pick(random, "1969-11-20", "1980-10-20", "1985-03-20")), pick[int64](random, 0, -300, 99000)
-			faults, zeros := pick(random, 0, 0.1, 0.4, 0.9), 0
-			var records []string
-			for range 200 {
-				start, end := slotOf(s.slot, at)
-				at = end
-				if random.IntN(5) == 0 {
-					continue
-				}
-				register += random.Int64N(4) * 25
-				value := register
-				switch {
-				case zeros > 0:
-					zeros, value = zeros-1, 0
-				case random.IntN(60) == 0:
-					zeros = random.IntN(40)
-				case random.IntN(60) == 0:
-					register = random.Int64N(100)
-				case random.Float64() < faults:
-					value = pick(random, 0, -7, 999999, register+random.Int64N(400)-200, random.Int64N(200000))
-				}
-				length := end.Sub(start)
-				when := start.Add(pick(random, 0, 0, length/2, length/3, length-time.Millisecond))
-				s.readings = append(s.readings, reading{when, big.NewRat(value, 100)})
-				records = append(records, record(home, when.Format(time.RFC3339Nano), fmt.Sprintf(`"value":%de-2`, value)))
-			}
-			s.write(records...)
+			s := newScene(t, server, rand.New(rand.NewPCG(seed, 1)), seed%2 == 0)
+			s.readings = modelKeep(s.send(home, s.disorder(s.register())), s.place)
 			check(t, s)
 		})
 	}
+}
+
+// register has holes, runs of zeros, resets, and from no faults to nothing else.
+func (s *scene) register() (readings []reading) {
+	random := s.random
+	at, register := s.at(pick(random, "1969-11-20", "1980-10-20", "1985-03-20")), pick[int64](random, 0, -300, 99000)
+	faults, zeros, perSlot := pick(random, 0, 0.1, 0.4, 0.9), 0, 1
+	if s.place == "" {
+		perSlot = pick(random, 2, 6, 60)
+	}
+	for len(readings) < 160 {
+		start, end := slotOf(s.slot, at)
+		at = end
+		if random.IntN(5) == 0 {
+			continue
+		}
+		length := end.Sub(start)
+		offsets := make([]time.Duration, 1+random.IntN(perSlot))
+		for i := range offsets {
+			anywhere := time.Duration(random.Int64N(int64(length)))
+			offsets[i] = pick(random, 0, 0, length/2, length/3, length-time.Millisecond, anywhere.Truncate(time.Millisecond), anywhere.Truncate(length/24))
+		}
+		slices.Sort(offsets)
+		for _, offset := range slices.Compact(offsets) {
+			register += random.Int64N(4) * 25
+			value := register
+			switch {
+			case zeros > 0:
+				zeros, value = zeros-1, 0
+			case random.IntN(60) == 0:
+				zeros = random.IntN(40)
+			case random.IntN(60) == 0:
+				register = random.Int64N(100)
+			case random.Float64() < faults:
+				value = pick(random, 0, -7, 999999, register+random.Int64N(400)-200, random.Int64N(200000))
+			}
+			readings = append(readings, reading{start.Add(offset), big.NewRat(value, 100)})
+		}
+	}
+	return readings
+}
+
+// disorder adds repeats, corrections and erases at any place, and makes some readings late.
+func (s *scene) disorder(readings []reading) []reading {
+	for range 40 {
+		i := s.random.IntN(len(readings))
+		r := readings[i]
+		switch s.random.IntN(4) {
+		case 0:
+			r.value = nil
+		case 1:
+			r.value = big.NewRat(s.random.Int64N(200000), 100)
+		case 2:
+			readings = slices.Delete(readings, i, i+1)
+		}
+		readings = slices.Insert(readings, s.random.IntN(len(readings)), r)
+	}
+	return readings
+}
+
+// send writes records in batches from either source, and seals at random moments. It writes some
+// batches twice, as after a crash.
+func (s *scene) send(series buckets.Series, readings []reading) (all []sent) {
+	for len(readings) > 0 {
+		n, stream := 1+s.random.IntN(len(readings)), s.random.IntN(3) > 0
+		var records []string
+		for _, r := range readings[:n] {
+			content := `"erase":true`
+			if r.value != nil {
+				content = `"value":` + r.value.FloatString(2)
+			}
+			all, records = append(all, sent{r, stream}), append(records, record(series, r.time.Format(time.RFC3339Nano), content))
+		}
+		for range pick(s.random, 1, 1, 1, 2) {
+			s.writeFrom(stream, slices.Values(records))
+			if s.random.IntN(3) == 0 {
+				s.seal()
+			}
+		}
+		readings = readings[n:]
+	}
+	return all
 }
 
 // query picks ends that are open, on a reading, on a slot's edge or just beside.
@@ -91,7 +160,7 @@ func TestAggregatesMatchTheModel(t *testing.T) {
 			var want []*modelPeriod
 			if a.Agg == "delta" {
 				a.Rollover, a.MaxRise = schema.NewDecimal(pick[int64](s.random, 0, 1000), 0), schema.NewDecimal(pick[int64](s.random, 0, 1), 0)
-				want = modelDelta(s.readings, s.slot, a.Step, q.From, q.To, ratOf(a.Rollover), ratOf(a.MaxRise))
+				want = modelDelta(s.readings, s.place, a.Step, q.From, q.To, ratOf(a.Rollover), ratOf(a.MaxRise))
 			} else {
 				want = modelFold(s.readings, a.Step, a.Agg, q.From, q.To)
 			}
@@ -158,6 +227,9 @@ func TestPointsLatestAndGapsMatchTheModel(t *testing.T) {
 				q.To = q.To.AddDate(0, 0, s.random.IntN(9)).Add(time.Millisecond)
 			}
 			q.Every = pick(s.random, "", "", s.slot, "1d")
+			if s.slot == "1d" && s.random.IntN(3) == 0 {
+				q.Every = "1h"
+			}
 			expect(t, fmt.Sprint("gaps ", q), fmt.Sprint(items(t, s.Gaps(t.Context(), q))), fmt.Sprint(modelGaps(s.readings, s.slot, q)))
 		}
 	})

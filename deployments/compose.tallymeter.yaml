@@ -5,5 +5,7 @@ kafka:
   dead_letter_topic: tallymeter-rejected
 redis:
   addrs: [redis:6379]
+readings:
+  keep: all # stored with the data: an app that began without it needs consumer --upgrade
 http:
   listen: 0.0.0.0:8080

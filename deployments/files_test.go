@@ -57,7 +57,9 @@ func TestSampleConfigurationsLoad(t *testing.T) {
 	if cfg.Backfill.Jobs["history"].Cron == "" {
 		t.Error("the backfill unit would have nothing to schedule")
 	}
-	load(t, "compose.tallymeter.yaml", "TALLYMETER_HTTP_TOKEN=a")
+	if !cfg.Readings.KeepsAll() || !load(t, "compose.tallymeter.yaml", "TALLYMETER_HTTP_TOKEN=a").Readings.KeepsAll() {
+		t.Error("a sample would let readings displace each other")
+	}
 	if _, err := config.Load("compose.tallymeter.yaml", nil); err == nil || !strings.Contains(err.Error(), "http.token") {
 		t.Errorf("without a token: %v", err)
 	}

@@ -8,6 +8,8 @@ redis:
   addrs: [127.0.0.1:6379]
   username: tallymeter
   password: ${REDIS_PASSWORD}
+readings:
+  keep: all # stored with the data: an app that began without it needs consumer --upgrade
 backfill:
   jobs:
     history:

@@ -44,9 +44,11 @@ func (r *meterRig) check(err error) {
 	}
 }
 
-func newMeterRig(t testing.TB, shards int) *meterRig {
+func newMeterRig(t testing.TB, shards int) *meterRig { return newMeterRigKeeping(t, shards, false) }
+
+func newMeterRigKeeping(t testing.TB, shards int, all bool) *meterRig {
 	r := &meterRig{t: t, redis: testenv.Redis(t)}
-	l, err := format.NewLayout("meters", format.Settings{Shards: shards, Timezone: "Europe/Amsterdam", BucketSlots: 128})
+	l, err := format.NewLayout("meters", format.Settings{Shards: shards, Timezone: "Europe/Amsterdam", BucketSlots: 128, KeepAll: all})
 	r.check(err)
 	r.client = r.redis.Client()
 	r.store = store.New(r.client, l, store.Retention{})

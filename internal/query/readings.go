@@ -120,8 +120,8 @@ func Readings[T any](ctx context.Context, s *Service, method Method[T], selectio
 	}
 	finder, err := s.openFinder(ctx)
 	q := buckets.Query{Filter: selection.Filter, From: rangeEnd(selection.From), To: rangeEnd(selection.To), Field: selection.Field, Every: method.every}
-	if finder != nil && method.aggregation.Agg == "delta" {
-		w.causes, err = w.open.TouchingDelta(question, s.store.Layout, baselines(ctx, finder, q, method.aggregation, *page))
+	if finder != nil {
+		w.causes, err = s.Caveats.TouchingReadings(ctx, w.open, describe(ctx, finder, question, q, method.aggregation, *page))
 	}
 	return func(yield func(buckets.Result[T], error) bool) {
 		if finder == nil {
@@ -141,15 +141,32 @@ func Readings[T any](ctx context.Context, s *Service, method Method[T], selectio
 	}, w.causes.Caveats(), err
 }
 
-// baselines yields the readings from which the deltas of a page of series are measured.
-func baselines(ctx context.Context, f *buckets.Finder, q buckets.Query, a buckets.Aggregation, page Page) iter.Seq2[caveat.Baseline, error] {
+// describe says on which readings a page of an answer rests.
+func describe(ctx context.Context, f *buckets.Finder, question caveat.Question, q buckets.Query, a buckets.Aggregation, page Page) caveat.Answer {
 	if a.Combine != "" {
 		q.After, page.Limit = nil, 0 // the page is one of groups, each of which may hold any series
 	}
+	answer := caveat.Answer{Question: question, Series: func(yield func(caveat.Series, error) bool) {
+		page := page
+		for series, err := range f.Series(ctx, q.Filter) {
+			if err == nil && !page.admits(series) || !yield(caveat.Series(series), err) {
+				return
+			}
+		}
+	}}
+	if a.Agg == "delta" {
+		answer.Baselines = baselines(ctx, f, q, a, page)
+	}
+	return answer
+}
+
+// baselines yields the readings from which the deltas of a page of series are measured.
+func baselines(ctx context.Context, f *buckets.Finder, q buckets.Query, a buckets.Aggregation, page Page) iter.Seq2[caveat.Baseline, error] {
 	a.Step, a.Combine, a.GroupBy = "all", "", ""
 	return func(yield func(caveat.Baseline, error) bool) {
+		page := page
 		for series, err := range f.Aggregate(ctx, q, a) {
-			b := caveat.Baseline{Site: series.Site, Meter: series.Meter, Address: series.Address, Time: math.MinInt64}
+			b := caveat.Baseline{Series: caveat.Series(series.Series), Time: math.MinInt64}
 			if err == nil {
 				for period, itemErr := range series.Items {
 					if err = itemErr; err == nil {

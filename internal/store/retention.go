@@ -15,7 +15,21 @@ import (
 const lateFlushMargin = 30 * time.Second
 
 // Retention is how many days of each kind of data a program is configured to keep. 0 keeps all.
-type Retention struct{ UsageDays, ReadingDays int }
+type Retention struct {
+	UsageDays, ReadingDays int
+	// OnlyLatest says that readings.keep is set to latest, and does not just default to it.
+	OnlyLatest bool
+}
+
+// WantsOnlyLatest reports whether the operator has chosen that readings displace each other. A
+// consumer goes by its own configuration, and any other program also by the consumers'.
+func (s *Store) WantsOnlyLatest(ctx context.Context) (bool, error) {
+	if s.Retention.OnlyLatest || s.SetsRetention {
+		return s.Retention.OnlyLatest, nil
+	}
+	stored, err := s.Ledger.Retention(ctx)
+	return stored.OnlyLatest, err
+}
 
 // retentionToApply returns the retention that is stored for the app. A consumer first stores
 // its own, once when it starts and again if Redis has lost it. So if consumers are configured
@@ -40,6 +54,7 @@ func (s *Store) retentionToApply(ctx context.Context) (ledger.Retention, error) 
 func (s *Store) replaceRetention(ctx context.Context, old ledger.Retention) (ledger.Retention, error) {
 	now, next := time.Now(), old
 	next.UsageDays, next.ReadingDays, next.Started = s.Retention.UsageDays, s.Retention.ReadingDays, s.started.Load()
+	next.OnlyLatest = s.Retention.OnlyLatest
 	if !old.Known() {
 		next.ApplyAfter = now.UnixMilli()
 	} else if old.UsageDays != next.UsageDays || old.ReadingDays != next.ReadingDays {

@@ -10,7 +10,7 @@ import (
 // is a cause's ID, or a code, which stands for every such cause that has an ID.
 // If a name matches nothing, nothing is ended.
 func (s *Source) Acknowledge(ctx context.Context, names []string) (Causes, error) {
-	open, err := s.All(ctx)
+	open, err := s.all(ctx, names)
 	if err != nil {
 		return nil, err
 	}

@@ -28,6 +28,7 @@ const (
 	ShortHistory       = "short_history"
 	BackfillIncomplete = "backfill_incomplete"
 	RangeCut           = "range_cut"
+	ReadingsDisplaced  = "readings_displaced"
 
 	// Only the usage report raises these.
 	RecentSilence = "recent_silence"
@@ -66,6 +67,9 @@ type Cause struct {
 	touchesLastUses bool
 	// isRetention is set for the time whose readings have expired.
 	isRetention bool
+	// marks is set for the cause that stands for all marks of displaced readings. It touches
+	// no question by itself.
+	marks *marks
 	// remove, if set, deletes what is stored of the cause when it is acknowledged.
 	remove func(context.Context) error
 }

@@ -15,26 +15,53 @@ const longestInterval = 62 * 24 * time.Hour
 
 // Baseline is the reading from which a series' delta over a range is measured.
 type Baseline struct {
-	Site, Meter, Address string
+	Series
 	// Time is that of the delta's first good reading, or math.MinInt64 if the series has no delta.
 	Time int64
 }
 
-// TouchingDelta is Touching for an answer that takes differences between readings.
+// deltaReach has the times of the readings that a delta may take as taken at the ends of its range.
+// They lie in the slots on both sides, unless the app keeps all readings.
+type deltaReach struct {
+	// Readings from from to baselinesEnd may count at the start, and none from to on counts.
+	from, baselinesEnd, to int64
+}
+
+func newDeltaReach(q Question, l *format.Layout, keepsAll bool) deltaReach {
+	around := func(ms int64) (from, to int64) {
+		switch {
+		case ms == math.MinInt64 || ms == math.MaxInt64:
+			return ms, ms
+		case keepsAll:
+			return ms, ms + 1
+		}
+		return l.SlotStart(l.SlotOf(ms) - 1), l.SlotStart(l.SlotOf(ms) + 1)
+	}
+	var r deltaReach
+	r.from, r.baselinesEnd = around(q.From)
+	_, r.to = around(q.To)
+	return r
+}
+
+// restsOn returns the time from which a missing reading could have been a series' baseline.
+func (r deltaReach) restsOn(b Baseline) int64 {
+	if b.Time >= r.baselinesEnd {
+		return math.MinInt64 // the series has no good reading before the range
+	}
+	return b.Time
+}
+
+// touchingDelta is Touching for an answer that takes differences between readings.
 //
 // Such an answer also rests on the readings at the range's boundaries, and on each
 // series' last reading before the range, however old. A reading that is missing
 // between that one and the range would have been the baseline. The baselines are
 // read only if some cause lies before the range.
-func (causes Causes) TouchingDelta(q Question, l *format.Layout, baselines iter.Seq2[Baseline, error]) (Causes, error) {
-	if q.To != math.MaxInt64 {
-		_, q.To = readingsTakenAt(l, q.To)
-	}
+func (causes Causes) touchingDelta(q Question, reach deltaReach, baselines iter.Seq2[Baseline, error]) (Causes, error) {
+	q.From, q.To = reach.from, reach.to
 	if q.From == math.MinInt64 {
 		return causes.Touching(q), nil
 	}
-	var baselinesEnd int64
-	q.From, baselinesEnd = readingsTakenAt(l, q.From)
 	touching, before := causes.Touching(q), q
 	before.From = math.MinInt64
 	earlier := slices.DeleteFunc(causes.Touching(before), func(c Cause) bool {
@@ -49,9 +76,7 @@ func (causes Causes) TouchingDelta(q Question, l *format.Layout, baselines iter.
 		if err != nil {
 			return nil, err
 		}
-		if b.Time >= baselinesEnd {
-			b.Time = math.MinInt64 // the series has no good reading before the range
-		}
+		b.Time = reach.restsOn(b)
 		series := Question{Sites: only(b.Site), Meters: only(b.Meter), Addresses: only(b.Address), From: b.Time, To: q.To}
 		for i := 0; i < len(earlier) && earlier[i].Scope.Until >= b.Time; {
 			if series.overlaps(earlier[i].Scope) {
@@ -66,15 +91,6 @@ func (causes Causes) TouchingDelta(q Question, l *format.Layout, baselines iter.
 		}
 	}
 	return touching, nil
-}
-
-// readingsTakenAt returns the times, with to excluded, of the readings that a delta may take
-// as taken at ms.
-func readingsTakenAt(l *format.Layout, ms int64) (from, to int64) {
-	if l.KeepAll {
-		return ms, ms + 1
-	}
-	return l.SlotStart(l.SlotOf(ms) - 1), l.SlotStart(l.SlotOf(ms) + 1)
 }
 
 func only(name string) Names { return Names{OneOf: []string{name}} }

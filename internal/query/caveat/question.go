@@ -45,7 +45,7 @@ func (causes Causes) Touching(q Question) Causes {
 		if q.LastUses && c.touchesLastUses {
 			scope.Until = 0
 		}
-		if q.overlaps(scope) && (!q.KeptReadings || !c.isRetention) {
+		if c.marks == nil && q.overlaps(scope) && (!q.KeptReadings || !c.isRetention) {
 			touching = append(touching, c)
 		}
 	}

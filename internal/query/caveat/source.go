@@ -37,6 +37,7 @@ var origins = []func(*Source, context.Context, Kind) ([]Cause, error){
 	(*Source).jobs,
 	(*Source).rejections,
 	(*Source).expiredReadings,
+	(*Source).displaced,
 }
 
 // Causes returns the open causes that touch one kind of data. Call it before
@@ -61,7 +62,10 @@ func (s *Source) Causes(ctx context.Context, kind Kind) (Causes, error) {
 }
 
 // All returns the open causes of both kinds, each once.
-func (s *Source) All(ctx context.Context) (Causes, error) {
+func (s *Source) All(ctx context.Context) (Causes, error) { return s.all(ctx, nil) }
+
+// all is All, which may leave out some causes of displaced readings, but none with one of the IDs.
+func (s *Source) all(ctx context.Context, ids []string) (Causes, error) {
 	type identity struct {
 		message string
 		scope   Scope
@@ -79,5 +83,10 @@ func (s *Source) All(ctx context.Context) (Causes, error) {
 			}
 		}
 	}
-	return all, nil
+	all, m := all.cutMarks()
+	if m == nil {
+		return all, nil
+	}
+	displaced, err := m.list(ctx, ids)
+	return append(all, displaced...), err
 }

@@ -23,6 +23,8 @@ func SweptRetentionKey(l *format.Layout, shard int) string { return l.Prefix(sha
 type Retention struct {
 	UsageDays   int `redis:"usage"`
 	ReadingDays int `redis:"readings"`
+	// OnlyLatest says that the consumer's configuration sets readings.keep to latest.
+	OnlyLatest bool `redis:"only-latest"`
 	// Started is when the consumer that stored it started, in Unix milliseconds.
 	// If none has, it is 0. UsageDays is then 0 too, and ReadingDays is what the
 	// last sweep applied.

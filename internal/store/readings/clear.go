@@ -14,7 +14,7 @@ import (
 // or Redis goes back in time, Clear ends with ledger.ErrMoved.
 func (w Rewriter) Clear(ctx context.Context, shard int, step func() ledger.Move) error {
 	k := keysOf(w.Reader.layout, shard)
-	return w.Reader.EachBucket(ctx, shard, func(buckets []BucketID) error {
+	err := w.Reader.EachBucket(ctx, shard, func(buckets []BucketID) error {
 		for part := range slices.Chunk(buckets, sweepPage) {
 			rewrites, numbers := make([]*rewrite, len(part)), map[string][]int64{}
 			for i, b := range part {
@@ -34,6 +34,11 @@ func (w Rewriter) Clear(ctx context.Context, shard int, step func() ledger.Move)
 		}
 		return nil
 	})
+	if err != nil {
+		return err
+	}
+	// The load that follows marks again the slots in which its rows still lose.
+	return w.Reader.RemoveMarks(ctx, shard, func(m Mark) bool { return !m.FromStream })
 }
 
 func removeBackfilled(c *contents) (store bool, next int64) {

@@ -76,5 +76,8 @@ func (k keys) shapes() string { return string(k) + "#shapes" }
 // bucket that the shard has had. It tells whether any reading has expired.
 func (k keys) oldest() string { return string(k) + "#oldest" }
 
+// displaced is a sorted set of the marks of slots that have lost a record to another.
+func (k keys) displaced() string { return string(k) + "#displaced" }
+
 // erasedOnly is a sorted set of the series that have had erases and no reading.
 func (k keys) erasedOnly() string { return string(k) + "#erased-only" }

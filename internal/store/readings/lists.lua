@@ -7,20 +7,17 @@ local function describe(element)
   return head >= 128, offset, head % 64 == 32
 end
 
--- beats decides a slot that is not empty, like Element.Beats.
-local function beats(new, old)
+-- keep_latest returns what a slot that is not empty holds after a write, in an app that keeps one
+-- reading in it. It decides like Element.Beats.
+local function keep_latest(new, old, member, index)
   local new_stream, new_offset, new_erased = describe(new)
   local old_stream, old_offset, old_erased = describe(old)
-  if new_offset ~= old_offset and not new_erased and not old_erased then
-    displaced = displaced + 1
+  if new_offset ~= old_offset then
+    note_displaced(member, new_stream and old_stream, index)
+    if not new_erased and not old_erased then displaced = displaced + 1 end
   end
-  if new_stream ~= old_stream then return new_stream end
-  return new_offset >= old_offset
-end
-
--- keep_latest returns what a slot holds after a write, in an app that keeps one reading in it.
-local function keep_latest(new, old)
-  return beats(new, old) and new or old
+  if new_stream ~= old_stream then return new_stream and new or old end
+  return new_offset >= old_offset and new or old
 end
 
 local SHARED = string.char(36)
@@ -41,7 +38,7 @@ local function keep_all(new, old)
 end
 
 -- merge_run merges count elements, from ARGV[first] on, into a list at index.
-local function merge_run(list, size, index, count, first, keep)
+local function merge_run(list, size, index, count, first, keep, member)
   -- One LSET costs as much as moving about six elements. For a long run it is
   -- cheaper to cut off the list's tail and push it back changed.
   local rewrite = count * 6 > size - index and count > 1
@@ -49,7 +46,7 @@ local function merge_run(list, size, index, count, first, keep)
   local changed = false
   for i = 1, count do
     local new, old = ARGV[first + i - 1], held[i]
-    if new ~= '' and old ~= '' and new ~= old then new = keep(new, old) end
+    if new ~= '' and old ~= '' and new ~= old then new = keep(new, old, member, index + i - 1) end
     if new ~= '' and new ~= old then
       held[i], changed = new, true
       if not rewrite then call('LSET', list, index + i - 1, new) end

@@ -23,6 +23,7 @@ type Part struct {
 	// Displaced counts the readings that lost to one of another time.
 	Displaced int
 	buckets   []partBucket
+	marks     []newMark
 }
 
 // partBucket is what one call writes to a bucket: blocks if it is new, and otherwise slots.
@@ -50,7 +51,7 @@ func (w Writer) Cut(buckets []*change.Bucket, shapes map[format.ShapeID]string) 
 		if w.Layout.KeepAll {
 			b.Bucket, later = next.Split(appendBytes)
 		} else {
-			part.Displaced += b.keepLatest()
+			part.keepLatest(&b)
 		}
 		if b.New && w.Format >= 2 {
 			b.blocks = w.encode(&b, shapes)
@@ -66,19 +67,35 @@ func (w Writer) Cut(buckets []*change.Bucket, shapes map[format.ShapeID]string) 
 	return part, buckets[n:]
 }
 
-// keepLatest reduces the bucket to the winners of its slots.
-func (b *partBucket) keepLatest() (displaced int) {
+// keepLatest reduces a bucket to the winners of its slots, and marks the slots that lose a record.
+func (p *Part) keepLatest(b *partBucket) {
+	var lostRows, lostRecords []int // the indexes at which a backfill lost, and the stream
 	for index, e := range b.All() {
 		b.hasReading = b.hasReading || e.IsReading()
 		old := format.Element(b.slots[index])
 		if e.Displaces(old) {
-			displaced++
+			p.Displaced++
+		}
+		switch {
+		case old == "" || e.Offset() == old.Offset():
+		case e.FromStream() && old.FromStream():
+			lostRecords = append(lostRecords, index)
+		default:
+			lostRows = append(lostRows, index)
 		}
 		if e.Beats(old) {
 			b.slots[index] = string(e)
 		}
 	}
-	return displaced
+	p.mark(b.id(), false, lostRows)
+	p.mark(b.id(), true, lostRecords)
+}
+
+func (p *Part) mark(b BucketID, fromStream bool, indexes []int) {
+	if indexes != nil {
+		slices.Sort(indexes)
+		p.marks = append(p.marks, newMark{b, fromStream, slices.Compact(indexes)})
+	}
 }
 
 // keepAll gives each slot all its readings. Readers find the winner of each time.

@@ -39,6 +39,10 @@ func (w Rewriter) Sweep(ctx context.Context, shard int, r ledger.Retention, now 
 	if !s.changed && s.days == 0 {
 		return nil
 	}
+	firstKept := FirstKept(l, s.days, now)
+	if err := w.Reader.RemoveMarks(ctx, shard, func(m Mark) bool { return m.Number < firstKept }); err != nil {
+		return err
+	}
 	if s.changed && before > 0 {
 		if err := s.inferExpired(ctx, FirstKept(l, before, now)); err != nil {
 			return err

@@ -8,6 +8,9 @@ import (
 	"github.com/tallymeter/tallymeter/internal/store/ledger"
 )
 
+//go:embed displaced.lua
+var displacedSource string
+
 //go:embed lists.lua
 var listsSource string
 
@@ -15,7 +18,7 @@ var listsSource string
 var writeSource string
 
 // Script is this package's part of the flush script.
-var Script = putSource + listsSource + writeSource
+var Script = putSource + displacedSource + listsSource + writeSource
 
 // Writer turns readings into arguments of the flush script.
 type Writer struct {
@@ -50,6 +53,7 @@ func (w Writer) Write(c *ledger.Call, shard int, part Part, shapes map[format.Sh
 			writeRuns(c, b.slots, b.New)
 		}
 	}
+	addMarks(c, k, part.marks)
 }
 
 // writeRuns adds a bucket's stretches of filled slots: their number, then each

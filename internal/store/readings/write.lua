@@ -51,7 +51,7 @@ local function plan_list(shard, place, list, exists, member, expiry, kept)
   return function()
     shared_bytes = sent_bytes
     if exists then
-      for _, run in ipairs(runs) do merge_run(list, shard.size, run.index, run.count, run.first, shard.keep) end
+      for _, run in ipairs(runs) do merge_run(list, shard.size, run.index, run.count, run.first, shard.keep, member) end
     else
       create_list(list, shard.size, runs)
     end
@@ -138,6 +138,7 @@ local function plan_readings()
     shard.has_shared_bytes = exists_as(shard.shared_bytes, 'hash')
   end
   for i = 1, count do writes[i] = plan_bucket(shard, i - 1) end
+  local write_marks = plan_displaced(count > 0 and shard.keep == keep_latest)
   if count > 0 or clustered then
     for _, index in ipairs(indexes) do permanent_exists_as(index, 'zset', pin_index) end
     permanent_exists_as(shapes, 'hash')
@@ -146,6 +147,7 @@ local function plan_readings()
   return function()
     put_shapes(shapes, first_shape, new_shapes)
     for _, write in ipairs(writes) do write() end
+    write_marks()
     if shard.oldest then call('ZADD', oldest, 'LT', shard.oldest, 'bucket') end
   end
 end
