@@ -204,7 +204,8 @@ func modelGaps(readings []reading, slot string, q buckets.Query) (gaps []buckets
 	for i, r := range readings {
 		start, end := slotOf(interval, r.time)
 		isAlone := i == 0 || r.time.Sub(readings[i-1].time) >= end.Sub(start)/2
-		if q.Every != "" && isAlone && end.Sub(r.time) <= end.Sub(start)/10 {
+		isLast := i == len(readings)-1 || !readings[i+1].time.Before(end)
+		if q.Every != "" && isAlone && isLast && end.Sub(r.time) <= end.Sub(start)/10 {
 			start = end
 		}
 		filled[start.Unix()], starts = true, append(starts, start)

@@ -16,16 +16,18 @@ type Gaps struct {
 	// next is the start of the first interval that has no reading so far, and end is the end
 	// of the last interval to look at.
 	next, end int64
-	// previous is the time of the last reading, and heldUntil the end of its interval.
-	previous, heldUntil int64
-	done                bool
+	// previous is the time of the last reading, which lies in the interval from start to until.
+	previous, start, until int64
+	// isEarly says that it counts for the interval after that, unless another reading follows in its own.
+	isEarly bool
+	done    bool
 }
 
 // NewGaps returns a Gaps for the intervals that overlap a range, whose to is excluded. An open
 // end is math.MinInt64 or math.MaxInt64, and stands for the series' first or last reading.
 // Each gap goes to yield, until that returns false.
 func NewGaps(grid calendar.Grid, from, to int64, yield func(Gap) bool) *Gaps {
-	g := &Gaps{grid: grid, yield: yield, previous: math.MinInt64, heldUntil: math.MinInt64}
+	g := &Gaps{grid: grid, yield: yield, previous: math.MinInt64, until: math.MinInt64}
 	g.next, g.end = grid.Cover(from, to)
 	return g
 }
@@ -43,29 +45,39 @@ func GapReadings(grid calendar.Grid, from, to int64) (start, end int64) {
 //
 // A meter's clock may run a little fast. So on a local grid, a reading in the last tenth of an
 // interval counts for the next one. That does not hold if another reading came less than half
-// an interval before it: such a meter reports more often, and its last reading must not hide
-// that the next interval is empty.
+// an interval before it, or follows it in its interval. Such a meter reports more often, and
+// its last reading must not hide that the next interval is empty.
 func (g *Gaps) Add(ms int64) bool {
-	previous := g.previous
-	g.previous = ms
-	if ms < g.heldUntil && !g.grid.IsLocal() {
-		return true
+	if ms >= g.until {
+		g.fillEarly()
+		g.start, g.until = g.grid.Interval(ms)
 	}
-	start, end := g.grid.Interval(ms)
-	g.heldUntil = end
-	if length := end - start; g.grid.IsLocal() && end-ms <= length/10 && previous <= ms-length/2 {
-		start, end = g.grid.Interval(end)
+	length := g.until - g.start
+	g.isEarly = g.grid.IsLocal() && g.until-ms <= length/10 && g.previous <= ms-length/2
+	if g.previous = ms; !g.isEarly {
+		g.fill(g.start, g.until)
 	}
-	g.gapUntil(min(start, g.end))
-	g.next = max(g.next, end)
 	return !g.done
 }
 
 // Close finishes the last gap.
 func (g *Gaps) Close() {
+	g.fillEarly()
 	if g.end != math.MaxInt64 {
 		g.gapUntil(g.end)
 	}
+}
+
+func (g *Gaps) fillEarly() {
+	if g.isEarly {
+		g.fill(g.grid.Interval(g.until))
+	}
+}
+
+// fill notes that an interval has a reading.
+func (g *Gaps) fill(start, end int64) {
+	g.gapUntil(min(start, g.end))
+	g.next = max(g.next, end)
 }
 
 func (g *Gaps) gapUntil(end int64) {
