@@ -33,7 +33,9 @@ func NewStore(cfg config.Config) (*store.Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	return store.Open(cfg.Redis, l, store.Retention{UsageDays: cfg.Usage.RetentionDays, ReadingDays: cfg.Readings.RetentionDays})
+	return store.Open(cfg.Redis, l, store.Retention{
+		UsageDays: cfg.Usage.RetentionDays, ReadingDays: cfg.Readings.RetentionDays, OnlyLatest: cfg.Readings.Keep == "latest",
+	})
 }
 
 // OpenStore returns a store for backfill.
