@@ -10,7 +10,7 @@ import (
 	"github.com/tallymeter/tallymeter/internal/testenv"
 )
 
-// yearOfDays stores a register for each day of 2025, and returns a query for them.
+// yearOfDays stores a register for each day of 2025, seals it, and returns a query for them.
 func yearOfDays(t testing.TB) (*app, func()) {
 	a := newAppOn(t, testenv.Redis(t).Client(), settings("Europe/Amsterdam", "1d", 64, 128))
 	var records []string
@@ -18,6 +18,7 @@ func yearOfDays(t testing.TB) (*app, func()) {
 		records = append(records, record(home, calendar.Date(2025, 1, 1+day).String(), fmt.Sprintf(`"value":%de-2`, 5000000+day*1237)))
 	}
 	a.write(records...)
+	a.seal()
 	from, to := a.at("2025-01-01"), a.at("2026-01-01")
 	return a, func() {
 		if points, err := a.Points(t.Context(), home, from, to); len(points) != 365 {
