@@ -59,7 +59,7 @@ func (b Backfill) withLoader(ctx context.Context, use func(*backfill.Loader) err
 	loader, err := backfill.New(client, backfill.Settings{
 		App: cfg.App, Timezone: cfg.Timezone, Earliest: cfg.Rules().Earliest, MaxFuture: cfg.MaxFuture,
 		Shards: cfg.Redis.Shards, Slot: cfg.Readings.Slot.String(), BucketSlots: cfg.Readings.BucketSlots,
-		Keep: cfg.Readings.Keep, Format: cfg.Redis.Format, ReadingRetentionDays: cfg.Readings.RetentionDays, Logger: b.Logger,
+		Keep: cfg.Readings.Keep, Format: s.Ledger.Format(), ReadingRetentionDays: cfg.Readings.RetentionDays, Logger: b.Logger,
 	}, cfg.Backfill)
 	if err != nil {
 		return err

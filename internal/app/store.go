@@ -23,9 +23,6 @@ const (
 // NewStore returns the store that cfg describes, without connecting. Close it
 // when done. It leaves the app's retention alone, which only a running consumer sets.
 func NewStore(cfg config.Config) (*store.Store, error) {
-	if err := format.Validate(cfg.Redis.Format, cfg.Readings.Keep); err != nil {
-		return nil, err
-	}
 	l, err := format.NewLayout(cfg.App, format.Settings{
 		Shards: cfg.Redis.Shards, Timezone: cfg.Timezone, Slot: cfg.Readings.Slot, BucketSlots: cfg.Readings.BucketSlots,
 		Format: cfg.Redis.Format, KeepAll: cfg.Readings.KeepsAll(),

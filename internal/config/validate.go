@@ -9,6 +9,7 @@ import (
 	"github.com/tallymeter/tallymeter/internal/calendar"
 	"github.com/tallymeter/tallymeter/internal/config/setting"
 	"github.com/tallymeter/tallymeter/internal/conn/kafka"
+	"github.com/tallymeter/tallymeter/internal/store/format"
 	"github.com/tallymeter/tallymeter/schema"
 )
 
@@ -73,12 +74,10 @@ func (c *Config) validateLimits() error {
 		return setting.Errorf("readings.retention_days", days)
 	case c.Usage.DedupeWindow < 0:
 		return setting.Errorf("usage.dedupe_window", "must be a duration such as 1h, or 0 to ignore IDs")
-	case c.Readings.Keep != "" && c.Readings.Keep != "latest" && !c.Readings.KeepsAll():
-		return setting.Errorf("readings.keep", "is %q, but must be all or latest", c.Readings.Keep)
 	case c.Readings.BucketSlots < 2 || c.Readings.BucketSlots > 1024:
 		return setting.Errorf("readings.bucket_slots", "must be from 2 to 1024")
 	}
-	return nil
+	return format.Validate(c.Redis.Format, c.Readings.Keep)
 }
 
 func (c *Config) validateTopics() error {

@@ -81,6 +81,13 @@ func TestAWriterRaisesEveryPlaceToTheHighestStage(t *testing.T) {
 					r.expectShard(shard, highest, stage < highest)
 				}
 			}
+
+			// The program restores a lost app as it knew it.
+			r.must(client.FlushAll(t.Context()).Err())
+			r.must(r.Ledger.SaveSettings(t.Context()))
+			if got := client.Get(t.Context(), r.Layout.App+":#settings").Val(); got != storedStages[highest] {
+				t.Errorf("the lost app is restored with the settings %s, want %s", got, storedStages[highest])
+			}
 		})
 	}
 }
