@@ -17,7 +17,8 @@ import (
 // everyKind writes each kind of key to both shards.
 func everyKind() (records []string) {
 	for _, name := range []string{"a", "b", "c", "d", "e"} {
-		records = append(records, use(name, 1), reading(name, 1), reading(name, 9), fmt.Sprintf(`{"category":"host","gauges":{%q:1},"time":%q}`, name, daysAgo(1)))
+		records = append(records, use(name, 1), reading(name, 1), reading(name, 9), fmt.Sprintf(`{"category":"host","gauges":{%q:1},"time":%q}`, name, daysAgo(1)),
+			fmt.Sprintf(`{"key":%q,"time":%q,"service":"shop","env":"prod"}`, name, daysAgo(1)))
 	}
 	return records
 }
@@ -59,7 +60,7 @@ func TestLostKeysInACluster(t *testing.T) {
 
 	for _, key := range keys {
 		// Queries check a day's counts, and the other two hold no data.
-		if key == daysAgo(1)+":config" || key == "#oldest" || key == "#retention" {
+		if strings.HasPrefix(key, daysAgo(1)+":config") || key == "#oldest" || key == "#retention" {
 			continue
 		}
 		for _, rewritten := range []bool{false, true} {

@@ -6,6 +6,7 @@ import (
 	_ "embed" // the script
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
@@ -51,7 +52,8 @@ func (s *Store) flush(ctx context.Context, shards []change.Shard, moves []ledger
 	for first := 0; first < len(shards); first += pipelineShards {
 		var chains []*chain
 		for shard := first; shard < min(first+pipelineShards, len(shards)); shard++ {
-			chains = append(chains, &chain{shard: shard, changes: &shards[shard], buckets: shards[shard].Buckets})
+			changes := &shards[shard]
+			chains = append(chains, &chain{shard: shard, changes: changes, buckets: changes.Buckets, reads: usage.ReadsOf(changes)})
 		}
 		group.Go(func() error { return f.run(ctx, chains) })
 	}
@@ -88,11 +90,14 @@ type chain struct {
 	shard   int
 	changes *change.Shard
 	buckets []*change.Bucket // not yet sent
+	reads   usage.Reads      // not yet written
 	calls   int              // that have been written
 	after   string           // the token that the last of those left
 
 	// These describe the call that is under way.
 	part     readings.Part
+	sent     []*change.Bucket // the buckets that part was cut from
+	rest     usage.Reads      // that are left for later calls
 	link     ledger.Link
 	refusals int // in a row
 }
@@ -114,7 +119,7 @@ func (f *flush) run(ctx context.Context, chains []*chain) error {
 			switch reply := replies[i]; {
 			case len(reply) > 0 && reply[0] == "ok":
 				toSeal = append(toSeal, c.part.Named(reply[1:])...)
-				c.calls, c.after, c.refusals = c.calls+1, c.link.Token, 0
+				c.calls, c.after, c.reads, c.refusals = c.calls+1, c.link.Token, c.rest, 0
 				if c.link.Token == "" {
 					continue
 				}
@@ -124,6 +129,9 @@ func (f *flush) run(ctx context.Context, chains []*chain) error {
 				c.refusals++
 			case len(reply) > 0 && reply[0] == "again":
 				return errors.New("other programs keep sealing the buckets that a flush has to write")
+			case len(reply) == 2 && reply[0] == "verdicts" && c.refusals < maxRefusals:
+				c.buckets, c.changes.Identified.Verdicts = c.sent, []byte(reply[1])
+				c.refusals++
 			default:
 				return s.Ledger.ReplyError(reply)
 			}
@@ -144,19 +152,25 @@ func (f *flush) run(ctx context.Context, chains []*chain) error {
 func (f *flush) next(c *chain) *ledger.Call {
 	readingsWriter := readings.Writer{Layout: f.store.Layout, Format: f.store.Ledger.Format(), Retention: f.retention, Now: time.Now()}
 	usageWriter := usage.Writer{Layout: f.store.Layout, Retention: f.retention}
+	c.sent = c.buckets
 	c.part, c.buckets = readingsWriter.Cut(c.buckets, c.changes.Shapes)
+	reads, rest, fitsLast := c.reads.Cut()
+	c.rest = rest
 
 	shapes, unrepeatable := c.changes.Shapes, c.changes
 	if c.calls > 0 {
 		shapes = nil
 	}
 	c.link = ledger.Link{After: c.after}
-	if len(c.buckets) > 0 {
+	if len(c.buckets) > 0 || !fitsLast {
 		c.link.Token, unrepeatable = f.token+strconv.Itoa(c.calls), &change.Shard{}
+	} else if c.changes.Identified != nil {
+		sum := c.changes.Identified.Sum()
+		unrepeatable, reads = c.changes.With(sum), slices.Concat(reads, usage.ReadsOf(sum))
 	}
 	call := f.store.Ledger.Begin(c.shard, c.link, f.moves, unrepeatable, c.part.Displaced)
 	f.store.Ledger.WatchKeys(call, f.token)
 	readingsWriter.Write(call, c.shard, c.part, shapes)
-	usageWriter.Write(call, c.shard, unrepeatable, f.token, f.now)
+	usageWriter.Write(call, c.shard, reads, unrepeatable, f.token, f.now)
 	return call
 }

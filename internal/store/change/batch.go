@@ -14,6 +14,9 @@ const (
 	dayBytes    = 128
 	gaugeBytes  = 192
 	bucketBytes = 176
+	// A key's first named use takes evidenceBytes, and each further origin or env readBytes.
+	evidenceBytes = 112
+	readBytes     = 64
 )
 
 // Batch gathers the changes that some records make, until they are flushed to Redis. It is not

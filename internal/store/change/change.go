@@ -21,8 +21,14 @@ import (
 type Shard struct {
 	Days    []*Day
 	Gauges  []*Gauge
+	Reports []*Report
 	Buckets []*Bucket
 	Shapes  map[format.ShapeID]string
+
+	// Identified has the usage records with IDs, which the fields above leave out. It and
+	// Window may be nil.
+	Identified *Identified
+	Window     *Window
 
 	Tallies map[Tally]int64
 	Rejects []Reject // the latest KeptRejects, oldest first
@@ -39,6 +45,10 @@ type Day struct {
 	// FirstStreamed is the earliest time of a use that the stream brought, or
 	// Never. A backfill must stay before it.
 	FirstStreamed int64
+	// Named says that some of the Uses have Evidence.
+	Named bool
+
+	envs map[string]bool // that have been charged for
 }
 
 // Never is later than any time.
@@ -48,6 +58,8 @@ const Never = 1<<63 - 1
 type Use struct {
 	Key   string
 	Count uint64
+	// Evidence is nil if no use had a service or an env.
+	Evidence *Evidence
 }
 
 // Gauge is the winning value of a gauge.
@@ -56,6 +68,8 @@ type Gauge struct {
 	Value         float64
 	Time          int64
 	Rank          int64 // of its Source
+
+	order int64 // of its record in the batch
 }
 
 // Bucket is the readings for one list, in the order of their arrival.
@@ -120,6 +134,8 @@ func (b *Bucket) All() iter.Seq2[int, format.Element] {
 type Tally struct {
 	// Reason is why the records were rejected, or "" if they were applied.
 	Reason schema.Reason
+	// Duplicate marks records that changed nothing, because their IDs had been applied.
+	Duplicate bool
 	// Usage marks usage records from the stream. They are also counted by the
 	// Day of their arrival, so that a report can judge its evidence.
 	Usage bool

@@ -18,6 +18,10 @@ type usageIndex struct {
 	days   map[categoryDayID]*categoryDay
 	last   *categoryDay
 	gauges map[gaugeID]*Gauge
+	// gaugesSeen rises with each record that may have gauges.
+	gaugesSeen int64
+	labels     map[string]*schema.Usage
+	scratch    []byte
 }
 
 type categoryDayID struct {
@@ -33,6 +37,8 @@ type categoryDay struct {
 	start, end int64
 	uses       map[string]*pendingUse
 	shards     map[int]*Day
+	unnamed    dayOrigin
+	origins    map[string]*dayOrigin // the named ones, by their encoded form
 }
 
 type pendingUse struct {
@@ -41,17 +47,28 @@ type pendingUse struct {
 	day   *Day
 }
 
-// AddUsage adds a checked record to each shard that needs it.
+// AddUsage adds a checked record to each shard that needs it. It ignores the record's ID.
 func (b *Batch) AddUsage(from *Source, u *schema.Usage) {
-	if len(u.Uses) > 0 {
+	b.addUsage(from, u, len(u.Uses) > 0 && from.Needs(from.Home))
+}
+
+// addUsage also notes in the source's home shard that the record's origin has reported, if
+// report is true.
+func (b *Batch) addUsage(from *Source, u *schema.Usage, report bool) {
+	if len(u.Uses) > 0 || report {
 		cd := b.categoryDayFor(u.Category, u.Time)
+		origin := b.originOf(cd, u)
 		for i := range u.Uses {
-			b.addUse(from, cd, &u.Uses[i], u.Time)
+			b.addUse(from, cd, origin, &u.Uses[i], u.Time)
+		}
+		if report {
+			b.addReport(from.Home, cd, origin, u.Time)
 		}
 	}
 	for _, g := range u.Gauges {
 		b.addGauge(from, u, g)
 	}
+	b.usage.gaugesSeen++
 }
 
 func (b *Batch) categoryDayFor(category []byte, at int64) *categoryDay {
@@ -69,6 +86,7 @@ func (b *Batch) categoryDayFor(category []byte, at int64) *categoryDay {
 			end:           cal.DayStart(day + 1),
 			uses:          map[string]*pendingUse{},
 			shards:        map[int]*Day{},
+			unnamed:       dayOrigin{Reporter: Reporter{ID: UnnamedID, Encoded: originSeparator}},
 		}
 		if index.days == nil {
 			index.days = map[categoryDayID]*categoryDay{}
@@ -80,9 +98,10 @@ func (b *Batch) categoryDayFor(category []byte, at int64) *categoryDay {
 	return cd
 }
 
-func (b *Batch) addUse(from *Source, cd *categoryDay, in *schema.Use, at int64) {
+func (b *Batch) addUse(from *Source, cd *categoryDay, origin *dayOrigin, in *schema.Use, at int64) {
 	u := cd.uses[string(in.Key)]
-	if u == nil {
+	isNew := u == nil
+	if isNew {
 		shard := b.layout.ShardOf(in.Key)
 		if !from.Needs(shard) {
 			return
@@ -95,6 +114,11 @@ func (b *Batch) addUse(from *Source, cd *categoryDay, in *schema.Use, at int64) 
 	u.Count = min(u.Count+in.Count, math.MaxInt64)
 	if at < u.day.FirstStreamed && from.Stream && in.Count > 0 {
 		u.day.FirstStreamed = at
+	}
+	if origin != &cd.unnamed {
+		b.addRead(u, isNew, origin, in.Count, at)
+	} else if u.Evidence != nil {
+		u.Evidence.Unnamed = true
 	}
 }
 
@@ -129,6 +153,6 @@ func (b *Batch) addGauge(from *Source, u *schema.Usage, in schema.Gauge) {
 		b.charge(shard, gaugeWrites, gaugeBytes+len(g.Key))
 	}
 	if u.Time > g.Time || (u.Time == g.Time && from.Rank >= g.Rank) {
-		g.Value, g.Time, g.Rank = in.Value, u.Time, from.Rank
+		g.Value, g.Time, g.Rank, g.order = in.Value, u.Time, from.Rank, b.usage.gaugesSeen
 	}
 }

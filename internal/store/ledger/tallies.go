@@ -19,6 +19,7 @@ import (
 // Fields of a shard's tallies, before the colon.
 const (
 	displacedField     = "displaced"
+	duplicateField     = "duplicate"
 	rejectedField      = "rejected"       // :reason
 	usageAppliedField  = "usage-applied"  // :day
 	usageRejectedField = "usage-rejected" // :day
@@ -30,6 +31,10 @@ const (
 func tallyFields(tallies map[change.Tally]int64) map[string]int64 {
 	fields := map[string]int64{}
 	for t, count := range tallies {
+		if t.Duplicate {
+			fields[duplicateField] += count
+			continue
+		}
 		daily := usageAppliedField
 		if t.Reason != "" {
 			daily = usageRejectedField
@@ -50,6 +55,8 @@ func tallyFields(tallies map[change.Tally]int64) map[string]int64 {
 type Tallies struct {
 	Rejected  map[schema.Reason]int64
 	Displaced int64
+	// Duplicates counts the usage records that changed nothing, because their IDs had been applied.
+	Duplicates int64
 	// The stream's usage records, by the day of their Kafka timestamps.
 	UsageApplied, UsageRejected map[calendar.Day]int64
 	// Described counts the rejected records that were stored as omissions, and
@@ -83,6 +90,8 @@ func (l *Ledger) Tallies(ctx context.Context) (Tallies, error) {
 			switch name {
 			case displacedField:
 				t.Displaced += count
+			case duplicateField:
+				t.Duplicates += count
 			case rejectedField:
 				t.Rejected[schema.Reason(detail)] += count
 			case describedField:

@@ -20,6 +20,15 @@ func (c Count) Add(d Count) Count {
 	return Count{c.high + d.high + carry, low}
 }
 
+// less returns the difference, or 0 if d is larger.
+func (c Count) less(d Count) Count {
+	if c.Cmp(d) <= 0 {
+		return Count{}
+	}
+	low, borrow := bits.Sub64(c.low, d.low, 0)
+	return Count{c.high - d.high - borrow, low}
+}
+
 // Cmp returns -1, 0 or 1 as c is below, at or above d.
 func (c Count) Cmp(d Count) int {
 	return cmp.Or(cmp.Compare(c.high, d.high), cmp.Compare(c.low, d.low))

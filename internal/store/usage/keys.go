@@ -1,6 +1,6 @@
 // Package usage owns the Redis keys that hold usage. The counts are in one sorted set for
 // each shard, day and category. Beside them are each day's total, each key's last day of use,
-// and the gauges. docs/storage.md lists the keys.
+// the gauges, the evidence of who used each key, and the IDs of recent records. docs/storage.md lists the keys.
 //
 // It guarantees that a query never returns part of a day. The counts of each day are checked
 // against that day's total, and if some have expired, the answer begins after that day.
@@ -40,6 +40,26 @@ func (k keys) lastUse(category string) string { return string(k) + "#last:" + ca
 // is held by a use with a count of 0, which only moves its last day of use.
 func (k keys) days(category string) string { return string(k) + "#days:" + category }
 
+// readers is a hash of who last used each key. reads.go describes its values.
+func (k keys) readers(category string) string { return string(k) + "#readers:" + category }
+
+// origins is a hash from the ID of each origin that the shard has admitted to its encoded form.
+// The field "size" counts them.
+func (k keys) origins(category string) string { return string(k) + "#origins:" + category }
+
+// services is a hash of the origins' days of reporting, and of the admitted envs. services.go
+// describes its fields.
+func (k keys) services(category string) string { return string(k) + "#services:" + category }
+
+// inEnv names the part of a category's uses that was made in one env. That part has counts and
+// days of its own, like a category.
+func inEnv(category, env string) string { return category + "#" + env }
+
+// ids is a hash of the records' IDs, and idQueue a sorted set that says when to forget them.
+// ids.lua describes both.
+func (k keys) ids() string     { return string(k) + "#ids" }
+func (k keys) idQueue() string { return string(k) + "#id-queue" }
+
 // categories is a set.
 func (k keys) categories() string { return string(k) + "#categories" }
 
@@ -63,9 +83,9 @@ func dayFields(day calendar.Day) (low, high, token string) {
 func PermanentKeys(ctx context.Context, client redis.UniversalClient, l *format.Layout, shard int) ([]string, error) {
 	k := keysOf(l, shard)
 	categories, err := client.SMembers(ctx, k.categories()).Result()
-	names := []string{k.categories(), k.streamed()}
+	names := []string{k.categories(), k.streamed(), k.ids()}
 	for _, c := range categories {
-		names = append(names, k.days(c), k.lastUse(c), k.gauges(c), k.gaugeTimes(c))
+		names = append(names, k.days(c), k.lastUse(c), k.gauges(c), k.gaugeTimes(c), k.readers(c), k.origins(c), k.services(c))
 	}
 	return names, err
 }

@@ -51,8 +51,8 @@ func (r *Reader) scanSet(ctx context.Context, key string) ([]redis.Z, error) {
 			}
 		}
 	}
-	// No write removes a member, so a short result means that the scan went on at another
-	// server, where its cursor was not valid.
+	// Only a purge removes members. Otherwise a short result means that the scan went on at
+	// another server, where its cursor was not valid.
 	if int64(len(members)) < size {
 		return nil, fmt.Errorf("%q moved or shrank while it was read: try again", key)
 	}

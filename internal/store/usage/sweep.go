@@ -29,16 +29,13 @@ func ApplyRetention(ctx context.Context, client redis.UniversalClient, l *format
 	if err != nil {
 		return err
 	}
+	if categories, err = withEnvs(ctx, client, k, categories...); err != nil {
+		return err
+	}
 	for _, category := range categories {
-		fields, err := client.HGetAll(ctx, k.days(category)).Result()
+		days, err := storedDays(ctx, client, k, category)
 		if err != nil {
 			return err
-		}
-		var days []calendar.Day
-		for field := range fields {
-			if day, err := strconv.ParseInt(field, 10, 32); err == nil {
-				days = append(days, calendar.Day(day))
-			}
 		}
 		// Freeing a large set takes time, so few share a pipeline.
 		for some := range slices.Chunk(days, 4*pipelineSets) {
@@ -56,4 +53,31 @@ func ApplyRetention(ctx context.Context, client redis.UniversalClient, l *format
 		}
 	}
 	return nil
+}
+
+// withEnvs returns the categories, and the name of each one's part in each env of a shard.
+func withEnvs(ctx context.Context, client redis.UniversalClient, k keys, categories ...string) ([]string, error) {
+	all := slices.Clone(categories)
+	for _, category := range categories {
+		fields, err := client.HGetAll(ctx, k.services(category)).Result()
+		if err != nil {
+			return nil, err
+		}
+		for _, env := range envsIn(fields) {
+			all = append(all, inEnv(category, env))
+		}
+	}
+	return all, nil
+}
+
+// storedDays returns the days on which a shard has had a use or a hold.
+func storedDays(ctx context.Context, client redis.UniversalClient, k keys, category string) ([]calendar.Day, error) {
+	fields, err := client.HGetAll(ctx, k.days(category)).Result()
+	var days []calendar.Day
+	for field := range fields {
+		if day, err := strconv.ParseInt(field, 10, 32); err == nil {
+			days = append(days, calendar.Day(day))
+		}
+	}
+	return days, err
 }

@@ -1,7 +1,8 @@
 package usage
 
 import (
-	_ "embed" // the script
+	_ "embed" // the scripts
+	"slices"
 	"strconv"
 	"time"
 
@@ -11,10 +12,17 @@ import (
 	"github.com/tallymeter/tallymeter/internal/store/ledger"
 )
 
+var (
+	//go:embed evidence.lua
+	evidenceScript string
+	//go:embed ids.lua
+	idsScript string
+	//go:embed write.lua
+	writeScript string
+)
+
 // Script is this package's part of the flush script.
-//
-//go:embed write.lua
-var Script string
+var Script = evidenceScript + idsScript + writeScript
 
 // Writer turns usage into arguments of the flush script.
 type Writer struct {
@@ -22,11 +30,15 @@ type Writer struct {
 	Retention ledger.Retention
 }
 
-// Write adds a shard's days and gauges to a call. token is new for each flush.
-func (w Writer) Write(c *ledger.Call, shard int, s *change.Shard, token string, now time.Time) {
+// Write adds some reads, and a shard's IDs, days, reports and gauges, to a call. token is new
+// for each flush.
+func (w Writer) Write(c *ledger.Call, shard int, reads Reads, s *change.Shard, token string, now time.Time) {
 	k := keysOf(w.Layout, shard)
+	writeIDs(c, k, s, token, now)
 	c.Key(k.categories(), k.streamed())
-	c.Arg(token, len(s.Days))
+	c.Arg(token)
+	writeEvidence(c, k, reads, s.Reports)
+	c.Arg(len(s.Days))
 	for _, d := range s.Days {
 		w.writeDay(c, k, d, now)
 	}
@@ -38,18 +50,47 @@ func (w Writer) Write(c *ledger.Call, shard int, s *change.Shard, token string, 
 }
 
 func (w Writer) writeDay(c *ledger.Call, k keys, d *change.Day, now time.Time) {
-	var low, high uint64
-	for _, u := range d.Uses {
-		low, high = low+u.Count%totalBase, high+u.Count/totalBase
-	}
 	streamed := ""
 	if d.FirstStreamed != change.Never {
 		streamed = strconv.FormatInt(d.FirstStreamed, 10)
 	}
-	lowField, highField, tokenField := dayFields(d.Day)
-	c.Key(k.counts(d.Category, d.Day), k.lastUse(d.Category), k.days(d.Category))
-	c.Arg(d.Category, int(d.Day), w.expiryArg(d.Day, now), streamed, lowField, low, highField, high, tokenField, len(d.Uses))
-	for _, u := range d.Uses {
+	// The script takes the keys with only named uses first, and then those with unnamed ones.
+	uses, named, envs := d.Uses, 0, map[string][]*change.Use{}
+	if d.Named {
+		uses = slices.Clone(uses)
+		for i, u := range uses {
+			if u.Evidence == nil {
+				continue
+			}
+			for _, in := range u.Evidence.Envs {
+				envs[in.Env] = append(envs[in.Env], &change.Use{Key: u.Key, Count: in.Count})
+			}
+			if !u.Evidence.Unnamed {
+				uses[i], uses[named] = uses[named], u
+				named++
+			}
+		}
+	}
+	c.Key(k.lastUse(d.Category), k.readers(d.Category))
+	c.Arg(d.Category, int(d.Day), streamed, named)
+	w.writeCounts(c, k, d.Category, d.Day, uses, now)
+	c.Arg(len(envs))
+	for env, uses := range envs {
+		c.Key(k.services(d.Category))
+		c.Arg(envField + env)
+		w.writeCounts(c, k, inEnv(d.Category, env), d.Day, uses, now)
+	}
+}
+
+func (w Writer) writeCounts(c *ledger.Call, k keys, category string, day calendar.Day, uses []*change.Use, now time.Time) {
+	var low, high uint64
+	for _, u := range uses {
+		low, high = low+u.Count%totalBase, high+u.Count/totalBase
+	}
+	lowField, highField, tokenField := dayFields(day)
+	c.Key(k.counts(category, day), k.days(category))
+	c.Arg(w.expiryArg(day, now), lowField, low, highField, high, tokenField, len(uses))
+	for _, u := range uses {
 		c.Args = append(c.Args, &u.Count, &u.Key) // pointers need no allocation
 	}
 }
