@@ -160,7 +160,7 @@ func (r *readRig) expectCounts(events []event) {
 func (r *readRig) randomEvents(random *rand.Rand, n int) (events []event) {
 	pick := func(from ...string) string { return from[random.IntN(len(from))] }
 	for range n {
-		e := event{key: fmt.Sprint("k", random.IntN(1+random.IntN(40))), count: []uint64{0, 1, 7, 999_999_999_999}[random.IntN(4)]}
+		e := event{key: fmt.Sprint("k", random.IntN(1+random.IntN(40))), count: []uint64{0, 1, 7, 999_999_999_999, schema.MaxCount}[random.IntN(5)]}
 		e.time = r.noon(calendar.Day(random.IntN(20))) + random.Int64N(1000)
 		if random.IntN(4) > 0 {
 			e.service, e.env = pick("", "shop", "shop 1:2,", "账单"), pick("", "prod", "prod", "test")

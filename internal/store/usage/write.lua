@@ -17,7 +17,7 @@ local function plan_counts(token)
   local function write(last_use, day)
     -- A key's last day can only move with its first use of a day, which shows
     -- as a score that equals the increment. Redis gives the score as text, and
-    -- some other servers as a number.
+    -- some other servers as a number, or with an exponent.
     local moved, n = {}, 0
     local function move_last_uses()
       if n > 0 and last_use then call('ZADD', last_use, 'GT', unpack(moved, 1, n)) end
@@ -28,7 +28,7 @@ local function plan_counts(token)
       local count, name = ARGV[i], ARGV[i + 1]
       local score = count
       if kept and count ~= '0' then score = call('ZINCRBY', counts, count, name) end
-      if score == count or ((#count > 15 or type(score) ~= 'string') and tonumber(score) == tonumber(count)) then
+      if score == count or ((#count > 6 or type(score) ~= 'string') and score + 0 == count + 0) then
         moved[n + 1], moved[n + 2], n = day, name, n + 2
         if n >= 1000 then move_last_uses() end
       end
