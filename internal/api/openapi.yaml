@@ -115,6 +115,8 @@ paths:
       parameters:
         - $ref: '#/components/parameters/category'
         - $ref: '#/components/parameters/days'
+        - $ref: '#/components/parameters/env'
+        - $ref: '#/components/parameters/strict'
         - $ref: '#/components/parameters/state'
         - $ref: '#/components/parameters/group'
         - $ref: '#/components/parameters/prefix'
@@ -129,6 +131,44 @@ paths:
           description: OK
           content:
             application/json: {schema: {$ref: '#/components/schemas/Report'}}
+            text/csv: {}
+        '409':
+          description: With strict=true, some keys are unknown.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/UnknownKeys'}}
+        default: {$ref: '#/components/responses/Error'}
+  /v1/usage/{category}/key:
+    get:
+      operationId: getKey
+      summary: A key's state, its reason and its readers
+      parameters:
+        - $ref: '#/components/parameters/category'
+        - {name: key, in: query, required: true, schema: {type: string}}
+        - $ref: '#/components/parameters/days'
+        - $ref: '#/components/parameters/env'
+      responses:
+        '200':
+          description: OK
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/KeyVerdict'}}
+        default: {$ref: '#/components/responses/Error'}
+  /v1/usage/{category}/services:
+    get:
+      operationId: listServices
+      summary: Who reports, and who has gone silent
+      parameters:
+        - $ref: '#/components/parameters/category'
+        - $ref: '#/components/parameters/days'
+        - $ref: '#/components/parameters/env'
+        - $ref: '#/components/parameters/limit'
+        - $ref: '#/components/parameters/offset'
+        - $ref: '#/components/parameters/format'
+        - $ref: '#/components/parameters/caveats'
+      responses:
+        '200':
+          description: OK
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Services'}}
             text/csv: {}
         default: {$ref: '#/components/responses/Error'}
   /v1/series:
@@ -427,11 +467,21 @@ components:
       in: query
       description: Adds each day's keys.
       schema: {type: string, enum: [key]}
+    env:
+      name: env
+      in: query
+      description: Any of these environments. Uses that name none always count.
+      schema: {type: array, items: {type: string, minLength: 1}}
+    strict:
+      name: strict
+      in: query
+      description: Answers 409 if any key that passes group, prefix and q is unknown.
+      schema: {type: boolean}
     state:
       name: state
       in: query
       description: Any of these states.
-      schema: {type: array, items: {type: string, enum: [active, unused, new, unknown, unlisted]}}
+      schema: {type: array, items: {$ref: '#/components/schemas/State'}}
     group:
       name: group
       in: query
@@ -538,7 +588,7 @@ components:
       type: object
       required: [code, message]
       properties:
-        code: {type: string, enum: [lagging, records_lost, records_rejected, short_history, recent_silence, many_unlisted, stale_catalog, silent_group, backfill_incomplete, range_cut, readings_displaced]}
+        code: {type: string, enum: [lagging, records_lost, records_rejected, short_history, recent_silence, many_unlisted, stale_catalog, silent_group, silent_service, other_spelling, too_many_services, unknown_env, backfill_incomplete, range_cut, readings_displaced]}
         message: {type: string}
     Causes:
       type: object
@@ -634,7 +684,7 @@ components:
         time: {type: string, format: date-time}
     Report:
       type: object
-      required: [from, counts_from, total, active, unused, new, unknown, unlisted, matched, caveats, keys]
+      required: [from, counts_from, total, active, unused, new, unknown, kept, unlisted, matched, matched_by_state, groups, envs, caveats, keys]
       properties:
         from: {type: string, format: date}
         counts_from: {type: string, format: date}
@@ -644,18 +694,86 @@ components:
         new: {type: integer}
         unknown: {type: integer}
         unlisted: {type: integer}
+        kept: {type: integer}
         matched: {type: integer}
+        matched_by_state:
+          type: object
+          description: For each state, the keys that pass group, prefix and q.
+          additionalProperties: {type: integer}
+        groups: {type: array, items: {type: string}, description: All groups. The empty text stands for the keys without one.}
+        envs: {type: array, items: {type: string}, description: All environments that have reported.}
         caveats: {type: array, items: {$ref: '#/components/schemas/Caveat'}}
         keys: {type: array, items: {$ref: '#/components/schemas/Verdict'}}
     Verdict:
       type: object
-      required: [key, group, state, count, last_used]
+      required: [key, group, state, count, last_used, reason, note]
       properties:
         key: {type: string}
         group: {type: string}
-        state: {type: string, enum: [active, unused, new, unknown, unlisted]}
+        state: {$ref: '#/components/schemas/State'}
         count: {type: integer}
         last_used: {type: string, format: date, nullable: true}
+        reason: {type: string, description: Why an unknown key is unknown or a kept one kept. Otherwise it is empty.}
+        note: {type: string, description: What to check before an unused key is deleted. It is often empty.}
+    State: {type: string, enum: [active, unused, new, unknown, kept, unlisted]}
+    UnknownKeys:
+      type: object
+      required: [error, caveats]
+      properties:
+        error:
+          type: object
+          required: [code, message]
+          properties:
+            code: {type: string, enum: [unknown_keys]}
+            message: {type: string}
+        caveats: {type: array, items: {$ref: '#/components/schemas/Caveat'}}
+    KeyVerdict:
+      type: object
+      required: [key, groups, state, reason, note, count, last_used, from, counts_from, readers, caveats]
+      properties:
+        key: {type: string}
+        groups: {type: array, items: {type: string}}
+        state: {$ref: '#/components/schemas/State'}
+        reason: {type: string}
+        note: {type: string}
+        count: {type: integer}
+        last_used: {type: string, format: date, nullable: true}
+        from: {type: string, format: date}
+        counts_from: {type: string, format: date}
+        readers: {type: array, items: {$ref: '#/components/schemas/Reader'}, description: Latest first.}
+        caveats: {type: array, items: {$ref: '#/components/schemas/Caveat'}}
+    Reader:
+      type: object
+      required: [service, env, last_used]
+      properties:
+        service: {type: string}
+        env: {type: string}
+        last_used: {type: string, format: date-time, description: With neither a service nor an env it is the start of the day.}
+    Services:
+      type: object
+      required: [from, services, caveats]
+      properties:
+        from: {type: string, format: date}
+        services: {type: array, items: {$ref: '#/components/schemas/Service'}}
+        caveats: {type: array, items: {$ref: '#/components/schemas/Caveat'}}
+    Service:
+      type: object
+      required: [service, env, state, first_seen, last_seen, silent_days, silences]
+      properties:
+        service: {type: string}
+        env: {type: string}
+        state: {type: string, enum: [reporting, silent, retired]}
+        first_seen: {type: string, format: date}
+        last_seen: {type: string, format: date}
+        silent_days: {type: integer}
+        silences: {type: array, items: {$ref: '#/components/schemas/Silence'}}
+    Silence:
+      type: object
+      description: Days of the window without a record. Both ends are included.
+      required: [from, to]
+      properties:
+        from: {type: string, format: date}
+        to: {type: string, format: date}
     SeriesList:
       type: object
       required: [series, next, caveats]

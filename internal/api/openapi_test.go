@@ -23,7 +23,7 @@ func describedSite(t *testing.T) *site {
 	s := newSite(t)
 	s.must(s.Store.Ledger.SaveSettings(t.Context()))
 	s.catalog([]any{"never", nil, "shop"})
-	s.use("a", 1, 0)
+	s.useAs("shop@prod", "a", 1, 0, 2)
 	s.addProblems()
 	s.flush(func(b *change.Batch, from *change.Source) {
 		b.AddUsage(from, &schema.Usage{Category: []byte("config"), Time: s.start(0), Gauges: []schema.Gauge{{Key: []byte("g"), Value: 0.5}}})
@@ -91,6 +91,9 @@ func TestOpenAPIDescribesTheRealReplies(t *testing.T) {
 			}
 		}
 		queries := append(variants[item.Get.OperationID], "")
+		if item.Get.OperationID == "getKey" {
+			queries = []string{"?key=a", "?key=never"}
+		}
 		if slices.Contains(described, "format") {
 			queries = append(queries, "?format=csv")
 		}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -125,6 +126,7 @@ func TestNoKeyIsUnusedWhenTheEvidenceIsNotWhole(t *testing.T) {
 		s.status = func(context.Context) (progress.Status, error) { return progress.Status{Missing: []string{"usse"}}, nil }
 	}
 	month := span(0, 29)
+	everyNth := func(n int) []int { return slices.DeleteFunc(span(0, 30), func(ago int) bool { return ago%n != 0 }) }
 	for name, c := range map[string]struct {
 		days   []int
 		spoil  func(*site)
@@ -143,8 +145,10 @@ func TestNoKeyIsUnusedWhenTheEvidenceIsNotWhole(t *testing.T) {
 		"more rejected":         {month, reject(98), "records_rejected"},
 		"installed last week":   {days: span(0, 7), caveat: "short_history"},
 		"a day short":           {days: span(0, 28), caveat: "short_history"},
-		"half of the days":      {days: append(span(0, 14), 40)},
-		"under half":            {days: append(span(0, 13), 40), caveat: "short_history"},
+		"half of the days":      {days: everyNth(2)},
+		"under half":            {days: everyNth(3), caveat: "short_history"},
+		"a pause of three days": {days: append(span(0, 9), span(13, 29)...)},
+		"a pause of four days":  {days: append(span(0, 9), span(14, 29)...), caveat: "short_history"},
 		"a long weekend":        {days: span(3, 29)},
 		"silent":                {days: span(4, 29), caveat: "recent_silence"},
 		"one of two unlisted":   {month, func(s *site) { s.use("x", 1, 0) }, ""},
@@ -166,6 +170,9 @@ func TestNoKeyIsUnusedWhenTheEvidenceIsNotWhole(t *testing.T) {
 			}
 			if got := s.reportStates("?prefix=dead"); got != want {
 				t.Errorf("got %s, want %s", got, want)
+			}
+			if v := s.verdict("dead", ""); v.State == "unknown" && !wayOut.MatchString(v.Reason) {
+				t.Errorf("the reason gives no way out: %s", v.Reason)
 			}
 		})
 	}

@@ -17,6 +17,8 @@ func (s *server) usageRoutes() {
 	s.heavyRoute("GET /v1/usage/{category}/daily", s.getDaily)
 	s.heavyRoute("GET /v1/usage/{category}/gauges", s.getGauges)
 	s.heavyRoute("GET /v1/usage/{category}/report", s.getReport)
+	s.heavyRoute("GET /v1/usage/{category}/key", s.getKey)
+	s.heavyRoute("GET /v1/usage/{category}/services", s.getServices)
 }
 
 // category reads the category from the path. It is checked because it becomes part of Redis

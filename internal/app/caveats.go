@@ -33,6 +33,7 @@ func (p *clients) queryOptions(cfg config.Config) query.Options {
 	return query.Options{
 		Store: p.store, UsageTopics: cfg.Usage.Topics, ReadingTopics: cfg.Readings.Topics,
 		Jobs: enabledJobs(cfg), Progress: p.monitor, Catalogs: p.catalogs,
+		UsageRules: cfg.Usage.Rules, IgnoreReaders: !cfg.Usage.Readers,
 	}
 }
 

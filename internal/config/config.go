@@ -63,6 +63,8 @@ type Usage struct {
 	// Catalogs list the keys that exist, by category. Without one, a key that was never
 	// used cannot be reported.
 	Catalogs map[string]report.CatalogConfig `key:"catalogs"`
+	// Rules say which keys to keep or ignore, and who is retired, by category.
+	Rules map[string]report.Rules `key:"rules"`
 	// Readers stores which service read each key, and in which environment. Default: true.
 	// Without it Redis holds less, and a verdict cannot tell that one service has gone silent.
 	Readers bool `key:"readers"`

@@ -20,7 +20,7 @@ var appName = regexp.MustCompile(`^[A-Za-z0-9_.-]{1,64}$`)
 func (c *Config) Validate() error {
 	for _, check := range []func() error{
 		c.validateApp, c.validateLimits, c.Kafka.Validate, c.Redis.Validate, c.HTTP.Validate,
-		c.validateTopics, c.validateFields, c.validateCatalogs, c.Backfill.Validate, c.validateJobTimes,
+		c.validateTopics, c.validateFields, c.validateCatalogs, c.validateUsageRules, c.Backfill.Validate, c.validateJobTimes,
 	} {
 		if err := check(); err != nil {
 			return err
@@ -111,6 +111,18 @@ func (c *Config) validateCatalogs() error {
 			return setting.Errorf("usage.catalogs", "takes categories as its keys (%v)", err)
 		}
 		if err := c.Usage.Catalogs[category].Validate(category); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *Config) validateUsageRules() error {
+	for _, category := range sortedKeys(c.Usage.Rules) {
+		if err := schema.CheckCategory(category); err != nil {
+			return setting.Errorf("usage.rules", "takes categories as its keys (%v)", err)
+		}
+		if err := c.Usage.Rules[category].Validate(category); err != nil {
 			return err
 		}
 	}

@@ -37,6 +37,10 @@ type Options struct {
 	// has time left to answer from Redis while Kafka is down.
 	KafkaTimeout time.Duration
 	Catalogs     *report.Catalogs
+	// UsageRules are those of the report, by category.
+	UsageRules map[string]report.Rules
+	// IgnoreReaders says that services are no longer stored. Those that were would look silent.
+	IgnoreReaders bool
 	// Now defaults to time.Now.
 	Now func() time.Time
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/tallymeter/tallymeter/internal/store/usage"
 )
 
-// Categories returns the categories that have been used, in order.
+// Categories returns the categories that have been used or have a catalog, in order.
 func (s *Service) Categories(ctx context.Context) ([]string, []caveat.Caveat, error) {
 	w, err := s.watch(ctx, caveat.Usage, caveat.Question{From: math.MinInt64, To: math.MaxInt64})
 	if err != nil {
@@ -20,7 +20,9 @@ func (s *Service) Categories(ctx context.Context) ([]string, []caveat.Caveat, er
 	categories, err := s.store.Usage.Categories(ctx)
 	// A fault in a category that is listed leaves the list right.
 	causes := slices.DeleteFunc(w.causes, func(c caveat.Cause) bool { return slices.Contains(categories, c.Scope.Category) })
-	return categories, causes.Caveats(), err
+	categories = append(categories, s.options.Catalogs.Categories()...)
+	slices.Sort(categories)
+	return slices.Compact(categories), causes.Caveats(), err
 }
 
 // Totals returns the counts of the top most used keys, or of all keys if top is 0.

@@ -30,11 +30,15 @@ const (
 	RangeCut           = "range_cut"
 	ReadingsDisplaced  = "readings_displaced"
 
-	// Only the usage report raises these.
-	RecentSilence = "recent_silence"
-	ManyUnlisted  = "many_unlisted"
-	StaleCatalog  = "stale_catalog"
-	SilentGroup   = "silent_group"
+	// Only the usage report and the list of services raise these.
+	RecentSilence   = "recent_silence"
+	ManyUnlisted    = "many_unlisted"
+	StaleCatalog    = "stale_catalog"
+	SilentGroup     = "silent_group"
+	SilentService   = "silent_service"
+	OtherSpelling   = "other_spelling"
+	TooManyServices = "too_many_services"
+	UnknownEnv      = "unknown_env"
 )
 
 type (

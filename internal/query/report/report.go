@@ -2,7 +2,9 @@
 // exist, and gives each key a state from the evidence that package query gathers.
 //
 // Calling a live key unused is the worst mistake it could make. So it guarantees that a key is
-// unused only if nothing suggests that a use could have gone unseen.
+// unused only if nothing suggests that a use could have gone unseen. In particular, the key's
+// category, each of its groups and each service that ever read it must be retired, or must have
+// reported throughout the window. Trouble elsewhere does not change the key's state.
 package report
 
 import (
@@ -10,7 +12,6 @@ import (
 
 	"github.com/tallymeter/tallymeter/internal/calendar"
 	"github.com/tallymeter/tallymeter/internal/query/caveat"
-	"github.com/tallymeter/tallymeter/internal/store/ledger"
 	"github.com/tallymeter/tallymeter/internal/store/usage"
 )
 
@@ -23,25 +24,12 @@ const (
 	Unused   State = "unused"
 	New      State = "new"
 	Unknown  State = "unknown"
+	Kept     State = "kept"
 	Unlisted State = "unlisted"
 )
 
-// Evidence is all that is known of one category.
-type Evidence struct {
-	Calendar *calendar.Calendar
-	// The window starts at From and has no end: a use dated after Today is a use.
-	From, Today calendar.Day
-	Catalog     *Catalog // nil if there is none
-	LastUses    map[string]calendar.Day
-	// Counts begin on CountsFrom, which is after From if earlier counts have expired.
-	Counts     []usage.KeyCount
-	CountsFrom calendar.Day
-	// Days has every day on which the category was used or held.
-	Days    map[calendar.Day]usage.Count
-	Tallies ledger.Tallies
-	// Causes are those from the source of caveats that touch the category and the window.
-	Causes caveat.Causes
-}
+// States are all the states.
+var States = []State{Active, Unused, New, Unknown, Kept, Unlisted}
 
 // Never is the last use of a key that has had none.
 const Never calendar.Day = -1 << 31
@@ -61,75 +49,56 @@ type Report struct {
 	Rows             []Row        // in no order
 	States           map[State]int
 	Caveats          []caveat.Caveat // never nil
+	// Groups are those of the rows, in order. If there are any, "" stands for the rows without one.
+	Groups []string
+	// Envs are all the environments that have reported, in order.
+	Envs []string
+
+	// Reasons are put into words only for the rows that are shown, from these.
+	evidence     *Evidence
+	doubts       *doubts
+	keepPatterns []string
 }
 
 // Judge gives each key its state. It does no I/O.
 func Judge(e Evidence) Report {
-	rows := e.rows()
-	r := Report{From: e.From, CountsFrom: e.CountsFrom, Rows: rows, States: map[State]int{}}
-	causes := slices.Concat(e.Causes, e.historyCauses(), e.catalogCauses(rows))
-	allUncertain, uncertain := e.uncertainKeys(causes)
-	silent := silentGroups(rows)
-	r.Caveats = append(causes, silentGroupCauses(silent)...).Caveats()
+	senders := e.senders()
+	rows := e.rows(senders)
+	r := Report{
+		From: e.From, CountsFrom: e.CountsFrom, Rows: rows, States: map[State]int{}, Groups: groupsOf(rows), Envs: e.envs(),
+		evidence: &e, doubts: e.doubts(rows, senders), keepPatterns: e.Rules.keepPatterns(),
+	}
+	var found []*doubt
 	for i := range rows {
 		row := &rows[i]
-		if row.State == Unused && (allUncertain || uncertain[row.Key] || slices.ContainsFunc(row.Groups, func(g string) bool { return silent[g] })) {
-			row.State = Unknown
+		if row.State == Unused && matchesAny(r.keepPatterns, row.Key) {
+			row.State = Kept
+		} else if row.State == Unused {
+			found = r.doubts.about(found[:0], row.Key, row.Groups)
+			for _, d := range found {
+				row.State, d.decisive = Unknown, true
+			}
 		}
 		r.States[row.State]++
 	}
+	r.Caveats = r.doubts.caveats()
 	return r
 }
 
-// rows gives each key the state that it would have if no use could have gone unseen.
-func (e Evidence) rows() []Row {
-	var entries []Entry
-	var listing map[string]int
-	if e.Catalog != nil {
-		entries, listing = e.Catalog.Entries, e.Catalog.places
-	}
-	rows := make([]Row, 0, max(len(entries), len(e.LastUses)))
-	others := make(map[string]int, cap(rows)-len(entries)) // the places of keys that the catalog lacks
-	start := e.Calendar.DayStart(e.From)
-	for _, entry := range entries {
-		row := Row{Key: entry.Key, Groups: entry.Groups, State: Unused, LastUsed: Never}
-		if !entry.Created.IsZero() && entry.Created.UnixMilli() >= start {
-			row.State = New
-		}
-		rows = append(rows, row)
-	}
-	for key, day := range e.LastUses {
-		used := day >= e.From
-		place, listed := listing[key]
-		switch {
-		case listed:
-		case e.Catalog == nil:
-			place, rows = len(rows), append(rows, Row{Key: key, State: Unused})
-		case used:
-			place, rows = len(rows), append(rows, Row{Key: key, State: Unlisted})
-		default:
-			continue // no longer in the catalog, nor in use
-		}
-		rows[place].LastUsed = day
-		if !listed {
-			others[key] = place
-		}
-		if used && rows[place].State != Unlisted {
-			rows[place].State = Active
-		}
-	}
-	for _, k := range e.Counts {
-		place, found := listing[k.Key]
-		if !found {
-			place, found = others[k.Key]
-		}
-		if found {
-			// Counts and last uses are read one after the other. Either proves a use.
-			rows[place].Count = k.Count
-			if rows[place].State != Unlisted {
-				rows[place].State = Active
+func groupsOf(rows []Row) []string {
+	groups, seen := []string{}, map[string]bool{}
+	ungrouped := false
+	for _, row := range rows {
+		ungrouped = ungrouped || len(row.Groups) == 0
+		for _, group := range row.Groups {
+			if !seen[group] {
+				seen[group], groups = true, append(groups, group)
 			}
 		}
 	}
-	return rows
+	if ungrouped && len(groups) > 0 {
+		groups = append(groups, "")
+	}
+	slices.Sort(groups)
+	return groups
 }

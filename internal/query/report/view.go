@@ -2,6 +2,7 @@ package report
 
 import (
 	"cmp"
+	"iter"
 	"slices"
 	"strings"
 )
@@ -30,7 +31,7 @@ func (r Row) Group() string {
 
 // Apply returns the first top selected rows in order, or with 0 all, and how many are selected.
 func (v View) Apply(rows []Row, top int) (first []Row, selected int) {
-	search, compare := strings.ToLower(v.Search), v.order()
+	compare := v.order()
 	sortAndTrim := func() {
 		slices.SortFunc(first, compare)
 		if top > 0 {
@@ -38,17 +39,8 @@ func (v View) Apply(rows []Row, top int) (first []Row, selected int) {
 		}
 	}
 	full := false // once true, a row is kept only if it comes before first[top-1]
-	for _, row := range rows {
-		if len(v.Groups) > 0 {
-			// A key of several groups is shown in the one that was asked for.
-			i := slices.IndexFunc(row.Groups, func(g string) bool { return slices.Contains(v.Groups, g) })
-			if i < 0 && !slices.Contains(v.Groups, row.Group()) {
-				continue
-			}
-			row.Groups = row.Groups[max(i, 0):]
-		}
-		if (len(v.States) > 0 && !slices.Contains(v.States, row.State)) || !strings.HasPrefix(row.Key, v.Prefix) ||
-			(search != "" && !strings.Contains(strings.ToLower(row.Key), search)) {
+	for row := range v.inAnyState(rows) {
+		if len(v.States) > 0 && !slices.Contains(v.States, row.State) {
 			continue
 		}
 		selected++
@@ -63,6 +55,38 @@ func (v View) Apply(rows []Row, top int) (first []Row, selected int) {
 	}
 	sortAndTrim()
 	return first, selected
+}
+
+// CountByState returns how many rows the view would select for each state that it could ask for.
+func (v View) CountByState(rows []Row) map[State]int {
+	counts := map[State]int{}
+	for _, state := range States {
+		counts[state] = 0
+	}
+	for row := range v.inAnyState(rows) {
+		counts[row.State]++
+	}
+	return counts
+}
+
+// inAnyState yields the rows that pass every filter but States.
+func (v View) inAnyState(rows []Row) iter.Seq[Row] {
+	search := strings.ToLower(v.Search)
+	return func(yield func(Row) bool) {
+		for _, row := range rows {
+			if len(v.Groups) > 0 {
+				// A key of several groups is shown in the one that was asked for.
+				i := slices.IndexFunc(row.Groups, func(g string) bool { return slices.Contains(v.Groups, g) })
+				if i < 0 && !slices.Contains(v.Groups, row.Group()) {
+					continue
+				}
+				row.Groups = row.Groups[max(i, 0):]
+			}
+			if strings.HasPrefix(row.Key, v.Prefix) && (search == "" || strings.Contains(strings.ToLower(row.Key), search)) && !yield(row) {
+				return
+			}
+		}
+	}
 }
 
 func (v View) order() func(a, b Row) int {

@@ -1,0 +1,106 @@
+package report
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/tallymeter/tallymeter/internal/calendar"
+	"github.com/tallymeter/tallymeter/internal/store/usage"
+)
+
+// groupEvidence shows on which days a group reported: those on which a service of its name did,
+// or a key that belongs to it alone was used.
+//
+// Redis knows each day of a key's use only while the counts are kept, and never for a hold. Nor
+// does GroupDays tell environments apart. For the days that are not known, a key is taken to have
+// been used whenever one of its readers reported, up to that reader's last use of it.
+type groupEvidence struct {
+	known []calendar.Day
+	// assumedUntil has, by reader, the last day up to which that reader's days are taken. A reader
+	// with neither a service nor an environment has the days of the whole category.
+	assumedUntil map[usage.Origin]calendar.Day
+	// uncounted says that GroupDays lacks some uses of the group's keys that have not expired.
+	uncounted bool
+}
+
+// groupVerdict says whether a group has reported throughout the window.
+type groupVerdict struct {
+	gap *gap
+	// presumed says that there is no gap only if the days of senders without a name are taken.
+	presumed bool
+}
+
+// groupsToJudgeByKeys returns the set of groups that are not retired, and for which no service of
+// the same name has reported throughout the window.
+func (e *Evidence) groupsToJudgeByKeys(s senders) map[string]bool {
+	groups := map[string]bool{}
+	for _, entry := range e.entries() {
+		for _, name := range entry.Groups {
+			if _, seen := groups[name]; !seen {
+				groups[name] = !matchesAny(e.Rules.Retired, name) && s.byName[name].gap(&e.Question) != nil
+			}
+		}
+	}
+	maps.DeleteFunc(groups, func(_ string, is bool) bool { return !is })
+	return groups
+}
+
+// judgeGroups returns a verdict for each of the groupsToJudgeByKeys.
+func (e *Evidence) judgeGroups(rows []Row, s senders) map[string]groupVerdict {
+	groups := map[string]*groupEvidence{}
+	for name := range e.groupsToJudgeByKeys(s) {
+		g := &groupEvidence{known: slices.Clone(s.byName[name]), assumedUntil: map[usage.Origin]calendar.Day{}}
+		if !s.filtered {
+			g.known = append(g.known, e.GroupDays.Days[name]...)
+		}
+		groups[name] = g
+	}
+	for _, row := range rows {
+		if g := groups[row.Group()]; g != nil && len(row.Groups) == 1 && row.LastUsed != Never {
+			e.addKey(g, row, s)
+		}
+	}
+	verdicts := map[string]groupVerdict{}
+	for name, g := range groups {
+		verdicts[name] = e.judgeGroup(g, s)
+	}
+	return verdicts
+}
+
+// addKey adds what one of the group's own keys shows.
+func (e *Evidence) addKey(g *groupEvidence, row Row, s senders) {
+	_, lastWasCounted := slices.BinarySearch(e.GroupDays.Days[row.Group()], row.LastUsed)
+	isHeld := row.LastUsed >= e.CountsFrom && (row.Count.IsZero() || !lastWasCounted && row.LastUsed <= e.Today)
+	uncounted := isHeld || s.filtered
+	g.uncounted = g.uncounted || uncounted
+	for read := range e.selectedReaders(row.Key) {
+		last := read.Day
+		g.known = append(g.known, last)
+		if !uncounted {
+			last = min(last, e.GroupDays.From-1)
+		}
+		g.assumedUntil[read.Origin] = max(g.assumedUntil[read.Origin], last)
+	}
+}
+
+func (e *Evidence) judgeGroup(g *groupEvidence, s senders) groupVerdict {
+	var named, unnamed []calendar.Day
+	for reader, last := range g.assumedUntil {
+		switch {
+		case reader.Service != "":
+			named = append(named, s.services[reader].between(e.EvidenceFrom(), last)...)
+		case reader.Env != "":
+			unnamed = append(unnamed, s.services[reader].between(e.EvidenceFrom(), last)...)
+		default:
+			unnamed = append(unnamed, s.category.between(e.EvidenceFrom(), last)...)
+		}
+	}
+	days := historyOf(g.known, named)
+	found := days.gap(&e.Question)
+	// If the counts show the whole window, and nothing of the group came before, it began late.
+	if found == nil || !g.uncounted && e.CountsFrom == e.From && len(days.until(e.From)) == 0 {
+		return groupVerdict{gap: found}
+	}
+	found = historyOf(days, unnamed).gap(&e.Question)
+	return groupVerdict{gap: found, presumed: found == nil}
+}
