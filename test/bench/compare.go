@@ -9,22 +9,30 @@ import (
 	"github.com/tallymeter/tallymeter/internal/testenv/local"
 )
 
-// timePerBacklog keeps the whole comparison under six minutes.
+// timePerBacklog keeps the whole comparison to a few minutes.
 const timePerBacklog = 85 * time.Second
 
 // compareDrains races this build against the first release.
 func (b *bench) compareDrains() {
 	release := must(local.BuildRelease())
-	b.compareDrain(usageRun, release, b.produceUsage(usageEvents, zipf(usageKeys), protobufEvent).drain())
-	b.compareDrain("usage backlog, JSON", release, b.produceUsage(usageEvents/2, zipf(usageKeys), jsonEvent).drain())
-	r := b.registers(readingSeries)
-	b.compareDrain(readingsRun, release, b.readingsDrain(r, b.produceReadings(r)))
+	if slices.Contains(b.Only, "usage") {
+		b.compareDrain(usageRun, release, b.produceUsage(usageEvents, zipf(usageKeys), protobufEvent).drain(), 0.95)
+		b.compareDrain("usage backlog, JSON", release, b.produceUsage(usageEvents/2, zipf(usageKeys), jsonEvent).drain(), 0.95)
+	}
+	if slices.Contains(b.Only, "readings") {
+		r := b.registers(readingSeries)
+		l := b.produceReadings(r.inDayOrder)
+		for _, b.keep = range []string{"latest", "all"} {
+			b.compareDrain(readingsRun+", `keep: "+b.keep+"`", release, b.readingsDrain(r, l), 0.85)
+		}
+		b.compareFinders(release, r, l)
+	}
 }
 
 // compareDrain runs up to Runs rounds, as time allows. A round has two pairs of
 // drains, and each build goes first in one, so that neither gains from a machine
 // that is speeding up or slowing down.
-func (b *bench) compareDrain(name, release string, d drain) {
+func (b *bench) compareDrain(name, release string, d drain, target float64) {
 	deadline := time.Now().Add(timePerBacklog)
 	b.timeDrain(release, d) // warms the broker up
 	var ours, theirs []sample
@@ -44,7 +52,7 @@ func (b *bench) compareDrain(name, release string, d drain) {
 	slices.Sort(ratios)
 	median := (ratios[len(ratios)/2-1] + ratios[len(ratios)/2]) / 2
 	b.report.ratio("drain the "+name, perSecond(b.record(name, ours)),
-		"the release: "+perSecond(b.record(name+", the release", theirs)), median, atLeast(0.9))
+		"the release: "+perSecond(b.record(name+", the release", theirs)), median, atLeast(target))
 	note := fmt.Sprintf("The ratios of the pairs on the %s were %.2f.", name, ratios)
 	log.Print(note)
 	b.report.notes = append(b.report.notes, note)

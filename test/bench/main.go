@@ -21,12 +21,12 @@ type options struct {
 }
 
 func parseFlags() (o options) {
-	parts := []string{"usage", "readings", "backfill", "top", "latency", "scale"}
+	parts := []string{"usage", "readings", "backfill", "memory", "top", "latency", "scale"}
 	pflag.StringSliceVar(&o.Only, "only", parts, "The parts to run.")
 	pflag.IntVar(&o.Runs, "runs", 3, "Runs of each side. Figures are medians.")
 	pflag.IntVar(&o.Shrink, "shrink", 1, "Divide the data by this, to try the benchmark itself.")
 	pflag.StringVar(&o.Bin, "bin", "bin", "The folder with consumer and backfill.")
-	pflag.BoolVar(&o.Release, "release", false, "Only compare the drain rates with those of the first release.")
+	pflag.BoolVar(&o.Release, "release", false, "Only compare the speeds with those of the first release.")
 	pflag.Parse()
 	for _, name := range o.Only {
 		if !slices.Contains(parts, name) {
@@ -47,7 +47,7 @@ func main() {
 		return
 	}
 	o := parseFlags()
-	b := &bench{options: o}
+	b := &bench{options: o, keep: "all"}
 	defer b.close()
 	b.start()
 	if o.Release {
@@ -60,7 +60,7 @@ func main() {
 		run  func()
 	}{
 		{"usage", b.usage}, {"readings", b.readings}, {"backfill", b.backfill},
-		{"top", b.top}, {"latency", b.latency}, {"scale", b.scale},
+		{"memory", b.memory}, {"top", b.top}, {"latency", b.latency}, {"scale", b.scale},
 	} {
 		if slices.Contains(o.Only, part.name) {
 			part.run()

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -45,18 +46,21 @@ func (b *bench) produceMore(l *backlog, fill func(send func(key, value []byte)))
 	check(client.Flush(ctx))
 }
 
-// consumer is a running bin/consumer, at its defaults but for addresses and names.
+// consumer is a running bin/consumer, at its defaults but for addresses, names and readings.keep.
 type consumer struct {
 	*local.Process
 	url   string
 	store *store.Store
 }
 
+// keepSetting is one that the first release does not know.
+const keepSetting = "TALLYMETER_READINGS_KEEP="
+
 // settings are the environment of a new app with no topics.
 func (b *bench) settings() []string {
 	return []string{
 		"TALLYMETER_APP=tallymeter", "TALLYMETER_KAFKA_GROUP=" + b.name("group"),
-		"TALLYMETER_KAFKA_BROKERS=" + b.kafka.Addr, "TALLYMETER_REDIS_ADDRS=" + b.server.Addr,
+		"TALLYMETER_KAFKA_BROKERS=" + b.kafka.Addr, "TALLYMETER_REDIS_ADDRS=" + b.server.Addr, keepSetting + b.keep,
 	}
 }
 
@@ -65,11 +69,15 @@ func (b *bench) startConsumer(half, topic string) *consumer {
 	return b.startConsumerFrom(b.Bin, half, topic)
 }
 
-func (b *bench) startConsumerFrom(bin, half, topic string) *consumer {
+func (b *bench) startConsumerFrom(bin, half, topic string, settings ...string) *consumer {
 	addr := must(local.FreeAddr())
 	topics := map[string]string{half: topic}
 	env := append(b.settings(), "TALLYMETER_HTTP_LISTEN="+addr,
 		"TALLYMETER_USAGE_TOPICS="+topics["USAGE"], "TALLYMETER_READINGS_TOPICS="+topics["READINGS"])
+	if bin != b.Bin {
+		env = slices.DeleteFunc(env, func(setting string) bool { return strings.HasPrefix(setting, keepSetting) })
+	}
+	env = append(env, settings...)
 	c := &consumer{url: "http://" + addr, store: must(app.NewStore(must(config.Load("", env))))}
 	c.Process = spawn(env, filepath.Join(bin, "consumer"))
 	if topic == "" {
@@ -101,6 +109,12 @@ func (c *consumer) applied(l *backlog) func() bool {
 	}
 }
 
+// atRest is applied, and also waits until no bucket is left to seal.
+func (c *consumer) atRest(l *backlog) func() bool {
+	applied := c.applied(l)
+	return func() bool { return applied() && must(c.store.Readings.Sealed(ctx, time.Now())) }
+}
+
 func (c *consumer) body(path string) []byte {
 	reply := must(http.Get(c.url + path))
 	defer func() { _ = reply.Body.Close() }()
@@ -121,12 +135,12 @@ type drain struct {
 }
 
 // timeDrain times a new consumer from the folder bin, from its joining the group
-// until Redis has everything, and then checks its answers.
+// until Redis has everything and it is sealed, and then checks its answers.
 func (b *bench) timeDrain(bin string, d drain) sample {
 	b.emptyRedis()
 	before := b.redisBytes()
 	c := b.startConsumerFrom(bin, d.half, d.backlog.topic)
-	s := b.startMeasuring(c.Pid()).until(c.Process, d.backlog.records, c.applied(d.backlog))
+	s := b.startMeasuring(c.Pid()).until(c.Process, d.backlog.records, c.atRest(d.backlog))
 	d.verify(c)
 	c.stop()
 	b.noteSlowLog()

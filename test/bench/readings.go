@@ -38,13 +38,12 @@ func (b *bench) readingsDrain(r registers, l *backlog) drain {
 
 func (b *bench) readings() {
 	r := b.registers(readingSeries)
-	l := b.produceReadings(r)
+	l := b.produceReadings(r.inDayOrder)
 	ours := b.drainReadings(readingsRun, r, l)
 	lset := func(name string, first int) sample {
 		return b.repeat(name, func() sample {
-			before := b.createLongLists(r)
+			b.createLongLists(r)
 			s := b.runBaseline(l.records, "lset", b.kafka.Addr, b.server.Addr, l.topic, strconv.Itoa(l.records), strconv.Itoa(first))
-			s.stored = b.redisBytes() - before
 			b.expectLongLists(r, first, r.count())
 			return s
 		})
@@ -52,16 +51,11 @@ func (b *bench) readings() {
 	mid := lset("LSET mid-list", midList)
 	b.report.race("drain the readings backlog", ours, "pipelined LSET, mid-list", mid, atLeast(5))
 	b.report.race("the same", ours, "the same at the list's start", lset("LSET at the start", 0), goal{})
-	perReading := ours.stored / ours.records
-	b.report.figure("Redis memory per reading, indexes included", fmt.Sprintf("%.1f bytes", perReading),
-		fmt.Sprintf("those lists: %.1f bytes", mid.stored/mid.records), perReading, atMost(12, " bytes"))
 }
 
-// createLongLists fills an empty Redis with the baselines' lists, outside their
-// time. It returns the bytes that Redis had in use without them.
-func (b *bench) createLongLists(r registers) float64 {
+// createLongLists fills an empty Redis with the baselines' lists, outside their time.
+func (b *bench) createLongLists(r registers) {
 	b.emptyRedis()
-	before := b.redisBytes()
 	check(b.redis.RPush(ctx, "empty", slices.Repeat([]any{""}, listSlots)...).Err())
 	p := b.redis.Pipeline()
 	for i := range r {
@@ -69,7 +63,6 @@ func (b *bench) createLongLists(r registers) float64 {
 		p.Copy(ctx, "empty", longList(s.Site, s.Meter, s.Address), 0, false)
 	}
 	must(p.Exec(ctx))
-	return before
 }
 
 // expectLongLists checks that the lists hold n readings, all of them right.
@@ -87,27 +80,31 @@ func (b *bench) expectLongLists(r registers, first, n int) {
 	expect("readings in the lists", found, n)
 }
 
-// runBackfill times the whole process, its start-up included.
 func (b *bench) runBackfill(name string, r registers, table string) sample {
+	return b.repeat(name, func() sample { return b.timeBackfill(table, r.count(), func() { b.expectStored(r) }) })
+}
+
+// timeBackfill times the whole process, its start-up and its sealing included.
+func (b *bench) timeBackfill(table string, rows int, verify func()) sample {
 	file := filepath.Join(b.dir, table+".yaml")
 	check(os.WriteFile(file, fmt.Appendf(nil, `backfill: {jobs: {history: {dsn: %q, table: %s,
   columns: {id: id, time: read_at, site: site, meter: meter, address: address, value: kwh}}}}`, b.dsn, table), 0o600))
-	return b.repeat(name, func() sample {
-		b.emptyRedis()
-		p := spawn(b.settings(), filepath.Join(b.Bin, "backfill"), "--config", file)
-		s := b.startMeasuring(p.Pid()).until(p, r.count(), func() bool { return ended(p) })
-		if p.Wait() != 0 {
-			panic("the backfill failed:\n" + p.Output())
-		}
-		b.expectStored(r)
-		b.noteSlowLog()
-		return s
-	})
+	b.emptyRedis()
+	before := b.redisBytes()
+	p := spawn(b.settings(), filepath.Join(b.Bin, "backfill"), "--config", file)
+	s := b.startMeasuring(p.Pid()).until(p, rows, func() bool { return ended(p) })
+	if p.Wait() != 0 {
+		panic("the backfill failed:\n" + p.Output())
+	}
+	verify()
+	b.noteSlowLog()
+	s.stored = b.redisBytes() - before
+	return s
 }
 
 func (b *bench) backfill() {
 	r := b.registers(readingSeries)
-	table, rows := b.loadTable(r), strconv.Itoa(r.count())
+	table, rows := b.loadTable(r.inDayOrder, 2), strconv.Itoa(r.count())
 	stride := max(1, offsetStride/b.Shrink)
 	part := pipelineSize * len(slices.Collect(pageOffsets(r.count(), stride)))
 	paged := b.repeat("OFFSET pages, every tenth", func() sample {

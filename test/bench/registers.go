@@ -66,10 +66,10 @@ func (r registers) inDayOrder(visit func(s buckets.Series, at time.Time, value s
 	}
 }
 
-func (b *bench) produceReadings(r registers) *backlog {
-	log.Printf("producing %d readings", r.count())
+func (b *bench) produceReadings(data dataSet) *backlog {
+	log.Print("producing readings")
 	return b.produce(func(send func(key, value []byte)) {
-		r.inDayOrder(func(s buckets.Series, at time.Time, value string) {
+		data(func(s buckets.Series, at time.Time, value string) {
 			send(schema.SeriesKey(s.Site, s.Meter, s.Address), must(schema.Marshal(&schema.MeterReading{
 				Site: s.Site, Meter: s.Meter, Address: s.Address, Time: timestamppb.New(at), Value: value,
 			})))
@@ -78,16 +78,16 @@ func (b *bench) produceReadings(r registers) *backlog {
 }
 
 // loadTable puts the readings in a new table, and returns its name.
-func (b *bench) loadTable(r registers) string {
-	log.Printf("inserting %d rows", r.count())
+func (b *bench) loadTable(data dataSet, decimalPlaces int) string {
+	log.Print("inserting rows")
 	table := b.name("reading")
 	must(b.db.Exec("CREATE TABLE " + table + ` (id BIGINT PRIMARY KEY, site VARCHAR(16) NOT NULL, meter VARCHAR(16) NOT NULL,
-		address VARCHAR(16) NOT NULL, read_at DATETIME NOT NULL, kwh DECIMAL(12,2) NOT NULL)`))
+		address VARCHAR(16) NOT NULL, read_at DATETIME NOT NULL, kwh DECIMAL(` + fmt.Sprint(10+decimalPlaces, ",", decimalPlaces) + `) NOT NULL)`))
 	reader, writer := io.Pipe()
 	mysql.RegisterReaderHandler(table, func() io.Reader { return reader })
 	go func() {
 		out, id := bufio.NewWriter(writer), 0
-		r.inDayOrder(func(s buckets.Series, at time.Time, value string) {
+		data(func(s buckets.Series, at time.Time, value string) {
 			id++
 			_, _ = fmt.Fprintf(out, "%d\t%s\t%s\t%s\t%s\t%s\n", id, s.Site, s.Meter, s.Address, at.Format(time.DateTime), value)
 		})

@@ -32,6 +32,7 @@ type bench struct {
 	db      *sql.DB
 	dsn     string
 
+	keep    string // the apps' readings.keep
 	names   int
 	slowest redis.SlowLog
 	closers []func()
@@ -47,7 +48,8 @@ func (b *bench) start() {
 		Properties: map[string]string{"group.initial.rebalance.delay.ms": "1000"},
 	}))
 	b.closers = append(b.closers, b.kafka.Close)
-	b.server = must(local.StartRedis("--slowlog-log-slower-than", "1000", "--slowlog-max-len", "100000"))
+	b.server = must(local.StartRedis("--slowlog-log-slower-than", "1000", "--slowlog-max-len", "100000",
+		"--latency-tracking", "no")) // its histograms take 25 KB for each kind of command, which is no data
 	b.closers = append(b.closers, b.server.Close)
 	b.redis = redis.NewClient(&redis.Options{Addr: b.server.Addr, ReadTimeout: time.Minute})
 	b.mariadb = must(local.StartMariaDB("--innodb-buffer-pool-size=4G", "--innodb-log-file-size=1G", "--local-infile=1"))
@@ -104,6 +106,9 @@ func (b *bench) slowestCommand() (string, time.Duration) {
 
 // redisBytes is the memory that Redis has in use, less its clients' buffers.
 func (b *bench) redisBytes() float64 {
-	info := must(b.redis.InfoMap(ctx, "memory").Result())["Memory"]
-	return must(strconv.ParseFloat(info["used_memory"], 64)) - must(strconv.ParseFloat(info["mem_clients_normal"], 64))
+	return b.redisMemory("used_memory") - b.redisMemory("mem_clients_normal")
+}
+
+func (b *bench) redisMemory(figure string) float64 {
+	return must(strconv.ParseFloat(must(b.redis.InfoMap(ctx, "memory").Result())["Memory"][figure], 64))
 }
