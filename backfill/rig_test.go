@@ -195,7 +195,9 @@ func (r *rig) wantReadings(want ...string) {
 func (r *rig) store() *store.Store {
 	slot, err := calendar.ParseSlot(r.settings.Slot)
 	r.must(err)
-	l, err := format.NewLayout(r.settings.App, format.Settings{Shards: r.settings.Shards, Timezone: r.settings.Timezone, Slot: slot, BucketSlots: r.settings.BucketSlots})
+	l, err := format.NewLayout(r.settings.App, format.Settings{
+		Shards: r.settings.Shards, Timezone: r.settings.Timezone, Slot: slot, BucketSlots: r.settings.BucketSlots, KeepAll: r.settings.Keep == "all",
+	})
 	r.must(err)
 	return store.New(r.client, l, store.Retention{})
 }

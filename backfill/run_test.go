@@ -69,6 +69,10 @@ func TestRandomRunsEndLikeTheModel(t *testing.T) {
 			if usage {
 				r.asUsage()
 			}
+			keepAll := seed%4 == 2
+			if keepAll {
+				r.settings.Keep = "all"
+			}
 			var untilLoss, lostShard atomic.Int64
 			r.onScripts(func(send func() error) error {
 				err := send()
@@ -85,7 +89,11 @@ func TestRandomRunsEndLikeTheModel(t *testing.T) {
 					id += 1 + random.Int64N([]int64{1, 1, 3, 1e12}[random.IntN(4)]+1)*random.Int64N(2)
 					site, day, hour, v := random.IntN(60), 1+random.IntN(3)*9, random.IntN(2), random.IntN(1000)
 					rows = append(rows, fmt.Sprintf("%d, 's%d', '2024-01-%02d %02d:00:00', %d", id, site, day, hour, v))
-					if slot := fmt.Sprint(site, day); hour >= hours[slot] {
+					slot := fmt.Sprint(site, day)
+					if keepAll {
+						slot = fmt.Sprint(site, day, hour)
+					}
+					if hour >= hours[slot] {
 						hours[slot], slots[slot] = hour, fmt.Sprintf("s%d 2024-01-%02dT%02d:00:00Z %d", site, day, hour, v)
 					}
 					sum += v

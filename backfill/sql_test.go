@@ -119,15 +119,13 @@ func TestNoResultDependsOnTheBloomFilter(t *testing.T) {
 		for _, expected := range []int64{10, 1_000_000} {
 			r.settings.App, r.config.Bloom.ExpectedBuckets = fmt.Sprint("app", expected), expected
 			r.run(everyJob, result{Rows: 4 * sites, Cursor: 4 * sites, Complete: true})
-			lists := r.client.Keys(r.Context(), r.settings.App+":*#r:s7\x00*").Val()
-			r.must(r.client.Del(r.Context(), lists[0]).Err())
+			keys := r.client.Keys(r.Context(), r.settings.App+":*#r:s7\x00*").Val()
+			r.must(r.client.Del(r.Context(), keys[0]).Err())
 			r.run(everyJob, result{Rows: 4 * sites, Cursor: 4 * sites, Complete: true})
 			r.wantReadings(want...)
-			for _, list := range lists {
-				if n := r.client.LLen(r.Context(), list).Val(); n != 2 {
-					r.Errorf("%q has %d elements", list, n)
-				}
-			}
+		}
+		if sites == 100 {
+			r.wantOnlyBlocks()
 		}
 	})
 }

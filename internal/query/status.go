@@ -34,7 +34,11 @@ func (s *Service) Status(ctx context.Context) (status Status, err error) {
 	if status.Sealed, err = s.store.Readings.Sealed(ctx, time.Now()); err != nil {
 		return status, err
 	}
-	status.Format = s.store.Ledger.Format()
+	app, err := s.store.Ledger.Survey(ctx)
+	if err != nil {
+		return status, err
+	}
+	status.Format, status.Sealed = app.Format, status.Sealed && !app.Unfinished()
 	losses, err := s.store.Ledger.Losses(ctx)
 	status.Losses = slices.DeleteFunc(losses, func(l change.Loss) bool { return l.Reason == change.BeforeStart })
 	return status, err
