@@ -259,7 +259,7 @@ func (r *rig) dropShard(shard int) {
 	}
 }
 
-// onScripts calls hook around each pipeline of scripts that the rig's client sends.
+// onScripts calls hook around each pipeline of scripts that may write, which begin with a ledger.
 func (r *rig) onScripts(hook scriptHook) { r.client.AddHook(hook) }
 
 type scriptHook func(send func() error) error
@@ -268,7 +268,7 @@ func (scriptHook) DialHook(next redis.DialHook) redis.DialHook          { return
 func (scriptHook) ProcessHook(next redis.ProcessHook) redis.ProcessHook { return next }
 func (h scriptHook) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
 	return func(ctx context.Context, cmds []redis.Cmder) error {
-		if !strings.HasPrefix(cmds[0].Name(), "eval") {
+		if !strings.HasPrefix(cmds[0].Name(), "eval") || !strings.HasSuffix(fmt.Sprint(cmds[0].Args()[3]), "#ledger") {
 			return next(ctx, cmds)
 		}
 		return h(func() error { return next(ctx, cmds) })

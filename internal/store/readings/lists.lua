@@ -27,7 +27,10 @@ local shared_bytes -- that the present bucket's list takes in shared slots
 local function members(element)
   if string.sub(element, 1, 1) == SHARED then return string.sub(element, 2) end
   local size, length = #element, ''
-  while size >= 128 do size, length = math.floor(size / 128), length .. string.char(size % 128 + 128) end
+  while size >= 128 do
+    length = length .. string.char(size % 128 + 128)
+    size = math.floor(size / 128)
+  end
   shared_bytes = shared_bytes + #element
   return length .. string.char(size) .. element
 end
