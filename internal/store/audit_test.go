@@ -5,11 +5,13 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/tallymeter/tallymeter/internal/query/caveat"
 	"github.com/tallymeter/tallymeter/internal/store"
+	"github.com/tallymeter/tallymeter/internal/store/format"
 	"github.com/tallymeter/tallymeter/internal/store/ledger"
 	"github.com/tallymeter/tallymeter/internal/testenv"
 )
@@ -59,8 +61,8 @@ func TestLostKeysInACluster(t *testing.T) {
 	}
 
 	for _, key := range keys {
-		// Queries check a day's counts, and the other two hold no data.
-		if strings.HasPrefix(key, daysAgo(1)+":config") || key == "#oldest" || key == "#retention" {
+		// Queries check a day's counts, and the others hold no data.
+		if strings.HasPrefix(key, daysAgo(1)+":config") || key == "#oldest" || key == "#retention" || key == "#unsealed" {
 			continue
 		}
 		for _, rewritten := range []bool{false, true} {
@@ -94,6 +96,24 @@ func TestLostKeysInACluster(t *testing.T) {
 		})
 	}
 
+	for name, look := range map[string]func(r *rig) error{
+		"an audit": (*rig).audit,
+		"a seal":   func(r *rig) error { return r.Seal(t.Context(), time.Now().Add(time.Minute)) },
+		"a write":  func(r *rig) error { r.write(reading("a", 9)); return nil },
+	} {
+		t.Run(name+" finds that the late writes to a block are lost", func(t *testing.T) {
+			r := newRigWith(t, cluster.Client(), format.Settings{Shards: 2, BucketSlots: 4, KeepAll: true})
+			r.write(reading("a", 9))
+			r.must(r.Seal(t.Context(), time.Now().Add(time.Minute)))
+			r.write(reading("a", 9))
+			r.must(r.audit())
+			r.expectCaveats(9, 0)
+			r.del(server.Keys(t.Context(), r.Layout.App+":*#w:*").Val()...)
+			r.must(look(r))
+			r.expectCaveats(9, 0, caveat.RecordsLost)
+		})
+	}
+
 	t.Run("a shard that is lost whole is replayed", func(t *testing.T) {
 		r, prefix, _ := filled(t)
 		r.del(server.Keys(t.Context(), prefix+"*").Val()...)
@@ -118,7 +138,7 @@ func TestLostKeysInACluster(t *testing.T) {
 	t.Run("buckets that a clear has deleted are not lost", func(t *testing.T) {
 		r, prefix, _ := filled(t)
 		r.must(r.Client.HSet(t.Context(), prefix+"#ledger", "at:backfill-clear", "clearing x").Err())
-		r.del(server.Keys(t.Context(), prefix+"#r:*").Val()...)
+		r.del(append(server.Keys(t.Context(), prefix+"#r:*").Val(), prefix+"#unsealed")...)
 		if r.audit() == nil {
 			t.Error("the audit did not wait for the clear")
 		}

@@ -27,10 +27,16 @@ type rig struct {
 }
 
 func newRig(t *testing.T, client redis.UniversalClient) *rig {
+	return newRigWith(t, client, format.Settings{Shards: 2, BucketSlots: 4})
+}
+
+// newRigWith adds daily slots in UTC to the settings.
+func newRigWith(t *testing.T, client redis.UniversalClient, settings format.Settings) *rig {
 	r := &rig{T: t, Client: client}
 	slot, err := calendar.ParseSlot("1d")
 	r.must(err)
-	l, err := format.NewLayout(testenv.Name(t), format.Settings{Shards: 2, Timezone: "UTC", Slot: slot, BucketSlots: 4})
+	settings.Timezone, settings.Slot = "UTC", slot
+	l, err := format.NewLayout(testenv.Name(t), settings)
 	r.must(err)
 	r.Store = store.New(client, l, store.Retention{})
 	r.must(r.Ledger.SaveSettings(t.Context()))

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -12,7 +13,6 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/tallymeter/tallymeter/internal/calendar"
 	"github.com/tallymeter/tallymeter/internal/store"
 	"github.com/tallymeter/tallymeter/internal/store/change"
 	"github.com/tallymeter/tallymeter/internal/store/format"
@@ -44,13 +44,7 @@ type sealRig struct {
 
 func newSealRig(t *testing.T, keepAll bool) *sealRig {
 	client := testenv.Redis(t).Client()
-	r := &sealRig{rig: &rig{T: t, Client: client}}
-	slot, err := calendar.ParseSlot("1d")
-	r.must(err)
-	l, err := format.NewLayout("app", format.Settings{Shards: 1, Timezone: "UTC", Slot: slot, BucketSlots: 128, KeepAll: keepAll})
-	r.must(err)
-	r.Store = store.New(client, l, store.Retention{})
-	r.must(r.Ledger.SaveSettings(t.Context()))
+	r := &sealRig{rig: newRigWith(t, client, format.Settings{Shards: 1, BucketSlots: 128, KeepAll: keepAll})}
 	client.AddHook(r)
 	return r
 }
@@ -140,7 +134,9 @@ func (r *sealRig) expect(from, to int64, want ...point) {
 	}
 }
 
-func (r *sealRig) bucketKey(number int64) string { return fmt.Sprintf("app:#r:%s:%d", seriesName, number) }
+func (r *sealRig) bucketKey(number int64) string {
+	return fmt.Sprintf("%s:#r:%s:%d", r.Layout.App, seriesName, number)
+}
 
 func (r *sealRig) expectType(key, want string) {
 	r.Helper()
@@ -239,14 +235,14 @@ func TestBlocksAndTheirLateWritesExpireWithTheRetention(t *testing.T) {
 	expectLifetimes(expiry + 100*24*time.Hour)
 	r.startConsumer(store.Retention{ReadingDays: 10})
 	r.must(r.seal())
-	if left := r.Client.Keys(r.Context(), "app:#[rwbu][:n]*").Val(); len(left) > 0 {
+	if left := r.Client.Keys(r.Context(), "*:#[rwbu][:n]*").Val(); len(left) > 0 {
 		t.Fatalf("%q are left", left)
 	}
 }
 
 func TestAMeterThatReportsEverySecondCostsABoundedAmountToWriteAndRead(t *testing.T) {
 	r, days := newSealRig(t, true), int64(2)
-	if testenv.Real() {
+	if os.Getenv("TALLYMETER_TEST_LONG") != "" {
 		days = 31
 	}
 	value := func(ms int64) int64 { return 1 + ms/1000*7919%5000 }
