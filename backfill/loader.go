@@ -43,7 +43,7 @@ type Settings struct {
 	Format               int           // redis.format; 0 means the latest
 	Keep                 string        // readings.keep; "" means latest
 	Slot                 string        // readings.slot
-	BucketSlots          int           // readings.bucket_slots
+	BucketSlots          int           // readings.bucket_slots, which defaults to 256 if readings.keep is all
 	ReadingRetentionDays int           // readings.retention_days, used only until a consumer has stored its own
 
 	// UsageRetentionDays has no effect.

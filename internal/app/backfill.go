@@ -58,7 +58,7 @@ func (b Backfill) withLoader(ctx context.Context, use func(*backfill.Loader) err
 	defer func() { _ = client.Close() }() // nothing is left to write
 	loader, err := backfill.New(client, backfill.Settings{
 		App: cfg.App, Timezone: cfg.Timezone, Earliest: cfg.Rules().Earliest, MaxFuture: cfg.MaxFuture,
-		Shards: cfg.Redis.Shards, Slot: cfg.Readings.Slot.String(), BucketSlots: cfg.Readings.BucketSlots,
+		Shards: cfg.Redis.Shards, Slot: cfg.Readings.Slot.String(), BucketSlots: cfg.Readings.SlotsInBucket(),
 		Keep: cfg.Readings.Keep, Format: s.Ledger.Format(), ReadingRetentionDays: cfg.Readings.RetentionDays, Logger: b.Logger,
 	}, cfg.Backfill)
 	if err != nil {

@@ -24,7 +24,7 @@ const (
 // when done. It leaves the app's retention alone, which only a running consumer sets.
 func NewStore(cfg config.Config) (*store.Store, error) {
 	l, err := format.NewLayout(cfg.App, format.Settings{
-		Shards: cfg.Redis.Shards, Timezone: cfg.Timezone, Slot: cfg.Readings.Slot, BucketSlots: cfg.Readings.BucketSlots,
+		Shards: cfg.Redis.Shards, Timezone: cfg.Timezone, Slot: cfg.Readings.Slot, BucketSlots: cfg.Readings.SlotsInBucket(),
 		Format: cfg.Redis.Format, KeepAll: cfg.Readings.KeepsAll(),
 	})
 	if err != nil {

@@ -4,6 +4,7 @@
 package config
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/tallymeter/tallymeter/backfill"
@@ -87,8 +88,9 @@ type Readings struct {
 	Slot calendar.Slot `key:"slot"`
 	// RetentionDays is how long readings are kept. Default: 0, for ever.
 	RetentionDays int `key:"retention_days"`
-	// BucketSlots is the length of one Redis list, and is stored with the data. Default: 128.
-	// Longer lists save memory on dense series, waste it on sparse ones, and slow each write.
+	// BucketSlots is the length of one Redis list, and is stored with the data. SlotsInBucket
+	// has its default. Longer buckets need fewer keys once they are sealed, but take more memory
+	// until then, and slow each write.
 	BucketSlots int `key:"bucket_slots"`
 	// Fields is as for Usage.
 	Fields map[string][]string `key:"fields"`
@@ -96,6 +98,15 @@ type Readings struct {
 
 // KeepsAll reports whether readings that share a slot are all kept.
 func (r Readings) KeepsAll() bool { return r.Keep == "all" }
+
+// SlotsInBucket returns BucketSlots or its default. Released apps were stored with 128, so only
+// an app that keeps all readings can have the length that suits sealed buckets.
+func (r Readings) SlotsInBucket() int {
+	if r.KeepsAll() {
+		return cmp.Or(r.BucketSlots, 256)
+	}
+	return cmp.Or(r.BucketSlots, 128)
+}
 
 // Default returns the defaults. Change what you need, then call Validate.
 func Default() Config {
@@ -109,7 +120,7 @@ func Default() Config {
 		HTTP:      HTTP{Listen: "127.0.0.1:8080", QueryTimeout: 30 * time.Second, MaxQueries: 4},
 		Batch:     Batch{MaxWait: 200 * time.Millisecond, Memory: 256 * setting.MiB},
 		Usage:     Usage{Topics: []string{"config-usage"}, RetentionDays: 30, Readers: true},
-		Readings:  Readings{Topics: []string{"meter-readings"}, BucketSlots: 128},
+		Readings:  Readings{Topics: []string{"meter-readings"}},
 		Backfill:  backfill.DefaultConfig(),
 	}
 }

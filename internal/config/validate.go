@@ -74,7 +74,7 @@ func (c *Config) validateLimits() error {
 		return setting.Errorf("readings.retention_days", days)
 	case c.Usage.DedupeWindow < 0:
 		return setting.Errorf("usage.dedupe_window", "must be a duration such as 1h, or 0 to ignore IDs")
-	case c.Readings.BucketSlots < 2 || c.Readings.BucketSlots > 1024:
+	case c.Readings.SlotsInBucket() < 2 || c.Readings.SlotsInBucket() > 1024:
 		return setting.Errorf("readings.bucket_slots", "must be from 2 to 1024")
 	}
 	return format.Validate(c.Redis.Format, c.Readings.Keep)

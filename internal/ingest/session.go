@@ -19,6 +19,8 @@ const (
 	// Under a backlog, a batch is kept open for longer, because larger batches write each key
 	// less often. The wait doubles with each batch, between these limits.
 	minBacklogWait, maxBacklogWait = time.Second, 16 * time.Second
+	// Readings begin with a longer wait, because a bucket that one batch holds whole is written once.
+	minReadingsBacklogWait = 4 * time.Second
 	// After one partition has failed, the others continue for a while, and then the session
 	// restarts. The delay doubles between these limits while the failure lasts.
 	minRestartDelay, maxRestartDelay = 500 * time.Millisecond, 8 * time.Second
@@ -48,7 +50,7 @@ type session struct {
 func newSession(l *lane) *session {
 	return &session{
 		lane: l, cursors: map[kafka.ID]*cursor{},
-		batch: change.NewBatch(l.Store.Layout, l.batchBytes), backlogWait: minBacklogWait, flushed: time.Now(),
+		batch: change.NewBatch(l.Store.Layout, l.batchBytes), backlogWait: l.firstBacklogWait(), flushed: time.Now(),
 		buckets: newBucketGuesser(),
 	}
 }
@@ -130,6 +132,13 @@ func (s *session) deadline() time.Time {
 	return s.nonEmptySince.Add(s.MaxWait)
 }
 
+func (l *lane) firstBacklogWait() time.Duration {
+	if l.usage {
+		return minBacklogWait
+	}
+	return minReadingsBacklogWait
+}
+
 func (s *session) backlogged() bool {
 	for _, c := range s.cursors {
 		if c.behind {
@@ -206,7 +215,7 @@ func (s *session) startFlush() error {
 	if s.backlogged() {
 		s.backlogWait = min(2*s.backlogWait, maxBacklogWait)
 	} else {
-		s.backlogWait = minBacklogWait
+		s.backlogWait = s.firstBacklogWait()
 	}
 	s.batch, s.deadLetters, s.nonEmptySince = change.NewBatch(s.Store.Layout, s.batchBytes), nil, time.Time{}
 	s.inFlight = f

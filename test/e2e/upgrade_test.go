@@ -214,6 +214,8 @@ func TestAnUpgradeCanSwitchToKeepingAllReadings(t *testing.T) {
 	s.Set("readings.keep=all")
 	expectExit(t, s.StartProcess("--upgrade"), 2, "readings.keep", "needs format 2", "redis.format is 1")
 	delete(s.Settings, "redis.format")
+	expectExit(t, s.StartProcess("--upgrade"), 2, "readings.keep", "set readings.bucket_slots to the app's 128")
+	s.Set("readings.bucket_slots=128")
 	expectExit(t, s.StartProcess(), 2, "readings.keep", "format 1", "run consumer --upgrade")
 	upgrade(t, s, "from format 1 to format 2", "keeps all readings")
 	c = s.Start()

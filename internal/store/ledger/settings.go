@@ -131,6 +131,14 @@ func (l *Ledger) mismatch(stored string) error {
 		return err
 	}
 	ours := l.layout.Settings
+	if ours.KeepAll && !theirs.KeepAll && ours.BucketSlots != theirs.BucketSlots {
+		return setting.Errorf("readings.keep", "is all, but app %q is stored in format %d with one reading for each slot: "+
+			"set readings.bucket_slots to the app's %d and run consumer --upgrade, or set readings.keep to latest",
+			l.layout.App, theirs.Format, theirs.BucketSlots)
+	}
+	if theirs.KeepAll && !ours.KeepAll {
+		return setting.Errorf("readings.keep", "is latest or unset, but app %q is stored with all: use that, or replay into a new app", l.layout.App)
+	}
 	for _, s := range []struct {
 		key          string
 		ours, theirs any
@@ -145,12 +153,9 @@ func (l *Ledger) mismatch(stored string) error {
 				s.ours, l.layout.App, s.theirs)
 		}
 	}
-	switch {
-	case ours.KeepAll && !theirs.KeepAll:
+	if ours.KeepAll && !theirs.KeepAll {
 		return setting.Errorf("readings.keep", "is all, but app %q is stored in format %d with one reading for each slot: "+
 			"run consumer --upgrade with this configuration, or set it to latest", l.layout.App, theirs.Format)
-	case theirs.KeepAll && !ours.KeepAll:
-		return setting.Errorf("readings.keep", "is latest or unset, but app %q is stored with all: use that, or replay into a new app", l.layout.App)
 	}
 	return fmt.Errorf("the stored settings of app %q were edited: %s", l.layout.App, stored)
 }

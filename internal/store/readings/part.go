@@ -40,13 +40,16 @@ func (b *partBucket) id() BucketID { return BucketID{b.Series, b.Number} }
 // Cut takes the next call's part off the front of buckets. shapes are those of their readings.
 func (w Writer) Cut(buckets []*change.Bucket, shapes map[format.ShapeID]string) (part Part, rest []*change.Bucket) {
 	size := w.Layout.BucketSlots
-	n := min(len(buckets), max(1, callElements/(size+bucketCost)))
-	slots, bytes := make([]string, n*size), 0
-	for i, next := range buckets[:n] {
-		if bytes >= callBytes {
+	var spare []string // slots for the next buckets
+	cost, bytes := 0, 0
+	for i, next := range buckets {
+		if bytes >= callBytes || i > 0 && cost+size+bucketCost > callElements {
 			return part, buckets[i:]
 		}
-		b := partBucket{Bucket: next, slots: slots[i*size : (i+1)*size]}
+		if len(spare) == 0 {
+			spare = make([]string, size*min(len(buckets)-i, 8))
+		}
+		b := partBucket{Bucket: next, slots: spare[:size]}
 		var later *change.Bucket
 		if w.Layout.KeepAll {
 			b.Bucket, later = next.Split(appendBytes)
@@ -59,12 +62,18 @@ func (w Writer) Cut(buckets []*change.Bucket, shapes map[format.ShapeID]string) 
 		if w.Layout.KeepAll && b.blocks == nil {
 			b.keepAll()
 		}
+		if cost += bucketCost; b.blocks == nil {
+			cost, spare = cost+size, spare[size:]
+		} else {
+			clear(b.slots)
+			b.slots = nil
+		}
 		part.buckets, bytes = append(part.buckets, b), bytes+b.bytes()
 		if later != nil {
 			return part, append([]*change.Bucket{later}, buckets[i+1:]...)
 		}
 	}
-	return part, buckets[n:]
+	return part, nil
 }
 
 // keepLatest reduces a bucket to the winners of its slots, and marks the slots that lose a record.
