@@ -60,8 +60,11 @@ func publishers(t *testing.T, s script) map[string]publisher {
 		}
 	}
 	return map[string]publisher{
-		"go":     s.publish,
-		"java":   program("java", "-cp", "java/target/classes:java/target/test-classes:"+string(jars), "io.tallymeter.Publish"),
+		"go":   s.publish,
+		"java": program("java", "-XX:TieredStopAtLevel=1", "-cp", "java/target/classes:java/target/test-classes:"+string(jars), "io.tallymeter.Publish"),
+		// Spring Boot chooses another version of kafka-clients, whose internals the client does not know.
+		"java in Spring Boot": program("java", "-XX:TieredStopAtLevel=1",
+			"-cp", "java/target/test-classes:"+strings.Join(springJarsWithout(t, "logback|alibaba"), ":"), "io.tallymeter.Publish"),
 		"python": program(filepath.Join(venv, "bin", "python"), "python/tests/publish.py"),
 	}
 }

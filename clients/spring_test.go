@@ -119,7 +119,7 @@ func TestSpringReportsExactlyTheKeysThatItReads(t *testing.T) {
 func TestSpringStartsAndExitsWhileKafkaIsDown(t *testing.T) {
 	testenv.RequireReal(t)
 	// This application has neither Apollo nor Nacos. It would outlast the test if it waited for Kafka.
-	jars := slices.DeleteFunc(springJars(t), regexp.MustCompile(`apollo|alibaba|spring-cloud`).MatchString)
+	jars := springJarsWithout(t, "apollo|alibaba|spring-cloud")
 	shop := startShop(t, jars, "tallymeter.brokers="+testenv.FreeAddr(t), "tallymeter.interval=10ms", "tallymeter.timeout=1h")
 	shop.awaitLine(t, "read Pool[maxSize=1, hosts=[a, b], weights=null] 1 local old 0 false")
 	shop.stop(t)
@@ -150,6 +150,10 @@ func springJars(t *testing.T) []string {
 		t.Fatal(err)
 	}
 	return append([]string{"spring/target/classes", "spring/target/test-classes"}, strings.Split(string(jars), ":")...)
+}
+
+func springJarsWithout(t *testing.T, pattern string) []string {
+	return slices.DeleteFunc(springJars(t), regexp.MustCompile(pattern).MatchString)
 }
 
 type shopProcess struct {
