@@ -5,23 +5,23 @@ import (
 	"strings"
 
 	"github.com/redis/go-redis/v9"
-
-	"github.com/tallymeter/tallymeter/internal/store/ledger"
 )
 
-// fetchLists reads views with plain LRANGE, which costs Redis much less than the read script.
-// That is enough for a bucket that is not sealed, as all are in format 1. It returns the views
-// that Redis refused, because an upgrade has sealed them or a cluster has moved them.
-func (r *Reader) fetchLists(ctx context.Context, views []*view) (refused []*view, err error) {
-	// The replies are taken raw, because go-redis would allocate each element on its own.
-	p, replies := r.client.Pipeline(), make([]*redis.RawCmd, len(views))
+// queueRanges reads views with plain LRANGE, which costs Redis much less than the read script.
+// That is enough for a bucket that is not sealed, as all are in format 1, and most are whose time
+// has not passed. The replies are taken raw, because go-redis would allocate each element on its own.
+func queueRanges(ctx context.Context, p redis.Pipeliner, views []*view) []*redis.RawCmd {
+	replies := make([]*redis.RawCmd, len(views))
 	for i, v := range views {
 		replies[i] = redis.NewRawCmd(ctx, "lrange", v.keys.bucket(v.BucketID), v.index, v.index+v.count-1)
 		_ = p.Process(ctx, replies[i]) // it only queues
 	}
-	if err := ledger.Exec(ctx, p); err != nil {
-		return nil, err
-	}
+	return replies
+}
+
+// takeRanges fills views from those replies. It returns the views that are left for the read
+// script, because they are sealed, a cluster has moved them, or their command has failed.
+func takeRanges(replies []*redis.RawCmd, views []*view) (refused []*view) {
 	for i, v := range views {
 		elements, ok := splitArray(string(replies[i].Val()), v.count)
 		v.kind, v.block, v.low, v.high, v.elements = kindList, "", -noLimit, noLimit, elements
@@ -31,7 +31,7 @@ func (r *Reader) fetchLists(ctx context.Context, views []*view) (refused []*view
 			v.kind = kindNone
 		}
 	}
-	return refused, nil
+	return refused
 }
 
 // splitArray returns the strings of a reply such as "*2\r\n$1\r\na\r\n$0\r\n\r\n".

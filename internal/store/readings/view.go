@@ -5,6 +5,7 @@ import (
 	_ "embed" // the scripts
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -56,23 +57,19 @@ func (v *view) listKey() string {
 }
 
 // fetch reads views, usually in one round trip.
-func (r *Reader) fetch(ctx context.Context, views []*view) (err error) {
-	if r.appFormat() == 1 {
-		if views, err = r.fetchLists(ctx, views); err != nil {
-			return err
-		}
-	}
-	var calls [][]*view
-	open := map[keys]int{}
+func (r *Reader) fetch(ctx context.Context, views []*view) error {
+	var lists, others []*view
+	now := time.Now().UnixMilli()
 	for _, v := range views {
-		i, ok := open[v.keys]
-		if !ok || len(calls[i]) == callViews {
-			i, open[v.keys], calls = len(calls), len(calls), append(calls, nil)
+		if r.appFormat() == 1 || v.end(r.layout) > now && v.kind != kindBlocks {
+			lists = append(lists, v)
+		} else {
+			others = append(others, v)
 		}
-		calls[i] = append(calls[i], v)
 	}
-	for eval := readScript.EvalSha; len(calls) > 0; eval = readScript.Eval {
-		p, cmds := r.client.Pipeline(), make([]*redis.Cmd, len(calls))
+	for eval := readScript.EvalSha; len(lists)+len(others) > 0; lists = nil {
+		p, calls := r.client.Pipeline(), groupByShard(others)
+		ranges, cmds := queueRanges(ctx, p, lists), make([]*redis.Cmd, len(calls))
 		for i, call := range calls {
 			names, args := make([]string, 0, 2*len(call)), make([]any, 0, 3*len(call))
 			for _, v := range call {
@@ -82,15 +79,19 @@ func (r *Reader) fetch(ctx context.Context, views []*view) (err error) {
 			cmds[i] = eval(ctx, p, names, args...)
 		}
 		_, pipeErr := p.Exec(ctx)
-		var again [][]*view
+		others = takeRanges(ranges, lists)
+		if len(cmds) == 0 && pipeErr != nil {
+			return pipeErr
+		}
 		for i, cmd := range cmds {
-			switch err = cmd.Err(); {
+			err := cmd.Err()
+			switch {
 			case err == nil && cmd.Val() == nil:
 				err = pipeErr // the pipeline was never sent
 			case err == nil:
 				err = takeViews(cmd.Val(), calls[i])
 			case redis.HasErrorPrefix(err, "NOSCRIPT"):
-				again, err = append(again, calls[i]), nil
+				others, eval, err = append(others, calls[i]...), readScript.Eval, nil
 			case redis.HasErrorPrefix(err, "TRYAGAIN"):
 				err = r.fetchKeyByKey(ctx, calls[i])
 			}
@@ -98,9 +99,21 @@ func (r *Reader) fetch(ctx context.Context, views []*view) (err error) {
 				return err
 			}
 		}
-		calls = again
 	}
 	return nil
+}
+
+// groupByShard divides views into the calls of the read script.
+func groupByShard(views []*view) (calls [][]*view) {
+	open := map[keys]int{}
+	for _, v := range views {
+		i, ok := open[v.keys]
+		if !ok || len(calls[i]) == callViews {
+			i, open[v.keys], calls = len(calls), len(calls), append(calls, nil)
+		}
+		calls[i] = append(calls[i], v)
+	}
+	return calls
 }
 
 // fetchKeyByKey is for a cluster whose slot is moving, which refuses a script of several keys.
