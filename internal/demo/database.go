@@ -33,7 +33,7 @@ func writeDatabase(ctx context.Context, path string, keys []key, meters []meter)
 		if !k.listed {
 			continue
 		}
-		if _, err := tx.Exec("INSERT INTO item VALUES (?, ?, ?)", k.name, k.created.Format(time.DateTime), k.service); err != nil {
+		if _, err := tx.Exec("INSERT INTO item VALUES (?, ?, ?)", k.name, k.created.Format(time.DateTime), k.group); err != nil {
 			return err
 		}
 	}

@@ -115,19 +115,18 @@ func configure(broker, redis, database string) (config.Config, error) {
 	cfg.Kafka.Brokers, cfg.Redis.Addrs = []string{broker}, []string{redis}
 	cfg.Redis.Shards = 2 // each shard costs the embedded Redis a new Lua interpreter per flush
 	cfg.Usage.Topics, cfg.Readings.Topics = []string{usageTopic}, []string{readingsTopic}
+	cfg.Readings.Keep = "all"
 
 	catalog := report.DefaultCatalogConfig()
 	catalog.DSN, catalog.Query = setting.Secret(dsn), "SELECT name, created_at, service FROM item"
 	cfg.Usage.Catalogs = map[string]report.CatalogConfig{"config": catalog}
+	cfg.Usage.Rules = map[string]report.Rules{"config": rules}
 
 	job := backfill.DefaultJob()
 	job.DSN, job.Table = dsn, "reading"
 	job.Columns = backfill.Columns{ID: "id", Time: "read_at", Site: "site", Meter: "meter", Address: "address", Value: "kwh"}
 	cfg.Backfill.Jobs = map[string]backfill.Job{"history": job}
 
-	if err := cfg.Readings.Slot.UnmarshalText([]byte("1h")); err != nil {
-		return cfg, err
-	}
 	err := cfg.Validate()
 	return cfg, err
 }

@@ -76,12 +76,12 @@ func TestDemo(t *testing.T) {
 	text := start(t)
 	page := regexp.MustCompile(`Page +(\S+)`).FindStringSubmatch(text)[1]
 	curls := regexp.MustCompile(`curl '([^']+)'(?:.* -d '([^']+)')?`).FindAllStringSubmatch(text, -1)
-	if len(curls) != 4 || !strings.Contains(text, "nothing is kept") {
+	if len(curls) != 5 || !strings.Contains(text, "nothing is kept") {
 		t.Fatalf("the demo printed:\n%s", text)
 	}
 	awaitTotal := func(t *testing.T, want int64) {
 		testenv.Eventually(t, func() error {
-			if got := gjson.Get(fetch(t, curls[3][1], ""), "total").Int(); got != want {
+			if got := gjson.Get(fetch(t, curls[4][1], ""), "total").Int(); got != want {
 				return fmt.Errorf("the total is %d, want %d", got, want)
 			}
 			return nil
@@ -91,13 +91,16 @@ func TestDemo(t *testing.T) {
 	t.Run("history is there once it has printed", func(t *testing.T) {
 		const month = "v1/readings?days=30&step=all&agg=delta&meter="
 		for _, c := range []struct{ path, query, want string }{
-			{"v1/usage/config/report", "[unused,new,unknown,unlisted,caveats.#.code]", `[8,2,3,1,["silent_group"]]`},
+			{"v1/usage/config/report", "[unused,new,unknown,kept,unlisted,caveats.#.code]", `[9,2,4,1,1,["silent_group","silent_service"]]`},
+			{"v1/usage/config/report?env=prod", "unused", "10"},
+			{"v1/usage/config/services", `services.#(state!="reporting")#.[service,state]`, `[["invoicing","silent"],["old-admin","retired"]]`},
 			{"v1/usage", "categories", `["API","SYSTEM_INFO","config","page"]`},
 			{"v1/rejects", "rejects.#", "2"},
 			{"v1/usage/API/totals", "caveats.#.code", `["records_rejected"]`},
 			{"v1/readings?days=30&step=all&agg=delta", "caveats", "[]"},
 			{"v1/backfills", "jobs.0.runs.0.[state,rejected]", `["complete",0]`},
-			{"v1/readings/gaps?meter=E-1041", "series.0.gaps.#.slots", "[72]"},
+			{"v1/readings/gaps?meter=E-1041", "series.0.gaps.#.slots", "[3]"},
+			{"v1/readings?days=2&step=day&agg=count&meter=E-4415", "series.0.points.0.value", "96"},
 			{month + "E-2210", "series.0.points.0.resets", "1"},
 			{month + "E-1041", "series.0.points.0.resets", "0"},
 		} {
@@ -112,6 +115,7 @@ func TestDemo(t *testing.T) {
 		}
 		for i, want := range []*regexp.Regexp{
 			regexp.MustCompile(`(?m)^search\.solr\.hosts,search,unused,0,`),
+			regexp.MustCompile(`"state":"unknown".*"readers":\[{"service":"invoicing"`),
 			regexp.MustCompile(`(?m)^School,,,[^,]+,\d{4,5}\.?\d*,`),
 			regexp.MustCompile(`"accepted":1\b`),
 		} {
@@ -124,7 +128,7 @@ func TestDemo(t *testing.T) {
 	t.Run("printed kcat command", func(t *testing.T) {
 		testenv.RequireReal(t)
 		words := regexp.MustCompile(`echo '([^']+)' \| kcat (.*)`).FindStringSubmatch(text)
-		before := gjson.Get(fetch(t, curls[3][1], ""), "total").Int()
+		before := gjson.Get(fetch(t, curls[4][1], ""), "total").Int()
 		kcat := exec.CommandContext(t.Context(), testenv.Program(t, "kcat"), strings.Fields(words[2])...)
 		kcat.Stdin = strings.NewReader(words[1] + "\n")
 		if output, err := kcat.CombinedOutput(); err != nil {

@@ -39,7 +39,7 @@ func (f *feed) close() { f.publisher.Close() }
 // publishHistory publishes all usage up to now, and the readings that the table lacks.
 func (f *feed) publishHistory(ctx context.Context, now time.Time) error {
 	for day := midnight(now).AddDate(0, 0, -usageDays); day.Before(now); day = day.AddDate(0, 0, 1) {
-		f.addUsage(day, min(24*time.Hour, now.Sub(day)))
+		f.addUsage(day, min(24*time.Hour, now.Sub(day)), now)
 	}
 	// Mistakes that producers make, so that the answers about the category API show a caveat.
 	f.add(usageTopic, "search", object{"category": "API", "key": "/v2/search", "count": -1})
@@ -57,12 +57,13 @@ func (f *feed) publishHistory(ctx context.Context, now time.Time) error {
 func (f *feed) publishLive(ctx context.Context) error {
 	for waiting.Sleep(ctx, liveInterval) {
 		now := time.Now().UTC()
-		f.addUsage(now, liveInterval)
+		f.addUsage(now.Add(-liveInterval), liveInterval, now)
 		f.addGauges(now)
-		// Nobody would wait an hour for the next reading, so the meters keep revising their
-		// latest one.
+		// Nobody would wait for the next reading, so the fastest meter keeps revising its latest one.
 		for _, m := range f.meters {
-			f.addReading(m, now.Truncate(time.Hour), now)
+			if m.every == quarterHour {
+				f.addReading(m, now.Truncate(m.every), now)
+			}
 		}
 		if err := f.send(ctx); err != nil {
 			return err
@@ -72,20 +73,27 @@ func (f *feed) publishLive(ctx context.Context) error {
 }
 
 // addUsage adds one record for each service, as a client that sums in memory would.
-func (f *feed) addUsage(start time.Time, span time.Duration) {
-	type sender struct{ category, service string }
+func (f *feed) addUsage(start time.Time, span time.Duration, now time.Time) {
+	type sender struct {
+		category string
+		service  service
+	}
 	counts := map[sender]map[string]int64{}
 	for _, k := range f.keys {
-		if uses := k.uses(f.random, start, span); uses > 0 {
-			from := sender{k.category, k.service}
-			if counts[from] == nil {
-				counts[from] = map[string]int64{}
+		for _, reader := range k.readers {
+			if uses := k.uses(f.random, reader, start, span); uses > 0 && !reader.isSilent(start, now) {
+				from := sender{k.category, reader}
+				if counts[from] == nil {
+					counts[from] = map[string]int64{}
+				}
+				counts[from][k.name] = uses
 			}
-			counts[from][k.name] = uses
 		}
 	}
 	for from, uses := range counts {
-		f.add(usageTopic, from.category+from.service, object{"category": from.category, "counts": uses, "time": start})
+		f.add(usageTopic, from.category+from.service.name, object{
+			"category": from.category, "service": from.service.name, "env": from.service.env, "counts": uses, "time": start.Add(span * 3 / 4),
+		})
 	}
 }
 

@@ -13,16 +13,19 @@ const usageDays = 45
 
 // key is something whose uses are counted.
 type key struct {
-	category, service, name string
-	created                 time.Time
+	// A key's group is the service that owns it.
+	category, group, name string
+	created               time.Time
+	readers               []service
 	// listed keys are in the catalog.
 	listed bool
-	// The key is used about perDay times on a weekday. If retired is set, its uses stop then.
+	// The key is used about perDay times on a weekday by each reader in production.
+	// If lastUse is set, its uses stop after that day.
 	perDay  float64
-	retired time.Time
+	lastUse time.Time
 }
 
-var liveKeys = []struct{ category, service, names string }{
+var liveKeys = []struct{ category, group, names string }{
 	{"config", "checkout", "timeout retry.max cart.max_items tax.provider coupon.stacking currency.default address.validation express.enabled"},
 	{"config", "search", "page_size ranking.model typo.tolerance suggest.limit index.alias cache.ttl synonyms.url facets.max"},
 	{"config", "payments", "gateway.url gateway.timeout 3ds.threshold refund.window_days wallet.enabled fraud.score_limit payout.schedule"},
@@ -41,6 +44,8 @@ var unusualKeys = []struct {
 	age, idle int
 	perDay    float64
 	unlisted  bool
+	// reader takes the place of the service that owns the key.
+	reader service
 }{
 	{name: "accounts.legacy_sso.url", age: 1400},
 	{name: "checkout.banner.black_friday", age: 760},
@@ -51,6 +56,13 @@ var unusualKeys = []struct {
 	{name: "checkout.ab_test.one_page", age: 120, idle: 36, perDay: 2600},
 	{name: "notify.sms.old_template", age: 530, idle: 33, perDay: 70},
 	{name: "search.ranking.shadow_model", age: 90, idle: 12, perDay: 1800},
+	{name: "accounts.admin.theme", age: 1500, idle: 41, perDay: 30, reader: oldAdmin},
+	// Its only reader has gone silent, so it may still be in use.
+	{name: "payments.invoice.year_end_text", age: 700, idle: 34, perDay: 20, reader: invoicing},
+	// It is active, but unused in production.
+	{name: "checkout.fake_cards.enabled", age: 240, perDay: 600, reader: service{name: "checkout", env: staging}},
+	// A rule keeps it.
+	{name: keptKey, age: 820},
 	// These are too new to be called unused.
 	{name: "checkout.gift_wrap.enabled", age: 6},
 	{name: "payments.instalments.max", age: 2},
@@ -68,19 +80,23 @@ func newKeys(now time.Time) []key {
 	var keys []key
 	for _, group := range liveKeys {
 		for rank, name := range strings.Fields(group.names) {
-			k := key{category: group.category, service: group.service, name: name, created: ago(200 + random.IntN(900))}
+			k := key{category: group.category, group: group.group, name: name, created: ago(200 + random.IntN(900))}
 			k.perDay = (4000 + 20000*random.Float64()) / math.Pow(float64(rank+1), 1.6)
-			if k.service != "" {
-				k.name, k.listed = k.service+"."+name, true
+			if k.group != "" {
+				k.name, k.listed = k.group+"."+name, true
 			}
+			k.readers = readersOf(k)
 			keys = append(keys, k)
 		}
 	}
 	for _, unusual := range unusualKeys {
-		service, _, _ := strings.Cut(unusual.name, ".")
-		k := key{category: "config", service: service, name: unusual.name, created: ago(unusual.age), listed: !unusual.unlisted, perDay: unusual.perDay}
+		group, _, _ := strings.Cut(unusual.name, ".")
+		k := key{category: "config", group: group, name: unusual.name, created: ago(unusual.age), listed: !unusual.unlisted, perDay: unusual.perDay}
 		if unusual.idle > 0 {
-			k.retired = ago(unusual.idle - 1)
+			k.lastUse = ago(unusual.idle)
+		}
+		if k.readers = readersOf(k); unusual.reader.name != "" {
+			k.readers = []service{unusual.reader}
 		}
 		keys = append(keys, k)
 	}
@@ -89,12 +105,15 @@ func newKeys(now time.Time) []key {
 
 var weekdayFactor = [...]float64{time.Sunday: 0.48, 1, 1.06, 1.03, 0.98, 0.88, 0.55}
 
-// uses draws how often k is used in a span that begins at start.
-func (k key) uses(random *rand.Rand, start time.Time, span time.Duration) int64 {
-	if start.Before(k.created) || !k.retired.IsZero() && !start.Before(k.retired) {
+// uses draws how often a service uses k in a span that begins at start.
+func (k key) uses(random *rand.Rand, reader service, start time.Time, span time.Duration) int64 {
+	if start.Before(k.created) || !k.lastUse.IsZero() && midnight(start).After(k.lastUse) {
 		return 0
 	}
 	expected := k.perDay * span.Hours() / 24 * weekdayFactor[start.Weekday()] * (0.75 + random.Float64()/2)
+	if reader.env == staging {
+		expected /= 20
+	}
 	return int64(expected + random.Float64())
 }
 

@@ -20,6 +20,9 @@ Tallymeter demo. The broker, Redis and data live in this process, and nothing is
 Which configs can we delete?
   curl '%[1]s/v1/usage/config/report?days=30&state=unused&format=csv'
 
+Who would mind if this one went?
+  curl '%[1]s/v1/usage/config/key?key=payments.invoice.year_end_text'
+
 What did each site use last month?
   curl '%[1]s/v1/readings?from=%[3]s&to=%[4]s&step=month&agg=delta&combine=sum&group_by=site&format=csv'
 

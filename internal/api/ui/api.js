@@ -2,16 +2,19 @@ const TOKEN = 'tallymeter.token';
 let refused = () => {};
 
 export const setToken = (token) => sessionStorage.setItem(TOKEN, token);
+export const hasToken = () => Boolean(sessionStorage.getItem(TOKEN));
 export const onRefusal = (listener) => { refused = listener; };
+
+function noAnswer() {
+  throw new Error('The server does not answer.');
+}
 
 async function request(path, params, signal) {
   const query = new URLSearchParams(Object.entries(params).filter(([, value]) => value !== undefined));
   const token = sessionStorage.getItem(TOKEN);
   // A header holds bytes, and the server compares the token's UTF-8.
   const headers = token ? { Authorization: `Bearer ${String.fromCharCode(...new TextEncoder().encode(token))}` } : {};
-  const reply = await fetch(`v1/${path}?${query}`, { headers, signal }).catch(() => {
-    throw new Error('The server does not answer.');
-  });
+  const reply = await fetch(`v1/${path}?${query}`, { headers, signal }).catch(noAnswer);
   if (reply.ok) return reply;
   if (reply.status === 401 && token === sessionStorage.getItem(TOKEN)) refused(Boolean(token));
   const body = await reply.json().catch(() => null);
@@ -22,7 +25,8 @@ const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
 
 // get returns a reply with each number as its text, since a double would round it.
 export async function get(path, params = {}, signal = undefined) {
-  const text = await (await request(path, params, signal)).text();
+  const text = await (await request(path, params, signal)).text().catch(noAnswer);
+  signal?.throwIfAborted();
   return JSON.parse(text.replace(STRING_OR_NUMBER, (token) => (token[0] === '"' ? token : `"${token}"`)));
 }
 

@@ -17,7 +17,7 @@ export const present = (children) => [children].flat(Infinity).filter(Boolean);
 
 export const field = (label, control) => h('label', h('span', label), control);
 export const badge = (tone, text) => h(`span.badge.${tone}`, text);
-export const empty = (title, ...advice) => h('div.empty', h('strong', title), h('p', advice));
+export const empty = (title, ...advice) => h('div.empty', h('strong', title), advice.length > 0 && h('p', advice));
 export const heading = (title, ...beside) => h('div.heading', h('h2', title), beside);
 export const figure = (label, value, note) => [h('span.label', label), h('strong', value), h('span.muted', note)];
 
@@ -31,6 +31,26 @@ export function choose(control, value, text = value) {
   control.value = value;
 }
 
+// fill gives a menu these options and keeps its choice. It leaves a menu that has them alone, since it may be open.
+export function fill(control, options) {
+  const { value } = control;
+  const all = !value || options.some(([other]) => other === value) ? options : [...options, [value, value]];
+  if (JSON.stringify(all) === JSON.stringify([...control.options].map((option) => [option.value, option.textContent]))) return;
+  control.replaceChildren(...all.map(([other, text]) => new Option(text, other)));
+  control.value = value;
+}
+
+// filterMenu is a labelled menu whose first option, all, turns the filter off. It is hidden while it has no other.
+export function filterMenu(id, label, all, onchange) {
+  const control = select(id, [['', all]], onchange);
+  const element = Object.assign(field(label, control), { hidden: true });
+  const andReveal = (change) => (...what) => {
+    change(...what);
+    element.hidden = control.options.length === 1;
+  };
+  return { element, choose: andReveal((...what) => choose(control, ...what)), fill: andReveal((options) => fill(control, [['', all], ...options])) };
+}
+
 // A column is {title, cell(row), kind, sorted}, where kind is its cells' class.
 export function table(columns, rows) {
   const cell = (tag, column, ...children) => h(column.kind ? `${tag}.${column.kind}` : tag, ...children);
@@ -39,14 +59,23 @@ export function table(columns, rows) {
     h('tbody', rows.map((row) => (row instanceof Node ? row : h('tr', columns.map((column) => cell('td', column, column.cell(row)))))))));
 }
 
-// pager turns to a page by calling turn(number). An open list has more than total.
+function showTop(element) {
+  if (element.getBoundingClientRect().top < 0) element.scrollIntoView();
+}
+
+// pager turns to a page by calling turn(number), and scrolls up to its first row. An open list has more than total.
 export function pager(id, page, size, total, turn, { open = false } = {}) {
   const last = Math.max(1, Math.ceil(total / size));
   if (page === 1 && last === 1) return null;
   const button = (text, to) => {
     const off = to < 1 || to > last;
+    const onclick = ({ target }) => {
+      if (off) return;
+      turn(to);
+      showTop(target.closest('.card'));
+    };
     // Unlike a disabled button, this one keeps the keyboard's place.
-    return h('button', { type: 'button', id: `${id}-${text.toLowerCase()}`, ariaDisabled: String(off), onclick: () => off || turn(to) }, text);
+    return h('button', { type: 'button', id: `${id}-${text.toLowerCase()}`, ariaDisabled: String(off), onclick }, text);
   };
   const range = page > last ? 'Past the last' : `${number((page - 1) * size + 1)}–${number(Math.min(page * size, total))}`;
   return h('div.pager', h('span.muted', open ? range : `${range} of ${number(total)}`), button('Previous', Math.min(page - 1, last)), button('Next', page + 1));

@@ -32,6 +32,16 @@ export function shift(time, { months = 0, days = 0 }) {
   return moved.toISOString().slice(0, 10);
 }
 
+export const daysBetween = (from, to) => Math.round((utc(to) - utc(from)) / 86_400_000);
+
+// lastDay is the end of a window, which is today in the app's zone.
+export const lastDay = (from, days) => shift(from, { days: days - 1 });
+
+export function dateAndAge(time, today) {
+  const age = daysBetween(time, today);
+  return ['Today', 'Yesterday'][age] ?? (age < 0 ? date(time) : `${date(time)}, ${number(age)} days ago`);
+}
+
 export function duration(seconds) {
   if (seconds < 90) return `${Number(Number(seconds).toFixed(1))} s`;
   return seconds < 5400 ? `${Math.round(seconds / 60)} min` : `${Math.round(seconds / 3600)} h`;

@@ -55,14 +55,15 @@ function progress(status) {
   const reasons = Object.entries(status.rejected ?? {});
   const lost = format.sum(status.lost.map((loss) => loss.records));
   const tile = (...parts) => h('div.tile', figure(...parts));
-  const lag = status.caught_up ? badge('good', 'Caught up') : badge('warn', 'Behind');
+  const problem = (!status.caught_up && 'Behind') || (status.missing_topics.length > 0 && 'Topic missing');
+  const lag = problem ? badge('warn', problem) : badge('good', 'Caught up');
   return [
     status.missing_topics.length > 0 && h('div.notice.warn', { role: 'status' },
       h('strong', 'Waiting for topics that do not exist'), h('p', status.missing_topics.join(', '))),
     h('div.tiles.four',
       tile(lag, format.number(status.lag), 'Records waiting in Kafka'),
       tile(lost === '0' ? 'Lost' : badge('bad', 'Lost'), format.number(lost), 'Dropped by Kafka before being read'),
-      tile('Rejected', format.number(format.sum(reasons.map(([, n]) => n))),
+      tile(reasons.length === 0 ? 'Rejected' : badge('bad', 'Rejected'), format.number(format.sum(reasons.map(([, n]) => n))),
         reasons.map(([reason, n]) => `${format.number(n)} ${reason}`).join(', ') || 'Records that could not be applied'),
       tile('Displaced', format.number(status.displaced), 'Readings that shared a slot')),
     lost !== '0' && h('section.card', heading('Losses'), table([

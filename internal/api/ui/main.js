@@ -1,11 +1,12 @@
 import { onRefusal, setToken } from './api.js';
+import { reloadAll, showFreshness } from './freshness.js';
 import { healthView } from './health.js';
 import { readingsView } from './readings.js';
-import { expire, refresh } from './region.js';
-import { current, onChange } from './route.js';
+import { activeRegions, onRegionChange } from './region.js';
+import { current, follow, restoreScroll } from './route.js';
 import { usageView } from './usage.js';
 
-const REFRESH_MS = 5000;
+const TICK_MS = 250;
 
 // A view is built once, so that its controls keep their focus, and update()
 // brings it in line with the URL.
@@ -25,11 +26,12 @@ function show() {
     }
   }
   if (signIn.hidden) shown.update(params);
+  queueMicrotask(settle);
 }
 
-function reload() {
-  expire();
-  show();
+function settle() {
+  showFreshness();
+  restoreScroll(activeRegions().every((region) => !region.loading));
 }
 
 onRefusal((hadToken) => {
@@ -57,14 +59,16 @@ addEventListener('resize', () => {
   if (innerWidth === width) return;
   width = innerWidth;
   clearTimeout(resizing);
-  resizing = setTimeout(reload, 200);
+  resizing = setTimeout(reloadAll, 200);
 });
 
 setInterval(() => {
-  const reading = !getSelection().isCollapsed || document.querySelector('.plot:hover, .plot:focus');
-  if (!document.hidden && !reading) refresh();
-}, REFRESH_MS);
+  if (document.hidden) return;
+  activeRegions().forEach((region) => region.refreshIfDue());
+  showFreshness();
+}, TICK_MS);
 
-document.getElementById('refresh').addEventListener('click', reload);
-onChange(show);
-show();
+document.getElementById('refresh').addEventListener('click', reloadAll);
+// A view starts several regions in one go, and only then is it known which are on the screen.
+onRegionChange(() => queueMicrotask(settle));
+follow(show);

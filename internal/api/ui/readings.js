@@ -1,9 +1,11 @@
 import { get, today } from './api.js';
 import { caveatNotice, foldedCaveatNotice } from './caveats.js';
 import { choose, csvButton, empty, field, h, heading, select } from './dom.js';
+import { firstSteps } from './first-steps.js';
+import { shift } from './format.js';
 import { dateRange, RANGES } from './periods.js';
 import { Region } from './region.js';
-import { go, href } from './route.js';
+import { edit, go, href } from './route.js';
 import { AGGREGATES, seriesAnswer, seriesName } from './series.js';
 
 const SERIES_PER_PAGE = 12;
@@ -21,7 +23,7 @@ export function readingsView() {
     go({ ...Object.fromEntries(typed), prefix: prefix.checked && '1', pick: '', after: '', page: '' });
   };
   const set = (name) => (value) => go({ [name]: value, page: '' });
-  const input = (name, more) => text(name, { onchange: (event) => go({ [name]: event.target.value, page: '' }, { replace: true }), ...more });
+  const input = (name, more) => text(name, { onchange: (event) => edit(event.target, { [name]: event.target.value, page: '' }), ...more });
   const choices = {
     range: select('range', RANGES, (range) => go({ range, from: '', to: '', page: '' })),
     step: select('step', STEPS, set('step')),
@@ -59,7 +61,7 @@ export function readingsView() {
     list.load(view, async (signal) => seriesList(await page(signal), view));
     answer.load(view, async (signal) => {
       const [{ series, caveats }, { day, query }] = await Promise.all([page(signal), found(signal)]);
-      if (series.length === 0) return [caveatNotice('Series may be missing', caveats), h('section.card', nothingFound(view))];
+      if (series.length === 0) return [caveatNotice('Series may be missing', caveats), await nothingFound(view, day, signal)];
       const pick = picked(series, view);
       if (pick === SUM) {
         const title = `${[view.site, view.meter, view.address].filter(Boolean).join(' · ') || 'All series'}, added up`;
@@ -111,8 +113,9 @@ function seriesList({ series, next, caveats }, view) {
   ];
 }
 
-function nothingFound(view) {
-  if (isFiltered(view)) return empty('No series matches', 'Names must match exactly, in letter case too. Try matching only their start.');
-  return empty('No reading has been stored yet', 'Send a record such as ', h('code', '{"meter": "M1", "time": "2026-03-08", "value": 15630.4}'),
-    ' to the readings topic, or load a table with ', h('code', 'backfill'), '.');
+function nothingFound(view, day, signal) {
+  if (isFiltered(view)) return h('section.card', empty('No series matches', 'Names must match exactly, in letter case too. Try matching only their start.'));
+  // The view opens on the last days' consumption, which takes two readings.
+  const sample = [{ meter: 'my-first-meter', time: shift(day, { days: -1 }), value: 100 }, { meter: 'my-first-meter', time: day, value: 112.5 }];
+  return firstSteps('readings', 'No reading has been stored yet', sample, signal);
 }

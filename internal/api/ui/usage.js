@@ -1,104 +1,75 @@
 import { get } from './api.js';
 import { caveatNotice, foldedCaveatNotice } from './caveats.js';
-import { cardWidth, chart } from './chart.js';
-import { choose, csvButton, empty, field, h, heading, openPager, select, table } from './dom.js';
-import * as format from './format.js';
-import { reportSection } from './report.js';
+import { cardWidth } from './chart.js';
+import { dailyChart } from './daily.js';
+import { choose, field, fill, filterMenu, h, select } from './dom.js';
+import { firstSteps } from './first-steps.js';
+import { gaugeTable } from './gauges.js';
+import { keyDialog } from './key.js';
 import { Region } from './region.js';
-import { go, pageNumber } from './route.js';
-
-const GAUGES_PER_PAGE = 20;
+import { NO_FILTERS, reportSection, sampleUse } from './report.js';
+import { amend, go, href, pageNumber } from './route.js';
+import { serviceList } from './services.js';
 
 export function usageView() {
-  const category = select('category', [], (value) => go({ category: value, state: '', group: '', q: '', page: '', gauges: '' }));
+  const category = select('category', [], (value) => go({ ...NO_FILTERS, category: value, env: '', gauges: '' }));
   const days = select('days', [7, 14, 30, 60, 90, 180, 365].map((n) => [n, `Last ${n} days`]), (value) => go({ days: value, page: '' }));
-  const [start, daily, gauges, history] = [new Region('div.stack.categories'), new Region(), new Region('section.card'), new Region()];
-  const report = reportSection(h('section.card', daily.element));
-  const content = h('div.stack', { hidden: true }, report.element, gauges.element);
-  // It takes the focus, or the Enter that opened the dialog could go on to press Close.
-  const keyName = h('h2.key', { id: 'key-name', tabIndex: -1, autofocus: true });
-  let opener; // its ID, since a refresh replaces the element
-  const onclose = () => {
-    if (asked.key) go({ key: '' });
-    document.getElementById(opener)?.focus();
-  };
-  const dialog = h('dialog', { onclose },
-    h('div.heading', keyName, h('button', { type: 'button', onclick: () => dialog.close() }, 'Close')), history.element);
-  dialog.setAttribute('aria-labelledby', keyName.id);
+  const env = filterMenu('env', 'Environment', 'All', (value) => go({ env: value, page: '' }));
+  const controls = h('div.controls', field('Category', category), field('Window', days), env.element);
+  const [categories, daily, gauges] = [new Region('div.stack.categories'), new Region('section.card.daily'), new Region('section.card.gauges')];
+  const services = new Region('div.stack.services');
+  const report = reportSection();
+  const dialog = keyDialog();
+  const keys = h('div.stack', report.element, daily.element, gauges.element);
+  const [keysTab, servicesTab] = [h('a', { id: 'tab-keys' }, 'Keys'), h('a', { id: 'tab-services' }, 'Services')];
+  const content = h('div', { hidden: true }, h('nav.tabs', { ariaLabel: 'Usage' }, keysTab, servicesTab), keys, services.element);
   let asked = {};
   let usual; // the category of a URL that names none
 
   async function loadCategories(signal) {
-    const { categories, caveats } = await get('usage', {}, signal);
-    categories.filter((name) => ![...category.options].some((option) => option.value === name)).forEach((name) => category.add(new Option(name)));
-    usual ??= categories.includes('config') ? 'config' : categories[0];
-    update(asked);
-    if (usual) return foldedCaveatNotice('A category may be missing from the list', caveats);
-    return [caveatNotice('Uses may be missing', caveats), h('section.card', empty('No use has been counted yet',
-      'Send a record such as ', h('code', '{"key": "checkout.timeout"}'), ' to the usage topic, or POST it to ', h('code', '/v1/usage'), '.'))];
+    const { categories: names, caveats } = await get('usage', {}, signal);
+    fill(category, names.map((name) => [name, name]));
+    usual = names.includes('config') ? 'config' : names[0];
+    if (!asked.category) update(asked);
+    if (asked.category) return foldedCaveatNotice('A category may be missing from the list', caveats);
+    return [await firstSteps('usage', 'No use has been counted yet', sampleUse('config'), signal), caveatNotice('Uses may be missing', caveats)];
   }
 
   function update(params) {
     asked = params;
-    start.load([], loadCategories);
-    const name = params.category ?? usual;
-    const span = params.days ?? '30';
-    choose(days, span, `Last ${span} days`);
-    content.hidden = !name;
-    if (!name) return;
-    choose(category, name);
-    const path = `usage/${encodeURIComponent(name)}`;
-    report.update(path, span, params);
-    daily.load([path, span], (signal) => dailyChart('daily', cardWidth(element), path, { days: span }, signal));
-    gauges.load([path, params.gauges], (signal) => gaugeTable(path, pageNumber(params.gauges), signal));
+    // The address always names its category, so a link still opens the same one when there are others.
+    if (!params.category && usual) return amend({ category: usual, key: params.key });
+    categories.load([], loadCategories);
+    controls.hidden = content.hidden = !params.category;
+    if (content.hidden) return;
 
-    if (!params.key) return dialog.close();
-    keyName.textContent = params.key;
-    if (!dialog.open) {
-      opener = document.activeElement.id;
-      dialog.showModal();
-    }
-    history.load([path, span, params.key], (signal) => dailyChart('history', history.element.clientWidth, path, { days: span, key: params.key }, signal));
+    // The scope is what the verdicts depend on. The other parameters only choose among them.
+    const scope = {
+      category: params.category, path: `usage/${encodeURIComponent(params.category)}`, days: params.days || '30', env: params.env || undefined,
+      onEnvs: (names) => env.fill(names.map((name) => [name, name])),
+    };
+    choose(category, scope.category);
+    choose(days, scope.days, `Last ${scope.days} days`);
+    env.choose(scope.env ?? '');
+    const showsServices = params.tab === 'services';
+    Object.assign(keysTab, { href: href({ tab: '', page: '' }), ariaCurrent: showsServices ? null : 'page' });
+    Object.assign(servicesTab, { href: href({ tab: 'services', page: '' }), ariaCurrent: showsServices ? 'page' : null });
+    [keys.hidden, services.element.hidden] = [showsServices, !showsServices];
+    if (showsServices) services.load([scope, params.page], (signal) => serviceList(scope, pageNumber(params.page), signal));
+    else updateKeys(scope, params);
+    dialog.update(scope, params);
+  }
+
+  function updateKeys(scope, params) {
+    const { path } = scope;
+    const query = { days: scope.days };
+    report.update(scope, params);
+    daily.load([path, query], (signal) => dailyChart({ id: 'daily', width: cardWidth(keys), path, query, scope: 'in the whole category' }, signal));
+    gauges.load([path, params.gauges], (signal) => gaugeTable(path, pageNumber(params.gauges), signal));
   }
 
   const element = h('div',
-    h('div.title', h('div', h('h1', 'Usage'), h('p.muted', 'Which keys are in use, and which can be deleted?')),
-      h('div.controls', field('Category', category), field('Window', days))),
-    start.element, content, dialog);
+    h('div.title', h('div', h('h1', 'Usage'), h('p.muted', 'Which keys can be deleted, and who still reads the others?')), controls),
+    categories.element, content, dialog.element);
   return { element, update };
-}
-
-async function dailyChart(id, width, path, query, signal) {
-  const { from, to, days, caveats } = await get(`${path}/daily`, query, signal);
-  const total = format.sum(days.map((day) => day.count));
-  const span = `${format.dates(from, to)}${days.length < query.days ? ' (older counts per key are not kept)' : ''}`;
-  const points = days.map(({ date, count }) => ({
-    label: format.longDate(date), tick: format.shortDate(date), value: count, note: date === to && 'Today, so far',
-  }));
-  return [
-    heading('Uses per day', h('span.muted', `${format.count(total, 'use')}, ${span}`),
-      query.key && csvButton(`${id}-csv`, () => [`${path}/daily`, query])),
-    // A key's dialog covers the report, and so its caveats.
-    (query.key ? caveatNotice : foldedCaveatNotice)('Uses may be missing from these days', caveats),
-    total === '0'
-      ? empty('No use on these days', 'A key that is only held counts as active, but adds no uses.')
-      : chart(points, { id, title: 'Uses per day', width, bars: true }),
-  ];
-}
-
-async function gaugeTable(path, page, signal) {
-  const offset = (page - 1) * GAUGES_PER_PAGE;
-  const { gauges, caveats } = await get(`${path}/gauges`, { offset, limit: GAUGES_PER_PAGE + 1 }, signal);
-  const notice = foldedCaveatNotice('Gauges may be missing or out of date', caveats);
-  if (offset + gauges.length === 0) return notice && [heading('Gauges', h('span.muted', 'None is stored')), notice];
-  return [
-    heading('Gauges', csvButton('gauges-csv', () => [`${path}/gauges`, {}])),
-    notice,
-    table([
-      { title: 'Gauge', kind: 'key', cell: (gauge) => gauge.key },
-      { title: 'Value', kind: 'number', cell: (gauge) => format.number(gauge.value) },
-      { title: 'As of', kind: 'time', cell: (gauge) => format.instant(gauge.time.replace(/\.\d+/, '')) },
-    ], gauges.slice(0, GAUGES_PER_PAGE)),
-    openPager('gauges', page, GAUGES_PER_PAGE, gauges.length, (to) => go({ gauges: to })),
-  ];
 }

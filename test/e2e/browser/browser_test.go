@@ -62,22 +62,25 @@ func (b *browser) do(steps ...chromedp.Action[chromedp.Void]) {
 	}
 }
 
-// await waits until a script's value, as text, is want.
+// check returns an error unless a script's value, as text, is want.
+func (b *browser) check(script, want string) error {
+	got, err := chromedp.Run(b.ctx, chromedp.Evaluate[string]("String("+script+")"))
+	if err == nil && got != want {
+		err = fmt.Errorf("%s is %q, want %q", script, got, want)
+	}
+	return err
+}
+
+// await waits until check passes.
 func (b *browser) await(script, want string) {
 	b.t.Helper()
-	testenv.Eventually(b.t, func() error {
-		got, err := chromedp.Run(b.ctx, chromedp.Evaluate[string]("String("+script+")"))
-		if err == nil && got != want {
-			err = fmt.Errorf("%s is %q, want %q", script, got, want)
-		}
-		return err
-	})
+	testenv.Eventually(b.t, func() error { return b.check(script, want) })
 }
 
 // see waits until the visible elements that match hold these texts, with white space folded.
 func (b *browser) see(selector string, texts ...string) {
 	b.t.Helper()
-	b.await(fmt.Sprintf(`[...document.querySelectorAll(%q)].filter((e) => e.checkVisibility()).map((e) => e.innerText.replace(/\s+/g, ' ').trim()).join('|')`,
+	b.await(fmt.Sprintf(`[...document.querySelectorAll(%q)].filter((e) => e.checkVisibility({visibilityProperty: true})).map((e) => e.innerText.replace(/\s+/g, ' ').trim()).join('|')`,
 		selector), strings.Join(texts, "|"))
 }
 
@@ -91,7 +94,61 @@ func (b *browser) press(selector, keys string) {
 // choose picks an option of a select.
 func (b *browser) choose(selector, value string) {
 	b.t.Helper()
-	b.await(fmt.Sprintf(`Object.assign(document.querySelector(%q), {value: %q}).dispatchEvent(new Event('change'))`, selector, value), "true")
+	b.await(fmt.Sprintf(`Object.assign(document.querySelector(%q), {value: %q}).value`, selector, value), value)
+	b.await(fmt.Sprintf(`document.querySelector(%q).dispatchEvent(new Event('change'))`, selector), "true")
+}
+
+// click clicks the middle of an element with the mouse, once nothing covers it.
+func (b *browser) click(selector string, times int) {
+	b.t.Helper()
+	b.await(fmt.Sprintf(`(() => {
+		const e = document.querySelector(%q);
+		e?.scrollIntoView({block: 'nearest'});
+		const box = e?.getClientRects()[0];
+		window.clickAt = box && [box.left + box.width / 2, box.top + box.height / 2];
+		return Boolean(box) && e.contains(document.elementFromPoint(...clickAt));
+	})()`, selector), "true")
+	at, err := chromedp.Run(b.ctx, chromedp.Evaluate[[2]float64]("clickAt"))
+	if err != nil {
+		b.t.Fatal(err)
+	}
+	for range times {
+		b.do(chromedp.MouseClickXY(at[0], at[1]))
+	}
+}
+
+// text waits for an element, and returns its text.
+func (b *browser) text(selector string) string {
+	b.t.Helper()
+	b.await(fmt.Sprintf(`void (window.found = document.querySelector(%q)?.innerText) ?? Boolean(found)`, selector), "true")
+	text, err := chromedp.Run(b.ctx, chromedp.Evaluate[string]("found"))
+	if err != nil {
+		b.t.Fatal(err)
+	}
+	return text
+}
+
+// seePart waits until the first element that matches holds this text among other.
+func (b *browser) seePart(selector, part string) {
+	b.t.Helper()
+	b.await(fmt.Sprintf(`((text) => text?.includes(%q) || text)(document.querySelector(%q)?.innerText)`, part, selector), "true")
+}
+
+func (b *browser) back() {
+	b.t.Helper()
+	b.await("history.back()", "undefined")
+}
+
+// settle waits until no part of the page is loading.
+func (b *browser) settle() {
+	b.t.Helper()
+	b.await(`document.querySelectorAll('.region[aria-busy="true"]:not([hidden], [hidden] *, dialog:not([open]) *)').length`, "0")
+}
+
+// skip puts the page's clock forward, so that a test need not wait for a refresh.
+func (b *browser) skip(d time.Duration) {
+	b.t.Helper()
+	b.await(fmt.Sprintf(`void (Date.now = ((now) => () => now() + %d)(Date.now))`, d.Milliseconds()), "undefined")
 }
 
 // hover moves the mouse to a share of an element's width.

@@ -42,22 +42,22 @@ func (b *browser) seeCaveats(notice string, server *apptest.Instance, path strin
 func walkCaveats(b *browser, server *apptest.Instance) {
 	b.do(chromedp.Navigate(server.URL))
 	b.press("#token", token+kb.Enter)
-	b.see(".stack > .stack > .notice > strong", "Do not delete the 2 keys marked Unknown: some uses may not have been counted")
-	b.seeCaveats(".stack > .stack > .notice", server, "/v1/usage/config/report?days=30")
+	b.see(".report > .notice > strong", "Do not delete the 2 keys marked Unknown: some uses may not have been counted")
+	b.seeCaveats(".report > .notice", server, "/v1/usage/config/report?days=30")
 	b.see("summary",
 		"A category may be missing from the list: records lost",
 		"Uses may be missing from these days: records lost",
 		"Gauges may be missing or out of date: records lost")
 	for notice, path := range map[string]string{
-		".categories":       "/v1/usage",
-		".card > .region >": "/v1/usage/config/daily?days=30",
-		".card.region >":    "/v1/usage/config/gauges",
+		".categories": "/v1/usage",
+		".daily":      "/v1/usage/config/daily?days=30",
+		".gauges":     "/v1/usage/config/gauges",
 	} {
 		b.press(notice+" .notice summary", kb.Enter)
 		b.seeCaveats(notice+" .notice", server, path)
 	}
 	// A refresh replaces the table of gauges, and leaves the notices unfolded.
-	b.await(`document.querySelector('.card.region table').id = 'stale'`, "stale")
+	b.await(`document.querySelector('.gauges table').id = 'stale'`, "stale")
 	b.press("#refresh", kb.Enter)
 	b.see("#stale")
 	b.await(`document.querySelectorAll('details[open]').length`, "3")
@@ -67,10 +67,14 @@ func walkCaveats(b *browser, server *apptest.Instance) {
 	// This key's only recent use was lost.
 	b.open("usage?key=%3D1%2B1")
 	b.see("dialog .empty strong", "No use on these days")
-	b.seeCaveats("dialog .notice", server, "/v1/usage/config/daily?days=30&key=%3D1%2B1")
-	b.awaitDownload("#history-csv", "config-daily.csv", "records_lost: ")
+	b.see(".answer strong", "Do not delete it yet.")
+	b.press(".verdict summary", kb.Enter)
+	b.seeCaveats(".verdict .notice", server, "/v1/usage/config/key?days=30&key=%3D1%2B1")
+	b.seeCaveats(".history .notice", server, "/v1/usage/config/daily?days=30&key=%3D1%2B1")
 	b.do(chromedp.KeyEvent(kb.Escape))
-	b.await("location.hash", "#usage")
+	b.await("location.hash", "#usage?category=config")
+	b.press("#tab-services", kb.Enter)
+	b.seeCaveats(".services .notice", server, "/v1/usage/config/services?days=30")
 
 	const answer = ".split > .region > .notice"
 	b.open("readings?range=dates&from=2025-01-01&to=2025-01-31&site=S1&meter=A")

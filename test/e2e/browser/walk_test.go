@@ -21,14 +21,9 @@ const (
 // The steps share a browser and build on each other, so they are not subtests.
 func TestBrowserWalksBothQuestions(t *testing.T) {
 	testenv.RequireReal(t)
-	// The app's day is at its noon, so it cannot end during the test.
-	zone, err := time.LoadLocation(fmt.Sprintf("Etc/GMT%+d", time.Now().UTC().Hour()-12))
-	if err != nil {
-		t.Fatal(err)
-	}
+	t.Parallel()
+	zone := zoneAtNoon(t)
 	stack := apptest.New(t, "http.token="+token, "timezone="+zone.String())
-	redis := testenv.Proxy(t, stack.Redis.Addr)
-	stack.Set("redis.addrs=" + redis.Addr())
 	server := stack.Start()
 	// Behind every other zone, so that a midnight converted to it falls on the day before.
 	b := openBrowser(t, "Etc/GMT+12")
@@ -38,7 +33,7 @@ func TestBrowserWalksBothQuestions(t *testing.T) {
 	b.press("#token", "wrong"+kb.Enter)
 	b.see("#refused", "The server refused that token.")
 	b.press("#token", token+kb.Enter)
-	b.see(".empty strong", "No use has been counted yet")
+	b.see(".first-steps h2", "No use has been counted yet")
 
 	sendUsage(stack, today)
 	sendReadings(stack)
@@ -58,12 +53,15 @@ func TestBrowserWalksBothQuestions(t *testing.T) {
 
 	server.Stop()
 	walkCaveats(b, loseRecords(b, stack))
+}
 
-	// With Redis gone, the old figures must not stay to pass for present ones.
-	redis.Close()
-	b.press("#refresh", kb.Enter)
-	b.see(".stack > .stack > .notice.bad strong", "This could not be loaded")
-	b.see(".tile")
+// zoneAtNoon returns a zone for the app, whose day cannot end during the test.
+func zoneAtNoon(t *testing.T) *time.Location {
+	zone, err := time.LoadLocation(fmt.Sprintf("Etc/GMT%+d", time.Now().UTC().Hour()-12))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return zone
 }
 
 func sendUsage(stack *apptest.Stack, today time.Time) {
@@ -81,17 +79,25 @@ func sendUsage(stack *apptest.Stack, today time.Time) {
 }
 
 func walkUsage(b *browser, today time.Time) {
-	const keys = ".keys td.key"
-	b.see(".tile strong", "33", "31", "2", "0", "0", "0")
+	const keys = ".keys td.key a"
+	b.see(".tile strong", "33", "2", "0", "31", "0", "0", "0")
 	b.see(".notice")
-	b.see(".card.region td.number", "3,817,865,216")
-	b.press("#keys-next", kb.Enter)
+	b.see(".gauges td.number", "3,817,865,216")
+
+	// Next shows the top of the next page, and Back returns to where the user was.
+	b.do(chromedp.EmulateViewport(1280, 500))
+	b.click("#keys-next", 1)
 	b.see(".keys .pager span", "26–33 of 33")
+	b.await(`Math.abs(Math.round(document.querySelector('.keys').getBoundingClientRect().top))`, "0")
+	b.back()
+	b.see(".keys .pager span", "1–25 of 33")
+	b.await(`Math.abs(document.querySelector('#keys-next').getBoundingClientRect().bottom - innerHeight) < 2`, "true")
+	b.do(chromedp.EmulateViewport(1280, 900))
 
 	b.press("#tile-unused", kb.Enter)
 	b.see(keys, markup, "=1+1")
 	b.await(`document.querySelector('img[src="x"]')`, "null")
-	b.await("location.hash", "#usage?state=unused")
+	b.await("location.hash", "#usage?category=config&state=unused")
 	b.do(chromedp.Reload())
 	b.see(keys, markup, "=1+1")
 
@@ -102,20 +108,20 @@ func walkUsage(b *browser, today time.Time) {
 	// A window longer than the history must call nothing unused.
 	b.choose("#days", "90")
 	b.see(".notice li b", "Short history.")
-	b.see(".tile strong", "33", "33", "0", "0", "0", "0")
+	b.see(".tile strong", "33", "0", "0", "33", "0", "0", "0")
 	b.see(".keys .empty strong", "No key matches")
-	b.await("(history.back(), true)", "true")
+	b.back()
 	b.see(keys, markup, "=1+1")
 
-	b.choose("#state", "")
+	b.press("#tile-all", kb.Enter)
 	b.press("#search", "LIV")
 	b.see(keys, "live")
-	b.await(`document.querySelector('#key-0').hash`, "#usage?q=LIV&key=live")
-	b.press("#key-0", kb.Enter)
+	b.press("#key-live", kb.Enter)
+	b.seePart(".readers", "Its readers are not known")
 	b.press("#history", kb.ArrowLeft)
 	b.see("dialog .tip", today.AddDate(0, 0, -1).Format("Mon 2 Jan 2006")+" 1,001")
 	b.do(chromedp.KeyEvent(kb.Escape))
-	b.await("location.hash", "#usage?q=LIV")
+	b.await("location.hash", "#usage?category=config&q=LIV")
 }
 
 func sendReadings(stack *apptest.Stack) {
