@@ -28,6 +28,11 @@ paths:
     post:
       operationId: postUsage
       summary: Write usage records to Kafka
+      parameters:
+        - name: Idempotency-Key
+          in: header
+          description: Gives each record without an id one made of this key and its place in the body, so that a repeat within usage.dedupe_window counts once.
+          schema: {type: string}
       description: All records are checked before any is written. The body may have 16 MiB.
       requestBody:
         required: true
@@ -584,6 +589,7 @@ components:
       required: [accepted]
       properties:
         accepted: {type: integer}
+        warning: {type: string, description: 'Says that the Idempotency-Key was ignored, and why.'}
     Caveat:
       type: object
       required: [code, message]
@@ -620,6 +626,9 @@ components:
         time: {description: 'RFC 3339, a local date or time, or Unix seconds or milliseconds.', oneOf: [{type: string}, {type: number}]}
         counts: {type: object, additionalProperties: {type: integer}}
         gauges: {type: object, additionalProperties: {type: number}}
+        service: {type: string}
+        env: {type: string}
+        id: {oneOf: [{type: string}, {type: number}]}
     MeterReading:
       type: object
       required: [time]
@@ -857,6 +866,7 @@ components:
         lost: {type: array, items: {$ref: '#/components/schemas/Loss'}}
         rejected: {type: object, additionalProperties: {type: integer}}
         displaced: {type: integer}
+        duplicate: {type: integer, description: 'Usage records that changed nothing, because their IDs had been applied.'}
         topics:
           type: object
           description: The configured topics.

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,7 +28,8 @@ const (
 
 // encoder checks a JSON record and returns it as Kafka is to have it. That is
 // protobuf with the time filled in, so no setting can change how it is read.
-type encoder func(d *decoders, record []byte, now int64) (key, value []byte, err error)
+// id is for a usage record that has none, and may be empty.
+type encoder func(d *decoders, record []byte, id string, now int64) (key, value []byte, err error)
 
 func (s *server) publishRoutes() error {
 	idle, err := newDecoders(s.Rules, maxPosts)
@@ -42,7 +44,11 @@ func (s *server) publishRoutes() error {
 			}
 			d := <-idle
 			defer func() { idle <- d }()
-			return s.publish(c, topics[0], d, encode)
+			var ids recordIDs
+			if section == "usage" {
+				ids = newRecordIDs(c.r, s.Rules)
+			}
+			return s.publish(c, topics[0], d, encode, ids)
 		}))
 	}
 	post("usage", s.UsageTopics, encodeUsage)
@@ -50,12 +56,13 @@ func (s *server) publishRoutes() error {
 	return nil
 }
 
-func encodeUsage(d *decoders, record []byte, now int64) (key, value []byte, err error) {
+func encodeUsage(d *decoders, record []byte, id string, now int64) (key, value []byte, err error) {
 	u, err := d.choose(record, d.rules.UsageFields).Usage(record, now, now)
 	if err != nil {
 		return nil, nil, err
 	}
 	event := u.Event()
+	event.Id = cmp.Or(event.Id, id)
 	if len(u.Gauges) > 0 {
 		key = []byte(event.Category) // one partition, where the later of two gauges of one time wins
 	}
@@ -63,7 +70,7 @@ func encodeUsage(d *decoders, record []byte, now int64) (key, value []byte, err 
 	return key, value, err
 }
 
-func encodeReading(d *decoders, record []byte, now int64) (key, value []byte, err error) {
+func encodeReading(d *decoders, record []byte, _ string, now int64) (key, value []byte, err error) {
 	r, err := d.choose(record, d.rules.ReadingFields).Reading(record, now, now)
 	if err != nil {
 		return nil, nil, err
@@ -73,7 +80,7 @@ func encodeReading(d *decoders, record []byte, now int64) (key, value []byte, er
 	return schema.SeriesKey(message.Site, message.Meter, message.Address), value, err
 }
 
-func (s *server) publish(c *call, topic string, d *decoders, encode encoder) error {
+func (s *server) publish(c *call, topic string, d *decoders, encode encoder, ids recordIDs) error {
 	if err := c.done(); err != nil {
 		return err
 	}
@@ -83,9 +90,10 @@ func (s *server) publish(c *call, topic string, d *decoders, encode encoder) err
 	}
 	// The consumer checks a record against its Kafka timestamp. That is set to the time used
 	// here, so the consumer accepts what we accept.
-	now := s.Now()
+	now, checked := s.Now(), 0
 	total, err := eachRecord(body, func(record []byte) error {
-		_, value, err := encode(d, record, now.UnixMilli())
+		_, value, err := encode(d, record, ids.at(checked), now.UnixMilli())
+		checked++
 		if err == nil && len(value) > maxValueBytes {
 			return fmt.Errorf("%s: the record takes %d bytes in Kafka, and the limit is %d", schema.ReasonTooLarge, len(value), maxValueBytes)
 		}
@@ -102,7 +110,7 @@ func (s *server) publish(c *call, topic string, d *decoders, encode encoder) err
 	var failed error
 	written := 0
 	_, err = eachRecord(body, func(record []byte) error {
-		key, value, err := encode(d, record, now.UnixMilli())
+		key, value, err := encode(d, record, ids.at(written+len(batch)), now.UnixMilli())
 		batch = append(batch, &kgo.Record{Topic: topic, Key: key, Value: value, Timestamp: now})
 		if err != nil || (len(batch) < publishRecords && written+len(batch) < total) {
 			return err
@@ -119,7 +127,12 @@ func (s *server) publish(c *call, topic string, d *decoders, encode encoder) err
 	if err != nil {
 		return err
 	}
-	return c.jsonStatus(http.StatusAccepted, map[string]int{"accepted": total})
+	return c.jsonStatus(http.StatusAccepted, acceptedReply{total, ids.warning})
+}
+
+type acceptedReply struct {
+	Accepted int    `json:"accepted"`
+	Warning  string `json:"warning,omitempty"`
 }
 
 var errBodyTooLarge = &failure{http.StatusRequestEntityTooLarge, "too_large", "the body is over 16 MiB: send it in parts"}

@@ -5,9 +5,11 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"testing/iotest"
+	"time"
 
 	"github.com/tallymeter/tallymeter/schema"
 )
@@ -60,6 +62,37 @@ func TestPostedReadingsAreExactAndKeyedBySeries(t *testing.T) {
 	s.must(schema.Unmarshal(r.Value, &m))
 	if got := fmt.Sprintf("%s %s %s %d", r.Topic, r.Key, m.Value, m.Time.Seconds); got != "meters 2:S11:70: 12345678901234567890.123456 1583596800" {
 		t.Errorf("got %s", got)
+	}
+}
+
+func TestAnIdempotencyKeyGivesARepeatedPostTheSameIDs(t *testing.T) {
+	s := newSite(t)
+	post := func(key, wantReply string) (ids []string) {
+		r := request(http.MethodPost, "/v1/usage", strings.NewReader(`{"key":"a"} {"key":"a","id":"own"} {"key":"a","service":"shop","env":"prod"}`))
+		r.Header.Set("Idempotency-Key", key)
+		s.want(s.do(r), http.StatusAccepted, wantReply)
+		var event schema.UsageEvent
+		for _, record := range s.published {
+			s.must(schema.Unmarshal(record.Value, &event))
+			ids = append(ids, event.Id)
+		}
+		if s.published = nil; event.Service != "shop" || event.Env != "prod" {
+			t.Errorf("the last record is %v", &event)
+		}
+		return ids
+	}
+	const plain = `{"accepted":3}`
+	if ids := post("k", "the Idempotency-Key was ignored"); !slices.Equal(ids, []string{"", "", ""}) {
+		t.Errorf("with no window, got %q", ids)
+	}
+	s = newSite(t)
+	s.Rules.DedupeWindow = time.Hour
+	if ids := post("", plain); !slices.Equal(ids, []string{"", "own", ""}) {
+		t.Errorf("with no key, got %q", ids)
+	}
+	first, again, other := post("k", plain), post("k", plain), post("k\xff", plain)
+	if distinct := slices.Compact(slices.Sorted(slices.Values(slices.Concat(first, other)))); !slices.Equal(first, again) || first[1] != "own" || len(distinct) != 5 {
+		t.Errorf("got %q, then %q, and for another key %q", first, again, other)
 	}
 }
 

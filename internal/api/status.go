@@ -42,6 +42,7 @@ type statusReply struct {
 	Topics        topicNames              `json:"topics"`
 	Format        int                     `json:"format"`
 	Sealed        bool                    `json:"sealed"`
+	Duplicate     int64                   `json:"duplicate"`
 }
 
 type topicNames struct {
@@ -80,7 +81,7 @@ func (s *server) getStatus(c *call) error {
 	reply := statusReply{
 		CaughtUp: lag == 0 && len(status.Progress.Stopped) == 0, Lag: lag,
 		Partitions: []partitionRow{}, MissingTopics: append([]string{}, status.Progress.Missing...),
-		Lost: []lossRow{}, Rejected: status.Tallies.Rejected, Displaced: status.Tallies.Displaced,
+		Lost: []lossRow{}, Rejected: status.Tallies.Rejected, Displaced: status.Tallies.Displaced, Duplicate: status.Tallies.Duplicates,
 		Topics: topicNames{append([]string{}, s.UsageTopics...), append([]string{}, s.ReadingTopics...)},
 		Format: status.Format, Sealed: status.Sealed,
 	}

@@ -98,6 +98,11 @@ func Run(ctx context.Context, o Options) error {
 		}
 		c.awaitingStore.Store(false)
 	}
+	if len(c.UsageTopics) > 0 && c.Rules.DedupeWindow == 0 {
+		purging, stop := context.WithCancel(ctx)
+		defer stop()
+		go c.purgeUnusedIDs(purging)
+	}
 	if len(c.topics) == 0 {
 		<-ctx.Done()
 	}

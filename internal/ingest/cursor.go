@@ -41,6 +41,7 @@ type cursor struct {
 	copied progress.Position
 	counts counts // of the present batch
 	gaps   gaps
+	reach  reach
 }
 
 // counts are one partition's figures for one batch. They go to the metrics and the log once
@@ -117,32 +118,40 @@ func (c *cursor) apply(b *change.Batch, r *kafka.Record, now int64) *kgo.Record 
 			arrived = min(r.Timestamp, now)
 		}
 		tally.Day = c.lane.Store.Layout.Calendar.DayOf(arrived)
+		c.reach.observe(arrived)
 	}
-	if err := c.add(b, r, now); err != nil {
+	if err := c.add(b, r, tally, now); err != nil {
 		return c.reject(b, r, tally, rejectionOf(r, err), now)
-	}
-	if b.Count(&c.source, tally, 1) {
-		c.counts.applied++
 	}
 	return nil
 }
 
-func (c *cursor) add(b *change.Batch, r *kafka.Record, now int64) error {
+// add adds a record to the batch and tallies it, unless it is to be rejected.
+func (c *cursor) add(b *change.Batch, r *kafka.Record, tally change.Tally, now int64) error {
 	if r.Unreadable != nil {
 		return r.Unreadable
 	}
 	if c.lane.usage {
 		usage, err := c.lane.recordDecoder.Usage(r.Value, r.Timestamp, now)
-		if err == nil {
-			b.AddUsage(&c.source, usage)
+		if err != nil {
+			return err
 		}
-		return err
-	}
-	reading, err := c.lane.recordDecoder.KeyedReading(r.Key, r.Value, r.Timestamp, now)
-	if err == nil {
+		if len(usage.ID) > 0 {
+			b.AddIdentified(&c.source, usage, stampOf(r, now), tally)
+			return nil
+		}
+		b.AddUsage(&c.source, usage)
+	} else {
+		reading, err := c.lane.recordDecoder.KeyedReading(r.Key, r.Value, r.Timestamp, now)
+		if err != nil {
+			return err
+		}
 		b.AddReading(&c.source, reading)
 	}
-	return err
+	if b.Count(&c.source, tally, 1) {
+		c.counts.applied++
+	}
+	return nil
 }
 
 func rejectionOf(r *kafka.Record, err error) *schema.Rejection {
@@ -205,13 +214,17 @@ type partitionFlush struct {
 	move   ledger.Move
 	to     progress.Position
 	counts counts
+	// reached is the result of reach.endBatch.
+	reached int64
+	// outcomes count the records with IDs, which counts leaves out.
+	outcomes []shardOutcome
 }
 
 // endBatch returns the partition's part in the flush of b, and resets the cursor's counts for
 // the next batch.
 func (c *cursor) endBatch(b *change.Batch) partitionFlush {
 	c.addGaps(b)
-	s := partitionFlush{cursor: c, to: c.at, counts: c.counts}
+	s := partitionFlush{cursor: c, to: c.at, counts: c.counts, reached: c.reach.endBatch(c.at.Offset)}
 	s.move = ledger.Move{Source: c.String(), From: c.stored, To: c.resumed.Advance(c.stored, c.at)}
 	c.stored, c.counts = s.move.To, counts{}
 	return s

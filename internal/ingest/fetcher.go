@@ -20,15 +20,21 @@ const (
 	minReplyBytes, maxReplyBytes = 1 << 20, 8 << 20
 )
 
+// reply is the answer to a fetch that was sent at the time asked.
+type reply struct {
+	chunks []kafka.Chunk
+	asked  time.Time
+}
+
 // startFetchers runs one fetcher for each leader. A fetcher holds at most one
 // reply that has not been taken.
-func (s *session) startFetchers(ctx context.Context) <-chan []kafka.Chunk {
+func (s *session) startFetchers(ctx context.Context) <-chan reply {
 	byLeader := map[int32][]kafka.PartitionOffset{}
 	for _, c := range s.cursors {
 		byLeader[c.Leader] = append(byLeader[c.Leader], kafka.PartitionOffset{Partition: c.Partition, Offset: c.at.Offset})
 	}
 	replyBytes := int32(min(max(s.batchBytes/int64(4*len(byLeader)), minReplyBytes), maxReplyBytes))
-	replies := make(chan []kafka.Chunk)
+	replies := make(chan reply)
 	for _, wants := range byLeader {
 		go fetch(ctx, s.Client, wants, replyBytes, min(fetchPause, s.MaxWait/4), replies)
 	}
@@ -37,8 +43,9 @@ func (s *session) startFetchers(ctx context.Context) <-chan []kafka.Chunk {
 
 // fetch sends replies until ctx ends. After a chunk with an error, it no longer asks for that
 // partition.
-func fetch(ctx context.Context, client *kafka.Client, wants []kafka.PartitionOffset, replyBytes int32, pause time.Duration, replies chan<- []kafka.Chunk) {
+func fetch(ctx context.Context, client *kafka.Client, wants []kafka.PartitionOffset, replyBytes int32, pause time.Duration, replies chan<- reply) {
 	for wait := time.Duration(0); len(wants) > 0; wait = longPoll {
+		asked := time.Now()
 		chunks, err := client.Fetch(ctx, wants, replyBytes, wait)
 		if err != nil {
 			for _, w := range wants {
@@ -76,7 +83,7 @@ func fetch(ctx context.Context, client *kafka.Client, wants []kafka.PartitionOff
 			return
 		}
 		select {
-		case replies <- chunks:
+		case replies <- reply{chunks, asked}:
 		case <-ctx.Done():
 			return
 		}

@@ -44,7 +44,9 @@ func (f *flush) run(ctx context.Context) {
 		idle = idle && slices.Equal(p.move.From, p.move.To)
 	}
 	started := time.Now()
-	if f.err = l.Store.Flush(ctx, f.batch.Shards(), slices.Concat(moves, f.histories)); f.err != nil {
+	f.err = l.Store.Flush(ctx, f.batch.Shards(), slices.Concat(moves, f.histories))
+	f.noteOutcomes()
+	if f.err != nil {
 		if !errors.Is(f.err, ledger.ErrMoved) {
 			l.metrics.flushErrors.Inc()
 		}
@@ -57,6 +59,9 @@ func (f *flush) run(ctx context.Context) {
 		l.owned.confirm(p.cursor.ID, p.to)
 		l.letters.flushed(p)
 		l.reportApplied(p)
+		for _, o := range p.outcomes {
+			l.metrics.countOutcome(p.cursor.Topic, o.Outcome)
+		}
 	}
 }
 
@@ -67,6 +72,11 @@ func (f *flush) reportIfApplied(stored func(*cursor) []string) {
 	for _, p := range f.partitions {
 		if home := p.cursor.source.Home; stored(p.cursor)[home] == p.move.To[home] {
 			f.lane.reportApplied(p)
+		}
+		for _, o := range p.outcomes {
+			if stored(p.cursor)[o.shard] == p.move.To[o.shard] {
+				f.lane.metrics.countOutcome(p.cursor.Topic, o.Outcome)
+			}
 		}
 	}
 }

@@ -131,6 +131,7 @@ func (l *lane) open(ctx context.Context) (*session, error) {
 	partitions := slices.DeleteFunc(slices.Clone(topics.Partitions), func(p kafka.Partition) bool { return !slices.Contains(l.ids, p.ID) })
 	bounds := l.Client.Bounds(ctx, partitions)
 	s := newSession(l)
+	s.usageSources = l.usageSources(topics.Partitions)
 	if len(partitions) < len(l.ids) {
 		s.partitionErr = fmt.Errorf("some of %v no longer exist", l.ids)
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
+	"github.com/tallymeter/tallymeter/internal/store/change"
 	"github.com/tallymeter/tallymeter/schema"
 )
 
@@ -25,6 +26,7 @@ type metrics struct {
 	lanes    atomic.Pointer[[]*lane]
 
 	applied, rejected, lost *prometheus.CounterVec
+	duplicates              *prometheus.CounterVec
 	flushSeconds            prometheus.Histogram
 	flushErrors, rewinds    prometheus.Counter
 	letters, letterErrors   prometheus.Counter
@@ -41,6 +43,7 @@ func newMetrics(c *consumer) *metrics {
 	m := &metrics{
 		consumer:     c,
 		applied:      counters("tallymeter_records_total", "Records applied.", "topic"),
+		duplicates:   counters("tallymeter_duplicate_records_total", "Usage records whose ID had been applied.", "topic"),
 		rejected:     counters("tallymeter_rejected_records_total", "Records rejected.", "topic", "reason"),
 		lost:         counters("tallymeter_lost_records_total", "Offsets that Kafka dropped before they were applied.", "topic"),
 		flushErrors:  counter("tallymeter_flush_errors_total", "Flushes that failed."),
@@ -60,6 +63,9 @@ func newMetrics(c *consumer) *metrics {
 			m.rejected.WithLabelValues(topic, string(reason))
 		}
 	}
+	for _, topic := range c.UsageTopics {
+		m.duplicates.WithLabelValues(topic)
+	}
 	m.watch(nil)
 	c.Registry.MustRegister(m)
 	return m
@@ -71,6 +77,11 @@ func (m *metrics) count(topic string, c counts) {
 	for reason, n := range c.rejected {
 		m.rejected.WithLabelValues(topic, string(reason)).Add(float64(n))
 	}
+}
+
+func (m *metrics) countOutcome(topic string, o change.Outcome) {
+	m.applied.WithLabelValues(topic).Add(float64(o.Applied))
+	m.duplicates.WithLabelValues(topic).Add(float64(o.Duplicates))
 }
 
 func (m *metrics) watch(lanes []*lane) { m.lanes.Store(&lanes) }

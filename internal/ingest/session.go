@@ -35,6 +35,8 @@ type session struct {
 	*lane
 	cursors      map[kafka.ID]*cursor
 	partitionErr error // why some partition is not being read; nil if all are
+	// usageSources names all the app's partitions of usage, whoever owns them.
+	usageSources []string
 
 	batch         *change.Batch
 	deadLetters   []*kgo.Record // of the batch's rejected records
@@ -104,8 +106,8 @@ func (s *session) consume(ctx context.Context) error {
 		}
 
 		select {
-		case chunks := <-replies:
-			if err := s.add(ctx, chunks); err != nil {
+		case fetched := <-replies:
+			if err := s.add(ctx, fetched); err != nil {
 				return err
 			}
 		case <-done:
@@ -149,10 +151,10 @@ func (s *session) backlogged() bool {
 }
 
 // add decodes a reply into the batch, and flushes whenever that is full.
-func (s *session) add(ctx context.Context, chunks []kafka.Chunk) error {
+func (s *session) add(ctx context.Context, fetched reply) error {
 	now := time.Now()
-	for i := range chunks {
-		chunk := &chunks[i]
+	for i := range fetched.chunks {
+		chunk := &fetched.chunks[i]
 		c := s.cursors[chunk.ID]
 		if chunk.Err != nil {
 			c.behind, s.partitionErr = false, fmt.Errorf("%s: %w", chunk.ID, chunk.Err)
@@ -162,6 +164,7 @@ func (s *session) add(ctx context.Context, chunks []kafka.Chunk) error {
 			continue
 		}
 		s.lastFetches.note(c.ID, c.at.Log, chunk.End, now)
+		c.reach.end, c.reach.asked = chunk.End, fetched.asked.UnixMilli()
 		if c.beginChunk(s.batch, chunk, now) {
 			s.markNonEmpty(now)
 		}
@@ -212,6 +215,7 @@ func (s *session) startFlush() error {
 	if s.Store.Ledger.Format() >= 2 {
 		s.buckets.mark(s.Store.Layout, s.batch.Shards(), s.backlogged())
 	}
+	s.setWindow(f)
 	if s.backlogged() {
 		s.backlogWait = min(2*s.backlogWait, maxBacklogWait)
 	} else {

@@ -21,7 +21,7 @@ type options struct {
 }
 
 func parseFlags() (o options) {
-	parts := []string{"usage", "readings", "backfill", "memory", "top", "latency", "scale"}
+	parts := []string{"usage", "evidence", "readings", "backfill", "memory", "top", "latency", "scale"}
 	pflag.StringSliceVar(&o.Only, "only", parts, "The parts to run.")
 	pflag.IntVar(&o.Runs, "runs", 3, "Runs of each side. Figures are medians.")
 	pflag.IntVar(&o.Shrink, "shrink", 1, "Divide the data by this, to try the benchmark itself.")
@@ -59,7 +59,7 @@ func main() {
 		name string
 		run  func()
 	}{
-		{"usage", b.usage}, {"readings", b.readings}, {"backfill", b.backfill},
+		{"usage", b.usage}, {"evidence", b.evidence}, {"readings", b.readings}, {"backfill", b.backfill},
 		{"memory", b.memory}, {"top", b.top}, {"latency", b.latency}, {"scale", b.scale},
 	} {
 		if slices.Contains(o.Only, part.name) {

@@ -78,6 +78,7 @@ func (b *bench) startConsumerFrom(bin, half, topic string, settings ...string) *
 		env = slices.DeleteFunc(env, func(setting string) bool { return strings.HasPrefix(setting, keepSetting) })
 	}
 	env = append(env, settings...)
+	env = append(env, b.extraSettings...)
 	c := &consumer{url: "http://" + addr, store: must(app.NewStore(must(config.Load("", env))))}
 	c.Process = spawn(env, filepath.Join(bin, "consumer"))
 	if topic == "" {

@@ -32,10 +32,11 @@ type bench struct {
 	db      *sql.DB
 	dsn     string
 
-	keep    string // the apps' readings.keep
-	names   int
-	slowest redis.SlowLog
-	closers []func()
+	keep          string   // the apps' readings.keep
+	extraSettings []string // of the consumers that start next
+	names         int
+	slowest       redis.SlowLog
+	closers       []func()
 }
 
 func (b *bench) start() {

@@ -79,10 +79,10 @@ func TestARecordIsAppliedUnlessItsIDWasAppliedWithinTheWindow(t *testing.T) {
 }
 
 func TestTheLaterOfTwoGaugesWinsWhicheverHasAnID(t *testing.T) {
-	r, from := newReadRig(t, 1), &change.Source{Stream: true}
+	r, from, at := newReadRig(t, 1), &change.Source{Stream: true}, int64(5)
 	batch := change.NewBatch(r.store.Layout, 1<<20)
 	add := func(key, id string, value float64) {
-		u := &schema.Usage{Category: []byte("config"), Time: 5, ID: []byte(id), Gauges: []schema.Gauge{{Key: []byte(key), Value: value}}}
+		u := &schema.Usage{Category: []byte("config"), Time: at, ID: []byte(id), Gauges: []schema.Gauge{{Key: []byte(key), Value: value}}}
 		if id == "" {
 			batch.AddUsage(from, u)
 		} else {
@@ -94,13 +94,15 @@ func TestTheLaterOfTwoGaugesWinsWhicheverHasAnID(t *testing.T) {
 	add("a", "1", 3)
 	add("b", "", 1)
 	add("b", "2", 2)
+	at--
+	add("a", "3", 4)
 	batch.SetWindow(&change.Window{Length: time.Hour})
 	r.must(r.store.Flush(t.Context(), batch.Shards(), nil))
 	gauges, err := r.reader.Gauges(t.Context(), "config", usage.Filter{})
 	r.must(err)
 	r.same("the gauges", gauges, []usage.Gauge{{Key: "a", Value: 2, Time: 5}, {Key: "b", Value: 2, Time: 5}})
 	r.same("the services", r.services(), usage.Services{})
-	r.expectTallies(2, 1)
+	r.expectTallies(3, 1)
 }
 
 // heldIDs counts the IDs in an app of one shard.

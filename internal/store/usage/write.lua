@@ -77,10 +77,10 @@ local function plan_gauge(categories)
   local gauges, times = key(), key()
   local category, name, value, time, rank = arg(), arg(), arg(), arg(), arg()
   permanent_exists_as(gauges, 'zset')
-  local held = permanent_exists_as(times, 'hash') and call('HGET', times, name)
+  permanent_exists_as(times, 'hash')
 
   return function()
-    local held_time, held_rank = string.match(held or '', '^(-?%d+) (%d+)$')
+    local held_time, held_rank = string.match(call('HGET', times, name) or '', '^(-?%d+) (%d+)$')
     if held_time then
       local later = tonumber(time) - tonumber(held_time)
       if later < 0 or (later == 0 and tonumber(rank) < tonumber(held_rank)) then return end
