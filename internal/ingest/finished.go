@@ -27,18 +27,16 @@ func (g *bucketGuesser) mark(l *format.Layout, shards []change.Shard, backlogged
 			highest = max(highest, b.Number)
 		}
 	}
-	if g.hadBacklog {
-		present := l.PlaceOf(l.SlotOf(time.Now().UnixMilli())).Bucket
-		open := present
-		if backlogged {
-			open = min(open, highest)
-		}
-		for _, shard := range shards {
-			for _, b := range shard.Buckets {
-				b.Finished = b.Number < open
-				// Where all readings are kept, a later write to a block costs no more than one to a list.
-				b.New = b.Number > g.reached && (b.Finished || l.KeepAll && b.Number < present)
-			}
+	present := l.PlaceOf(l.SlotOf(time.Now().UnixMilli())).Bucket
+	open := present
+	if backlogged {
+		open = min(open, highest)
+	}
+	for _, shard := range shards {
+		for _, b := range shard.Buckets {
+			b.Finished = g.hadBacklog && b.Number < open
+			// Where all readings are kept, a later write to a block costs no more than one to a list.
+			b.New = b.Number > g.reached && (b.Finished || l.KeepAll && b.Number < present)
 		}
 	}
 	g.reached, g.hadBacklog = highest, backlogged

@@ -76,11 +76,20 @@ func readRecords(path string) (data dataSet, count int) {
 
 func (b *bench) bytesPerReading(name string, data dataSet, count int, limit float64) {
 	stream := b.timeDrain(b.Bin, drain{"READINGS", b.produceReadings(data), func(*consumer) { b.expectData(data) }})
+	fromStream := b.freeData() / float64(count)
 	backfill := b.timeBackfill(b.loadTable(data, 7), count, func() { b.expectData(data) })
-	fromStream, fromTable := stream.stored/float64(count), backfill.stored/float64(count)
+	fromTable := b.freeData() / float64(count)
 	log.Printf("%s: %+v, %+v", name, stream, backfill)
 	b.report.figure("Redis's bytes per reading: "+name, fmt.Sprintf("%.2f through the stream", fromStream),
 		fmt.Sprintf("%.2f through backfill", fromTable), max(fromStream, fromTable), atMost(limit, " bytes"))
+}
+
+// freeData empties Redis, and returns the bytes that this frees. Two figures that are taken so
+// close together leave out the buffers of earlier clients, which Redis frees slowly.
+func (b *bench) freeData() float64 {
+	before := b.redisMemory("used_memory")
+	b.emptyRedis()
+	return before - b.redisMemory("used_memory")
 }
 
 // peakDuringReplay runs once, because it is long. Its memory includes the clients' buffers.
@@ -97,8 +106,9 @@ func (b *bench) peakDuringReplay() {
 	})
 	c.stop()
 	b.noteSlowLog()
-	rest := b.redisMemory("used_memory") - before
 	b.expectData(data)
+	b.forgetSlowLog()
+	rest := b.freeData()
 	b.record("a year of hourly readings", []sample{s})
 	b.report.ratio("Redis's peak while a year of hourly readings is replayed", fmt.Sprintf("%.0f MiB", peak/(1<<20)),
 		fmt.Sprintf("at rest: %.0f MiB, %.2f bytes each", rest/(1<<20), rest/s.records), peak/rest, atMost(3, "×"))

@@ -90,7 +90,6 @@ func (b *bench) timeBackfill(table string, rows int, verify func()) sample {
 	check(os.WriteFile(file, fmt.Appendf(nil, `backfill: {jobs: {history: {dsn: %q, table: %s,
   columns: {id: id, time: read_at, site: site, meter: meter, address: address, value: kwh}}}}`, b.dsn, table), 0o600))
 	b.emptyRedis()
-	before := b.redisBytes()
 	p := spawn(b.settings(), filepath.Join(b.Bin, "backfill"), "--config", file)
 	s := b.startMeasuring(p.Pid()).until(p, rows, func() bool { return ended(p) })
 	if p.Wait() != 0 {
@@ -98,7 +97,6 @@ func (b *bench) timeBackfill(table string, rows int, verify func()) sample {
 	}
 	verify()
 	b.noteSlowLog()
-	s.stored = b.redisBytes() - before
 	return s
 }
 

@@ -49,8 +49,7 @@ func (b *bench) start() {
 		Properties: map[string]string{"group.initial.rebalance.delay.ms": "1000"},
 	}))
 	b.closers = append(b.closers, b.kafka.Close)
-	b.server = must(local.StartRedis("--slowlog-log-slower-than", "1000", "--slowlog-max-len", "100000",
-		"--latency-tracking", "no")) // its histograms take 25 KB for each kind of command, which is no data
+	b.server = must(local.StartRedis("--slowlog-log-slower-than", "1000", "--slowlog-max-len", "100000"))
 	b.closers = append(b.closers, b.server.Close)
 	b.redis = redis.NewClient(&redis.Options{Addr: b.server.Addr, ReadTimeout: time.Minute})
 	b.mariadb = must(local.StartMariaDB("--innodb-buffer-pool-size=4G", "--innodb-log-file-size=1G", "--local-infile=1"))
