@@ -93,16 +93,16 @@ func TestEveryStoredFormatOpens(t *testing.T) {
 		c.CatchUp()
 
 		const march = "?from=2024-02-28&to=2024-03-02"
-		c.Expect("/v1/usage", "categories", `["config","host"]`)
 		c.Expect("/v1/usage/config/totals"+march, "keys", `[{"key":"配置","count":1000000000000},{"key":"a","count":6}]`)
 		c.Expect("/v1/usage/config/daily"+march, "days.#.count", "[2,0,4,1000000000000]")
 		c.Expect("/v1/usage/config/report", "keys.#.[key,last_used]", `[["a","2024-03-01"],["held","2024-03-02"],["配置","2024-03-02"]]`)
 		c.Expect("/v1/usage/host/gauges", "gauges", `[{"key":"load","value":0.25,"time":"2024-03-01T00:00:00+08:00"}]`)
 		if version == 1 {
+			c.Expect("/v1/usage", "categories", `["config","host"]`)
 			c.Expect("/v1/readings?site=S1", "series.0.points.#.[time,value]", `[["2024-03-01T00:00:00+08:00",100.5],`+
 				`["2024-03-02T10:00:00.001+08:00",-0.5],["2024-03-04T00:00:00+08:00",12345678901234567890.123456],["2024-03-05T00:00:00+08:00",0]]`)
 		} else {
-			expectFormat2(c)
+			expectFormat2(s, c)
 		}
 		c.Expect("/v1/readings?meter=M2", "series.0.points.#.[value,values.peak,attributes.quality]", `[[3,1.25,"estimated"],[2]]`)
 		c.Expect("/v1/series?address=310115", "series.#.site", `["S\u00002"]`)
@@ -142,13 +142,23 @@ func sendEveryShape(s *apptest.Stack) {
 		`{"site":"S\u00002","meter":"M2","address":"310115","time":"2024-03-02","values":{"peak":2}}`)
 }
 
-var format2Settings = []string{"readings.keep=all"}
+// The window for IDs is a hundred years, so that it still holds those of the dump.
+var format2Settings = []string{"readings.keep=all", "usage.dedupe_window=876000h"}
+
+const useWithID = `{"category":"shop","key":"k","count":2,"time":"2024-03-01 08:00:00","service":"cart","env":"prod","id":"use-1"}`
 
 // denseReadings is more than one block holds.
 const denseReadings = format.MaxBlockEntries + 10
 
 // expectFormat2 checks what writeDump adds to the records of sendEveryShape.
-func expectFormat2(c *apptest.Instance) {
+func expectFormat2(s *apptest.Stack, c *apptest.Instance) {
+	s.Send(s.Usage, 0, useWithID)
+	c.CatchUp()
+	c.Expect("/v1/usage", "categories", `["config","host","shop"]`)
+	c.Expect("/v1/usage/shop/totals?from=2024-03-01&to=2024-03-01", "total", "2")
+	c.Expect("/v1/usage/shop/key?key=k", "readers.#.[service,env,last_used]", `[["cart","prod","2024-03-01T08:00:00+08:00"]]`)
+	c.Expect("/v1/usage/shop/services", "services.#.[service,env]", `[["cart","prod"]]`)
+
 	c.Expect("/v1/readings?site=S1", "series.0.points.#.[time,value]", `[["2024-03-01T00:00:00+08:00",100.5],["2024-03-02T00:00:00+08:00",1],`+
 		`["2024-03-02T09:00:00+08:00",9],["2024-03-02T10:00:00.001+08:00",-0.5],["2024-03-03T00:00:00+08:00",9],`+
 		`["2024-03-04T00:00:00+08:00",12345678901234567890.123456],["2024-03-05T00:00:00+08:00",0],["2024-03-05T06:00:00+08:00",6]]`)
@@ -163,6 +173,7 @@ func writeDump(t *testing.T, path string) {
 	s.Set(format2Settings...)
 	runDumpJobs(t, s)
 	sendEveryShape(s)
+	s.Send(s.Usage, 0, useWithID)
 	dense, midnight := make([]string, denseReadings), time.Date(2024, 3, 2, 0, 0, 0, 0, time.UTC)
 	for i := range dense {
 		dense[i] = fmt.Sprintf(`{"site":"dense","time":%q,"value":1}`, midnight.Add(time.Duration(i)*time.Second).Format(time.DateTime))
