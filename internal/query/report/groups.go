@@ -13,13 +13,16 @@ import (
 //
 // Redis knows each day of a key's use only while the counts are kept, and never for a hold. Nor
 // does GroupDays tell environments apart. For the days that are not known, a key is taken to have
-// been used whenever one of its readers reported, up to that reader's last use of it.
+// been used whenever one of its readers reported, up to that reader's last use of the group's keys.
 type groupEvidence struct {
-	known []calendar.Day
-	// assumedUntil has, by reader, the last day up to which that reader's days are taken. A reader
-	// with neither a service nor an environment has the days of the whole category.
-	assumedUntil map[usage.Origin]calendar.Day
-	// uncounted says that GroupDays lacks some uses of the group's keys that have not expired.
+	known   []calendar.Day
+	readers map[usage.Origin]groupReader
+}
+
+// groupReader is what one origin has done with a group's own keys.
+type groupReader struct {
+	lastUse calendar.Day
+	// uncounted says that GroupDays may lack some of its uses that have not expired.
 	uncounted bool
 }
 
@@ -49,7 +52,7 @@ func (e *Evidence) groupsToJudgeByKeys(s senders) map[string]bool {
 func (e *Evidence) judgeGroups(rows []Row, s senders) map[string]groupVerdict {
 	groups := map[string]*groupEvidence{}
 	for name := range e.groupsToJudgeByKeys(s) {
-		g := &groupEvidence{known: slices.Clone(s.byName[name]), assumedUntil: map[usage.Origin]calendar.Day{}}
+		g := &groupEvidence{known: slices.Clone(s.byName[name]), readers: map[usage.Origin]groupReader{}}
 		if !s.filtered {
 			g.known = append(g.known, e.GroupDays.Days[name]...)
 		}
@@ -69,28 +72,31 @@ func (e *Evidence) judgeGroups(rows []Row, s senders) map[string]groupVerdict {
 
 // addKey adds what one of the group's own keys shows.
 func (e *Evidence) addKey(g *groupEvidence, row Row, s senders) {
-	_, lastWasCounted := slices.BinarySearch(e.GroupDays.Days[row.Group()], row.LastUsed)
-	isHeld := row.LastUsed >= e.CountsFrom && (row.Count.IsZero() || !lastWasCounted && row.LastUsed <= e.Today)
-	uncounted := isHeld || s.filtered
-	g.uncounted = g.uncounted || uncounted
 	for read := range e.selectedReaders(row.Key) {
-		last := read.Day
-		g.known = append(g.known, last)
-		if !uncounted {
-			last = min(last, e.GroupDays.From-1)
+		g.known = append(g.known, read.Day)
+		_, wasCounted := slices.BinarySearch(e.GroupDays.Days[row.Group()], read.Day)
+		isHold := read.Day >= e.CountsFrom && (row.Count.IsZero() || !wasCounted && read.Day <= e.Today)
+		reader := g.readers[read.Origin]
+		g.readers[read.Origin] = groupReader{
+			lastUse:   max(reader.lastUse, read.Day),
+			uncounted: reader.uncounted || s.filtered || isHold,
 		}
-		g.assumedUntil[read.Origin] = max(g.assumedUntil[read.Origin], last)
 	}
 }
 
 func (e *Evidence) judgeGroup(g *groupEvidence, s senders) groupVerdict {
 	var named, unnamed []calendar.Day
-	for reader, last := range g.assumedUntil {
+	countsShowAll := e.CountsFrom == e.From
+	for origin, reader := range g.readers {
+		last := min(reader.lastUse, e.GroupDays.From-1)
+		if reader.uncounted {
+			last, countsShowAll = reader.lastUse, false
+		}
 		switch {
-		case reader.Service != "":
-			named = append(named, s.services[reader].between(e.EvidenceFrom(), last)...)
-		case reader.Env != "":
-			unnamed = append(unnamed, s.services[reader].between(e.EvidenceFrom(), last)...)
+		case origin.Service != "":
+			named = append(named, s.services[origin].between(e.EvidenceFrom(), last)...)
+		case origin.Env != "":
+			unnamed = append(unnamed, s.services[origin].between(e.EvidenceFrom(), last)...)
 		default:
 			unnamed = append(unnamed, s.category.between(e.EvidenceFrom(), last)...)
 		}
@@ -98,7 +104,7 @@ func (e *Evidence) judgeGroup(g *groupEvidence, s senders) groupVerdict {
 	days := historyOf(g.known, named)
 	found := days.gap(&e.Question)
 	// If the counts show the whole window, and nothing of the group came before, it began late.
-	if found == nil || !g.uncounted && e.CountsFrom == e.From && len(days.until(e.From)) == 0 {
+	if found == nil || countsShowAll && len(days.until(e.From)) == 0 {
 		return groupVerdict{gap: found}
 	}
 	found = historyOf(days, unnamed).gap(&e.Question)
