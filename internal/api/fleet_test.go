@@ -219,7 +219,11 @@ type truth struct {
 	readers  map[string][]*member
 }
 
-func (f *fleet) truth(env string) truth {
+func (f *fleet) truth(env string, from int) truth {
+	counted := map[string]bool{}
+	for _, e := range f.events {
+		counted[e.spelled] = counted[e.spelled] || e.day >= from && !e.from.holds
+	}
 	t := truth{lastUse: map[string]int{}, reported: map[string]map[int]bool{}, readers: map[string][]*member{}}
 	for _, e := range f.events {
 		if env != "" && e.from.env != "" && e.from.env != env {
@@ -230,7 +234,8 @@ func (f *fleet) truth(env string) truth {
 			continue
 		}
 		reporters := []string{"", e.from.service, e.from.service + "@" + e.from.env}
-		if groups := f.groups[e.spelled]; len(groups) == 1 {
+		// Redis keeps no trace of the days on which a key was held, if another service counts it.
+		if groups := f.groups[e.spelled]; len(groups) == 1 && (!e.from.holds || !counted[e.spelled]) {
 			reporters = append(reporters, groups[0])
 		}
 		for _, name := range reporters {
@@ -272,7 +277,8 @@ func (f *fleet) check(days int, env string) {
 	if len(reply.Keys) != len(f.keys) {
 		f.Fatalf("day %d, %s: the report has %d of the %d keys", f.day, query, len(reply.Keys), len(f.keys))
 	}
-	t, from := f.truth(env), f.day-days+1
+	from := f.day - days + 1
+	t := f.truth(env, from)
 	for _, v := range reply.Keys {
 		last, everUsed := t.lastUse[v.Key]
 		used := everUsed && last >= from
