@@ -128,8 +128,8 @@ func (f *fleet) produce() {
 		}
 		if f.day >= m.faultEnd {
 			m.fault = ""
-			if f.faults && f.random.IntN(120) == 0 {
-				m.fault = []string{"silent", "silent", "rejected", "misspelt", "random keys"}[f.random.IntN(5)]
+			if f.faults && f.random.IntN(80) == 0 {
+				m.fault = []string{"silent", "rejected", "rejected", "misspelt", "random keys"}[f.random.IntN(5)]
 				m.faultEnd = f.day + 1 + f.random.IntN(15)
 			}
 		}
@@ -142,7 +142,8 @@ func (f *fleet) produce() {
 }
 
 func (f *fleet) send(m *member, key string) {
-	e := event{day: f.day, from: m, key: key, spelled: key, rejected: m.fault == "rejected"}
+	// Only some records are rejected, so that no silence gives the fault away.
+	e := event{day: f.day, from: m, key: key, spelled: key, rejected: m.fault == "rejected" && key != m.group+".hot"}
 	switch m.fault {
 	case "silent":
 		return
@@ -187,9 +188,9 @@ func (f *fleet) lose() {
 // run plays all the days, and checks a report on about one in every so many.
 func (f *fleet) run(every int) {
 	for f.day = range fleetDays {
-		if f.faults && f.day > f.outageEnd && f.random.IntN(70) == 0 {
+		if f.faults && f.day > f.outageEnd && f.random.IntN(40) == 0 {
 			f.consume()
-			f.outageEnd = f.day + 1 + f.random.IntN(6)
+			f.outageEnd = f.day + 1 + f.random.IntN(4)
 		}
 		f.produce()
 		if f.day == f.outageEnd && f.day > 0 && f.random.IntN(2) == 0 {

@@ -33,8 +33,8 @@ func TestVerdictsReturnAfterABadDeployAndItsKeysArePurged(t *testing.T) {
 	// stored is how many members Redis has in sorted sets and hashes, which is where keys take room.
 	stored := func() (members int64) {
 		ctx, client := t.Context(), s.Redis.Client()
-		for keys := client.Scan(ctx, 0, "*", 1000).Iterator(); keys.Next(ctx); {
-			members += client.ZCard(ctx, keys.Val()).Val() + client.HLen(ctx, keys.Val()).Val()
+		for _, key := range client.Keys(ctx, "*").Val() {
+			members += client.ZCard(ctx, key).Val() + client.HLen(ctx, key).Val()
 		}
 		return members
 	}
@@ -64,8 +64,10 @@ func TestVerdictsReturnAfterABadDeployAndItsKeysArePurged(t *testing.T) {
 			t.Fatalf("the purge said: %s (%v)", out, err)
 		}
 	}
-	if left := stored() - before; grown < int64(junk) || left > grown/10 {
-		t.Errorf("the bad deploy added %d members to Redis, and the purge left %d", grown, left)
+	left := stored() - before
+	t.Logf("the bad deploy added %d members to Redis, and the purge left %d", grown, left)
+	if grown < int64(junk) || left > grown/10 {
+		t.Error("the purge did not free the room")
 	}
 	expectVerdicts()
 	c.Expect("/v1/usage/config/totals?days=7", "[total,active,caveats]", "[7,1,[]]")
