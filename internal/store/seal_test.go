@@ -272,6 +272,21 @@ func TestAMeterThatReportsEverySecondCostsABoundedAmountToWriteAndRead(t *testin
 	}
 }
 
+// Such a bucket is sent in pieces, and the script refuses the call with the first piece.
+func TestALargeWriteAfterAWrongGuessIsKeptWhole(t *testing.T) {
+	for name, guessed := range map[string]int64{"about its bucket": bucketStart, "about another bucket": bucketStart - 128*day} {
+		t.Run(name, func(t *testing.T) {
+			r, want := newSealRig(t, true), []point{{time: guessed, value: 1}}
+			r.flush(true, true, want...)
+			for i := range int64(200) {
+				want = append(want, point{time: bucketStart + 1 + i, value: 1 + i, note: strings.Repeat("n", 1000)})
+			}
+			r.flush(true, true, want...)
+			r.expect(0, bucketStart+day, want...)
+		})
+	}
+}
+
 // The notes are long enough to split buckets into several blocks.
 func TestRandomWritesSealsClearsAndRepairsEndLikeTheModel(t *testing.T) {
 	inBothModes(t, func(r *sealRig) {

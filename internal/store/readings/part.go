@@ -46,6 +46,11 @@ func (w Writer) Cut(buckets []*change.Bucket, shapes map[format.ShapeID]string) 
 		if bytes >= callBytes || i > 0 && cost+size+bucketCost > callElements {
 			return part, buckets[i:]
 		}
+		// The script plans every write before it makes any, so a call must not name a bucket twice.
+		// The pieces of a large one stand side by side once a call with the first has been refused.
+		if i > 0 && next.Number == buckets[i-1].Number && next.Series == buckets[i-1].Series {
+			return part, buckets[i:]
+		}
 		if len(spare) == 0 {
 			spare = make([]string, size*min(len(buckets)-i, 8))
 		}
