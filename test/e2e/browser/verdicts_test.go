@@ -34,7 +34,6 @@ func TestBrowserSaysWhetherAKeyCanBeDeleted(t *testing.T) {
 
 	b.do(chromedp.Navigate(front.URL))
 	b.await("location.hash", "#usage?category=config")
-	b.await(`[...document.querySelector('#category').options].map((option) => option.value)`, "config,flags")
 	checkGroupsAndSearch(b)
 	checkKeyDialog(b, today)
 	checkEnvironments(b)
@@ -42,6 +41,17 @@ func TestBrowserSaysWhetherAKeyCanBeDeleted(t *testing.T) {
 	checkPhone(b)
 	checkSlowReplies(b, front, stack, server)
 	checkRedisOutage(b, stack)
+
+	// A key that no catalog has is in no group.
+	stack.Send(stack.Usage, 0, `{"key":"stray"}`)
+	server.CatchUp()
+	b.open("usage?category=config")
+	b.choose("#group", "none")
+	b.see(listedKeys, "stray")
+
+	// This category has a catalog, and no use.
+	b.choose("#category", "flags")
+	b.see(".keys td:is(.key, .state) > :first-child", "dark_mode", "Unknown")
 }
 
 // newFleet has three services. shop reports every day, in two environments. A service with markup
@@ -95,6 +105,7 @@ func checkGroupsAndSearch(b *browser) {
 	b.seeTiles("6 2 1 2 1 0 0")
 	b.click("#tile-unused", 1)
 	b.see(listedKeys, longKey, "shop.old")
+	b.seePart(".keys .reason", "Check this first. Its file gives no creation time")
 	b.seeTiles("6 2 1 2 1 0 0")
 	if file := b.awaitDownload("#report-csv", "config-report.csv", "\nshop.old,shop,unused"); strings.Count(file, "\n") != 3 {
 		b.t.Errorf("the download does not have a header and the table's two keys: %q", file)
@@ -145,6 +156,9 @@ func checkKeyDialog(b *browser, today time.Time) {
 	b.seePart(".answer .why", markup)
 	b.see(".readers tbody tr", markup+" prod Silent "+readAt(35))
 	b.await(`document.querySelector('img[src="x"]')`, "null")
+
+	b.open("usage?category=config&key=search.old")
+	b.seePart(".note", "Check this first. Its file gives no creation time")
 
 	b.open("usage?category=config&key=never_heard_of")
 	b.see(".readers p", "No service has ever reported a use of it.")
