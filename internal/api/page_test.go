@@ -15,7 +15,7 @@ func getPageFile(path string) *httptest.ResponseRecorder {
 }
 
 func TestEveryFileThatThePageNamesIsServed(t *testing.T) {
-	named := regexp.MustCompile(`(?:"ui/|from '\./)([\w.]+)`)
+	named := regexp.MustCompile(`(?:"ui/|from '\./)([\w.-]+)`)
 	seen := map[string]bool{}
 	for queue := []string{"/"}; len(queue) > 0; queue = queue[1:] {
 		reply := getPageFile(queue[0])
