@@ -30,6 +30,9 @@ var rewriteScript = redis.NewScript(ledger.Script + ledger.ManifestScript + view
 // maxConflicts is how often in a row a rewrite may find that its bucket has changed.
 const maxConflicts = 20
 
+// rewriteBytes ends a call. Hashing makes a byte cost Redis several times what it does in a flush.
+const rewriteBytes = callBytes / 4
+
 // digest stands for all that a view holds. rewrite.lua computes the same.
 func (v *view) digest() string {
 	sum := sha1.Sum(fmt.Appendf(nil, "%s %d %d %d %s%s", v.kind, v.low, v.high, len(v.block), v.block, strings.Join(v.elements, "\xff\x00\xfe")))
@@ -100,7 +103,7 @@ func (w Rewriter) cut(ready []*rewrite) (parts [][]*rewrite) {
 	open, most := map[keys]*openPart{}, max(1, callElements/(w.Reader.layout.BucketSlots+bucketCost))
 	for _, r := range ready {
 		p := open[r.keys]
-		if p == nil || len(parts[p.at]) == most || p.bytes >= callBytes {
+		if p == nil || len(parts[p.at]) == most || p.bytes >= rewriteBytes {
 			p, parts = &openPart{at: len(parts)}, append(parts, nil)
 			open[r.keys] = p
 		}
