@@ -12,7 +12,7 @@ import (
 )
 
 // mismatchBytes is the memory that a mismatch and its map entry take, not counting their text.
-const mismatchBytes = 320
+const mismatchBytes = 400
 
 // mismatch is a slot that does not hold some of its rows. Each such row was either
 // edited after it was loaded, or superseded by another row. Redis does not store
@@ -25,12 +25,27 @@ type mismatch struct {
 	// winner is the row that should hold the slot. Its ID is rowid.None until one is found.
 	winner      slotRow
 	winnerShape string
+	// loser is a row that loses the slot to a later one. Its element is "" if there is none.
+	loser      slotRow
+	loserShape string
 	// heldByOtherJob says that the slot rightly holds a row of another job.
 	heldByOtherJob bool
 }
 
 // isCorrect reports whether the slot holds what it should.
 func (m *mismatch) isCorrect() bool { return m.heldByOtherJob || m.held == m.winner.element }
+
+// compete takes the slot's rows in the order of their IDs.
+func (m *mismatch) compete(row slotRow, shape []byte) {
+	if !row.element.Beats(m.winner.element) {
+		m.loser, m.loserShape = row, string(shape)
+		return
+	}
+	if row.element.Displaces(m.winner.element) {
+		m.loser, m.loserShape = m.winner, m.winnerShape
+	}
+	m.winner, m.winnerShape = row, string(shape)
+}
 
 func (v *verifier) addMismatch(bucket string, row slotRow, held format.Element) {
 	slot := string(appendPlace([]byte(bucket), v.job.Store.Layout, row.index, row.time))
@@ -60,11 +75,7 @@ func (v *verifier) resolveMismatches(ctx context.Context) error {
 			return err
 		}
 	}
-	err := v.scanMismatched(ctx, v.job.Input, func(m *mismatch, row slotRow, shape []byte) {
-		if row.element.Beats(m.winner.element) {
-			m.winner, m.winnerShape = row, string(shape)
-		}
-	})
+	err := v.scanMismatched(ctx, v.job.Input, (*mismatch).compete)
 	if err != nil {
 		return err
 	}

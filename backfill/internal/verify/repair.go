@@ -18,6 +18,9 @@ const replacesPerWrite = 200
 // lower ID cannot end up over a higher one. An empty slot is filled by a flush, which
 // gives way to the stream and to a run that has written since the rows were read.
 // Any other slot is replaced only if it still holds what was compared.
+//
+// The flush is also sent a row that loses each slot, if there is one. It then marks the slot as
+// displaced, as it would in a run.
 func (v *verifier) repair(ctx context.Context, wrong []*mismatch, guard []ledger.Move) error {
 	s := v.job.Store
 	shards := make([]change.Shard, s.Layout.Shards)
@@ -26,37 +29,45 @@ func (v *verifier) repair(ctx context.Context, wrong []*mismatch, guard []ledger
 		filled  int64
 		changed []*mismatch
 	)
-	for _, m := range wrong {
-		if m.held != "" {
-			changed = append(changed, m)
-			continue
-		}
-		id := bucketOf(m.bucket)
+	add := func(bucket string, row slotRow, shape string) {
+		id := bucketOf(bucket)
 		shard := &shards[s.Layout.ShardOf([]byte(id.Series))]
 		if last == nil || last.Series != id.Series || last.Number != id.Number {
 			last = &change.Bucket{Series: id.Series, Number: id.Number}
 			shard.Buckets = append(shard.Buckets, last)
 		}
-		last.Add(m.winner.index, []byte(m.winner.element))
-		if shape, needed := m.winner.element.Shape(); needed {
+		last.Add(row.index, []byte(row.element))
+		if shapeID, needed := row.element.Shape(); needed {
 			if shard.Shapes == nil {
 				shard.Shapes = map[format.ShapeID]string{}
 			}
-			shard.Shapes[shape] = m.winnerShape
+			shard.Shapes[shapeID] = shape
 		}
+	}
+	for _, m := range wrong {
+		if m.loser.element != "" {
+			add(m.bucket, m.loser, m.loserShape)
+		}
+		if m.held != "" {
+			changed = append(changed, m)
+			continue
+		}
+		add(m.bucket, m.winner, m.winnerShape)
 		filled += int64(len(m.unmatched))
 	}
-	if filled > 0 {
-		if err := v.fill(ctx, shards, guard); err != nil {
-			return err
-		}
-		v.counts.Repaired += filled
-	}
+	// These come first, because a loser could take the place of what was compared.
 	for part := range slices.Chunk(changed, replacesPerWrite) {
 		if err := v.replace(ctx, part); err != nil {
 			return err
 		}
 	}
+	if last == nil {
+		return nil
+	}
+	if err := v.fill(ctx, shards, guard); err != nil {
+		return err
+	}
+	v.counts.Repaired += filled
 	return nil
 }
 
