@@ -89,7 +89,9 @@ func (r *Reader) fetch(ctx context.Context, views []*view) error {
 			case err == nil && cmd.Val() == nil:
 				err = pipeErr // the pipeline was never sent
 			case err == nil:
-				err = takeViews(cmd.Val(), calls[i])
+				var left []*view
+				left, err = takeViews(cmd.Val(), calls[i])
+				others = append(others, left...)
 			case redis.HasErrorPrefix(err, "NOSCRIPT"):
 				others, eval, err = append(others, calls[i]...), readScript.Eval, nil
 			case redis.HasErrorPrefix(err, "TRYAGAIN"):
@@ -135,7 +137,7 @@ func (r *Reader) fetchKeyByKey(ctx context.Context, views []*view) error {
 		return err
 	}
 	for i, v := range views {
-		if err := takeViews(blocks[i].Val(), views[i:i+1]); err != nil {
+		if _, err := takeViews(blocks[i].Val(), views[i:i+1]); err != nil {
 			return err
 		}
 		if v.kind == kindBlock || v.kind == kindBlocks {
@@ -145,16 +147,16 @@ func (r *Reader) fetchKeyByKey(ctx context.Context, views []*view) error {
 	return nil
 }
 
-// takeViews fills views from the read script's reply.
-func takeViews(reply any, views []*view) error {
+// takeViews fills views from the read script's reply, and returns those that it has left out.
+func takeViews(reply any, views []*view) (left []*view, err error) {
 	all, _ := reply.([]any)
-	if len(all) != len(views) {
-		return fmt.Errorf("the read script answered for %d of %d buckets", len(all), len(views))
+	if len(all) == 0 || len(all) > len(views) {
+		return nil, fmt.Errorf("the read script answered for %d of %d buckets", len(all), len(views))
 	}
-	for i, v := range views {
+	for i, v := range views[:len(all)] {
 		parts, _ := all[i].([]any)
 		if len(parts) != 5 {
-			return fmt.Errorf("the read script answered %q", all[i])
+			return nil, fmt.Errorf("the read script answered %q", all[i])
 		}
 		v.kind, _ = parts[0].(string)
 		v.block, _ = parts[1].(string)
@@ -166,7 +168,7 @@ func takeViews(reply any, views []*view) error {
 			v.elements[j], _ = e.(string)
 		}
 	}
-	return nil
+	return views[len(all):], nil
 }
 
 // damaged names the key whose content cannot be read.
