@@ -20,6 +20,9 @@ import (
 // two agree in these bytes is below 1 in 10^11.
 const idBytes = 12
 
+// idsPerWrite is how many IDs the script checks, stores and later forgets in the time of one write.
+const idsPerWrite = 3
+
 // A verdict says what a shard does with a record that has an ID. ids.lua knows them too.
 const (
 	verdictNew       = 'n'
@@ -74,6 +77,14 @@ type part struct {
 	counts bool
 }
 
+// identifiedKey is a key that records with IDs have used on one day.
+type identifiedKey struct {
+	name  []byte
+	shard int
+	// chargedFor is the origin of its latest use. A further use by that one adds no write.
+	chargedFor *dayOrigin
+}
+
 type partDay struct {
 	day *categoryDay
 	env string
@@ -95,37 +106,53 @@ func (b *Batch) AddIdentified(from *Source, u *schema.Usage, stamp int64, tally 
 	cd := b.categoryDayFor(u.Category, u.Time)
 	r := &identifiedRecord{b.labelsOf(u), from, u.Time, tally, b.usage.gaugesSeen, len(u.Uses) > 0}
 	b.usage.gaugesSeen++
-	day, writes := partDay{day: cd}, 1
-	if o := b.originOf(cd, u); o != &cd.unnamed {
-		day.env, writes = o.Env, 3
-	}
-
-	lowest := len(b.shards)
-	partFor := func(key []byte, writes int) *Identified {
-		shard := b.layout.ShardOf(key)
-		lowest = min(lowest, shard)
-		if !from.Needs(shard) {
-			return nil
-		}
-		b.charge(shard, writes+len(key)/256, useBytes+len(key))
-		return b.beginPart(shard, r, id, stamp, day)
-	}
+	origin := b.originOf(cd, u)
+	day, lowest := partDay{cd, origin.Env}, len(b.shards)
 	for _, use := range u.Uses {
-		if in := partFor(use.Key, writes); in != nil {
-			in.uses = append(in.uses, schema.Use{Key: bytes.Clone(use.Key), Count: use.Count})
-			in.parts[len(in.parts)-1].usesEnd++
+		key := b.identifiedKeyFor(cd, use.Key)
+		if lowest = min(lowest, key.shard); !from.Needs(key.shard) {
+			continue
 		}
+		// The reads of these records must go in the call that has their IDs, so they are charged too.
+		switch {
+		case key.chargedFor == origin:
+		case origin == &cd.unnamed:
+			b.charge(key.shard, 1+len(use.Key)/256, 0)
+		default:
+			b.charge(key.shard, 3+len(use.Key)/256, 0)
+		}
+		key.chargedFor = origin
+		in := b.beginPart(key.shard, r, id, stamp, day)
+		in.uses = append(in.uses, schema.Use{Key: key.name, Count: use.Count})
+		in.parts[len(in.parts)-1].usesEnd++
+		b.Reserve(readBytes)
 	}
 	for _, gauge := range u.Gauges {
-		if in := partFor(gauge.Key, gaugeWrites); in != nil {
+		shard := b.layout.ShardOf(gauge.Key)
+		if lowest = min(lowest, shard); from.Needs(shard) {
+			in := b.beginPart(shard, r, id, stamp, day)
 			in.gauges = append(in.gauges, schema.Gauge{Key: bytes.Clone(gauge.Key), Value: gauge.Value})
 			in.parts[len(in.parts)-1].gaugesEnd++
+			b.charge(shard, gaugeWrites, gaugeBytes+len(gauge.Key))
 		}
 	}
 	if lowest < len(b.shards) && from.Needs(lowest) {
 		parts := b.shards[lowest].Identified.parts
 		parts[len(parts)-1].counts = true
 	}
+}
+
+func (b *Batch) identifiedKeyFor(cd *categoryDay, name []byte) *identifiedKey {
+	key := cd.identified[string(name)]
+	if key == nil {
+		if cd.identified == nil {
+			cd.identified = map[string]*identifiedKey{}
+		}
+		key = &identifiedKey{name: bytes.Clone(name), shard: b.layout.ShardOf(name)}
+		cd.identified[string(name)] = key
+		b.Reserve(useBytes + 2*len(name))
+	}
+	return key
 }
 
 // labelsOf returns a copy of a record's category, service and env.
@@ -158,7 +185,7 @@ func (b *Batch) beginPart(shard int, r *identifiedRecord, id string, stamp int64
 	}
 	in.IDs, in.Stamps, in.Verdicts = append(in.IDs, id), append(in.Stamps, stamp), append(in.Verdicts, verdictNew)
 	in.parts = append(in.parts, part{record: r, usesEnd: int32(len(in.uses)), gaugesEnd: int32(len(in.gauges))})
-	b.charge(shard, 1, 2*useBytes)
+	b.charge(shard, len(in.IDs)/idsPerWrite-(len(in.IDs)-1)/idsPerWrite, 2*useBytes)
 	if in.lastDay != day && !in.days[day] {
 		in.days[day] = true
 		b.charge(shard, 2*dayWrites, dayBytes)

@@ -39,6 +39,7 @@ type categoryDay struct {
 	shards     map[int]*Day
 	unnamed    dayOrigin
 	origins    map[string]*dayOrigin // the named ones, by their encoded form
+	identified map[string]*identifiedKey
 }
 
 type pendingUse struct {

@@ -35,6 +35,11 @@ local function latest_reads(reads, renamed)
   return join(kept)
 end
 
+-- limit_for returns the size up to which merged reads may grow. Lua is slow to spell a number.
+local function limit_for(reads)
+  return #reads == 12 and '60' or tostring(2 * #reads + 36)
+end
+
 -- plan_origins admits each new origin for which the shard has room. Its function returns the
 -- IDs of the others, each mapped to unrecorded_id.
 local function plan_origins(origins, services, most_origins, most_envs)
@@ -43,16 +48,18 @@ local function plan_origins(origins, services, most_origins, most_envs)
   if permanent_exists_as(origins, 'hash') then require_count(origins, 'size') end
   if permanent_exists_as(services, 'hash') then require_count(services, 'envs') end
 
+  local size
   local function admit(id, name)
     local env = 'env:' .. string.match(name, '\255(.*)$')
-    if tonumber(call('HGET', origins, 'size') or 0) >= most_origins then return false end
+    size = size or tonumber(call('HGET', origins, 'size') or 0)
+    if size >= most_origins then return false end
     if env ~= 'env:' and not call('HGET', services, env) then
       if tonumber(call('HGET', services, 'envs') or 0) >= most_envs then return false end
       call('HSET', services, env, '1')
       call('HINCRBY', services, 'envs', 1)
     end
-    call('HSET', origins, id, name)
-    call('HINCRBY', origins, 'size', 1)
+    size = size + 1
+    call('HSET', origins, id, name, 'size', size)
     return true
   end
 
@@ -86,11 +93,13 @@ local function plan_reads(most_origins, most_envs)
 
   return function()
     local refused, day_number = admit(), tonumber(day)
+    local some_refused = next(refused)
     local held, changes = call('HMGET', readers, unpack(ARGV, first_name, first_name + count - 1)), {}
     for i = 1, count do
       local name, reads = ARGV[first_name + i - 1], ARGV[first_reads + i - 1]
-      if next(refused) then reads = latest_reads(reads, refused) end
-      local named_day, unnamed_day, limit, old = string.match(held[i] or '', readers_pattern)
+      if some_refused then reads = latest_reads(reads, refused) end
+      local named_day, unnamed_day, limit, old
+      if held[i] then named_day, unnamed_day, limit, old = string.match(held[i], readers_pattern) end
       -- The unnamed day needs saving only if it is about to be hidden behind a named one.
       if named_day ~= day and (not named_day or day_number > tonumber(named_day)) then
         local last = call('ZSCORE', last_use, name)
@@ -100,7 +109,7 @@ local function plan_reads(most_origins, most_envs)
       if old then reads = old .. reads end
       if not limit or #reads > tonumber(limit) and reads_to_merge > 0 then
         if old then reads = latest_reads(reads, refused) end
-        limit = 2 * #reads + 36
+        limit = limit_for(reads)
       end
       changes[2 * i - 1], changes[2 * i] = name, named_day .. ' ' .. (unnamed_day or '') .. ' ' .. limit .. ' ' .. reads
     end

@@ -49,7 +49,7 @@ function steps.reads()
     local named_day, unnamed_day, _, reads = string.match(call('HGET', readers, ARGV[i]) or '', readers_pattern)
     if reads then
       reads = latest_reads(reads, renamed)
-      call('HSET', readers, ARGV[i], named_day .. ' ' .. unnamed_day .. ' ' .. 2 * #reads + 36 .. ' ' .. reads)
+      call('HSET', readers, ARGV[i], named_day .. ' ' .. unnamed_day .. ' ' .. limit_for(reads) .. ' ' .. reads)
     end
     if reads_to_merge <= 0 then return i - 2 end
   end

@@ -59,7 +59,7 @@ func BenchmarkWrite(b *testing.B) {
 			u, from := &schema.Usage{Category: []byte("config"), Time: r.noon(1), Uses: make([]schema.Use, 1)}, &change.Source{Stream: true}
 			before := r.cost()
 			b.ResetTimer()
-			for n := 0; n < b.N; {
+			for n := 0; n < b.N; { // A batch under a backlog has up to a few million records.
 				batch := change.NewBatch(r.store.Layout, 64<<20)
 				for end := min(n+2_500_000, b.N); n < end && !batch.Full(); n++ {
 					u.Time, u.Uses[0] = u.Time+1, schema.Use{Key: keys[picks[n]], Count: 1}
