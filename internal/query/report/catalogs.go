@@ -91,12 +91,18 @@ func (c *Catalogs) Categories() []string {
 
 // Check loads each catalog once, and says which fail.
 func (c *Catalogs) Check(ctx context.Context) error {
-	var failures []error
-	for _, category := range c.Categories() {
-		if _, err := c.sources[category].loader(c.zone)(ctx); err != nil {
-			failures = append(failures, fmt.Errorf("usage.catalogs.%s: %w", category, err))
-		}
+	// Each catalog of files waits for them to settle, so the loads run side by side.
+	categories := c.Categories()
+	failures := make([]error, len(categories))
+	var loading sync.WaitGroup
+	for i, category := range categories {
+		loading.Go(func() {
+			if _, err := c.sources[category].loader(c.zone)(ctx); err != nil {
+				failures[i] = fmt.Errorf("usage.catalogs.%s: %w", category, err)
+			}
+		})
 	}
+	loading.Wait()
 	return errors.Join(failures...)
 }
 

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 )
 
@@ -156,4 +157,22 @@ func TestCheckReadsFilesAndTheirSettings(t *testing.T) {
 			t.Errorf("got %v, want %s", err, want)
 		}
 	}
+}
+
+func TestCheckTakesNoLongerForManyCatalogsOfFiles(t *testing.T) {
+	newCheckout(t, CatalogConfig{Files: []string{"a.json"}}).write("a.json", `{"a": 1}`)
+	configs := map[string]CatalogConfig{}
+	for category := range strings.SplitSeq("abcde", "") {
+		configs[category] = CatalogConfig{Files: []string{"a.json"}, Refresh: time.Minute}
+	}
+	catalogs, err := OpenCatalogs(configs, time.UTC, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	synctest.Test(t, func(t *testing.T) {
+		start := time.Now()
+		if err := catalogs.Check(t.Context()); err != nil || time.Since(start) != settleTime {
+			t.Errorf("the check took %v on the fake clock: %v", time.Since(start), err)
+		}
+	})
 }
