@@ -138,7 +138,7 @@ paths:
             application/json: {schema: {$ref: '#/components/schemas/Report'}}
             text/csv: {}
         '409':
-          description: With strict=true, some keys are unknown.
+          description: With strict=true, some keys are unknown, or no record has had the env.
           content:
             application/json: {schema: {$ref: '#/components/schemas/UnknownKeys'}}
         default: {$ref: '#/components/responses/Error'}
@@ -480,7 +480,7 @@ components:
     strict:
       name: strict
       in: query
-      description: Answers 409 if any key that passes group, prefix and q is unknown.
+      description: Answers 409 if any key that passes group, prefix and q is unknown, or if no record has had the env.
       schema: {type: boolean}
     state:
       name: state
@@ -733,7 +733,7 @@ components:
           type: object
           required: [code, message]
           properties:
-            code: {type: string, enum: [unknown_keys]}
+            code: {type: string, enum: [unknown_keys, unknown_env]}
             message: {type: string}
         caveats: {type: array, items: {$ref: '#/components/schemas/Caveat'}}
     KeyVerdict:

@@ -76,6 +76,10 @@ func (s *server) getReport(c *call) error {
 	if strict && byState[report.Unknown] > 0 {
 		return refuseUnknownKeys(c, r, view)
 	}
+	// A misspelt env leaves out the very uses that it was meant to select.
+	if i := slices.IndexFunc(r.Caveats, func(each caveat.Caveat) bool { return each.Code == caveat.UnknownEnv }); strict && i >= 0 {
+		return refuseStrictly(c, r, caveat.UnknownEnv, r.Caveats[i].Message)
+	}
 	first, matched := view.Apply(r.Rows, part.top())
 	rows := cutPage(first, part)
 	if asCSV {
@@ -105,8 +109,12 @@ func refuseUnknownKeys(c *call, r report.Report, view report.View) error {
 	view.States = []report.State{report.Unknown}
 	first, unknown := view.Apply(r.Rows, 1)
 	message := fmt.Sprintf("strict=true, and the state of %d of the keys asked for is unknown. One of them is %q: %s", unknown, first[0].Key, r.Reason(first[0]))
+	return refuseStrictly(c, r, "unknown_keys", message)
+}
+
+func refuseStrictly(c *call, r report.Report, code, message string) error {
 	return c.jsonStatus(http.StatusConflict, map[string]any{
-		"error": map[string]string{"code": "unknown_keys", "message": message}, "caveats": r.Caveats,
+		"error": map[string]string{"code": code, "message": message}, "caveats": r.Caveats,
 	})
 }
 

@@ -193,6 +193,68 @@ func TestBeginningToNameAServiceOrAnEnvIsNoSilence(t *testing.T) {
 	s.wantStates("days=15", "busy=active first=unused second=unused")
 }
 
+func TestAnEnvThatRanBesideRecordsWithoutOneDoesNotVouchForThem(t *testing.T) {
+	s := newRuledSite(t, "busy", "dead", "tax")
+	s.useAs("billing", "busy", 1, span(20, 40)...)
+	s.useAs("billing", "tax", 1, 40)
+	s.useAs("billing@staging", "busy", 1, span(0, 40)...)
+	s.wantStates("", "silent_service busy=active dead=unused tax=unknown")
+	s.wantVerdict("tax", "", "unknown", "billing with no env", "last reported on "+s.date(20), "add billing@ to")
+	s.want(s.get("/v1/usage/config/services"), http.StatusOK, `"env":"","state":"silent"`)
+	s.UsageRules["config"] = report.Rules{Retired: []string{"billing@"}}
+	s.wantStates("", "busy=active dead=unused tax=unused")
+}
+
+func TestAGroupThatBeganLateIsUnknownInOneEnvironmentToo(t *testing.T) {
+	for _, service := range []string{"app", ""} {
+		s := newRuledSite(t, "busy shop", "dead shop", "hot late", "monthly.job late")
+		s.useAs(service+"@prod", "busy", 1, span(0, 35)...)
+		s.useAs(service+"@prod", "hot", 1, 0)
+		s.useAs(service+"@staging", "busy", 1, 0)
+		s.wantStates("env=prod", "silent_group busy=active dead=unused hot=active monthly.job=unknown")
+	}
+}
+
+func TestAGroupCanBeRetiredInOneEnvironment(t *testing.T) {
+	s := newRuledSite(t, "busy shop", "lab.on lab", "lab.off lab")
+	s.useAs("shop@prod", "busy", 1, span(0, 29)...)
+	s.useAs("robot@staging", "lab.on", 1, 10)
+	s.wantVerdict("lab.off", "env=prod", "unknown", "lab in prod has never reported", "add lab@prod to")
+	s.UsageRules["config"] = report.Rules{Retired: []string{"lab@prod"}}
+	s.wantVerdict("lab.off", "env=prod", "unused")
+	s.wantVerdict("lab.off", "", "unknown", "add lab to")
+}
+
+func TestAnUnusedKeyNamesTheEnvironmentsOfItsGroupThatBeganLate(t *testing.T) {
+	s := newRuledSite(t, "busy billing", "monthly.job billing")
+	s.useAs("billing@staging", "busy", 1, span(0, 29)...)
+	s.useAs("billing@prod", "busy", 1, 1, 0)
+	if v := s.verdict("monthly.job", ""); v.State != "unused" || !strings.Contains(v.Note, "billing has not read this key in prod") {
+		t.Errorf("the verdict is %+v", v)
+	}
+	if note := s.verdict("monthly.job", "days=2").Note; note != "" {
+		t.Errorf("a window that both environments cover has the note %q", note)
+	}
+}
+
+func TestAStrictReportRefusesAnEnvThatNoRecordHasHad(t *testing.T) {
+	s := newRuledSite(t, "busy", "live")
+	s.useAs("legacy", "busy", 1, span(0, 29)...)
+	s.useAs("shop@prod", "live", 1, span(0, 29)...)
+	s.want(s.get(reportRoute+"?strict=true&state=unused&format=csv&env=Prod"), http.StatusConflict, `"error":{"code":"unknown_env"`)
+	s.want(s.get(reportRoute+"?strict=true&env=prod"), http.StatusOK, `"active":2`)
+}
+
+func TestDaysWithOnlyIgnoredKeysDoNotCoverTheWindow(t *testing.T) {
+	s := newRuledSite(t, "busy", "dead", "held")
+	s.UsageRules["config"] = report.Rules{Ignore: []string{"health"}}
+	s.useAs("shop", "health", 1, span(0, 35)...)
+	s.useAs("shop", "busy", 1, 1, 0)
+	s.wantVerdict("dead", "", "unknown", "only since "+s.date(1))
+	s.useAs("shop", "held", 0, span(2, 35)...)
+	s.wantVerdict("dead", "", "unused")
+}
+
 func TestACategoryWhoseServicesAreAllRetiredMayBeSilent(t *testing.T) {
 	s := newRuledSite(t, "dead shop")
 	s.useAs("shop", "dead", 1, 40)

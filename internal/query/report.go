@@ -60,11 +60,16 @@ func (s *Service) readReportingDays(ctx context.Context, e *report.Evidence) (er
 	if e.Services, err = s.services(ctx, e.Category); err != nil {
 		return err
 	}
-	if e.Days, err = s.store.Usage.DayTotals(ctx, e.Category, math.MinInt32, math.MaxInt32); err != nil || !e.NeedsGroupDays() {
+	if e.Days, err = s.store.Usage.DayTotals(ctx, e.Category, math.MinInt32, math.MaxInt32); err != nil {
 		return err
 	}
 	q := usage.Query{Category: e.Category, From: e.EvidenceFrom(), To: e.Today, Today: e.Today}
-	e.GroupDays, err = s.store.Usage.DaysByLabel(ctx, q, e.SoleGroup)
+	if len(e.Rules.Ignore) > 0 {
+		e.RuleDays, err = s.store.Usage.DaysByLabel(ctx, q, e.RuleLabel)
+	}
+	if err == nil && e.NeedsGroupDays() {
+		e.GroupDays, err = s.store.Usage.DaysByLabel(ctx, q, e.SoleGroup)
+	}
 	return err
 }
 

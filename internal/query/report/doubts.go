@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -40,6 +41,8 @@ type doubts struct {
 	unrecorded *doubt
 	// presumedGroups have no doubt, but only because the category as a whole has none.
 	presumedGroups map[string]bool
+	// envsInDoubt has, by service, the environments in which it has a doubt.
+	envsInDoubt map[string][]string
 	// causes become caveats whether or not they make a key unknown.
 	causes caveat.Causes
 }
@@ -48,6 +51,7 @@ func (e *Evidence) doubts(rows []Row, s senders) *doubts {
 	d := &doubts{
 		evidence: e, byKey: map[string][]*doubt{}, bySpelling: e.spellingDoubts(rows),
 		byService: map[usage.Origin]*doubt{}, byGroup: map[string]*doubt{}, unrecorded: e.unrecordedDoubt(), presumedGroups: map[string]bool{},
+		envsInDoubt: map[string][]string{},
 	}
 	d.addCauses()
 	categoryGap := s.category.gap(&e.Question)
@@ -62,11 +66,12 @@ func (e *Evidence) doubts(rows []Row, s senders) *doubts {
 	for origin, days := range s.services {
 		if g := days.gap(&e.Question); origin.Service != "" && isNews(g) && !e.Rules.Retires(origin) {
 			d.byService[origin] = e.serviceDoubt(origin, *g, s)
+			d.envsInDoubt[origin.Service] = append(d.envsInDoubt[origin.Service], cmp.Or(origin.Env, "the records with no env"))
 		}
 	}
 	for name, verdict := range e.judgeGroups(rows, s) {
 		if d.presumedGroups[name] = verdict.presumed; isNews(verdict.gap) {
-			d.byGroup[name] = e.groupDoubt(name, *verdict.gap)
+			d.byGroup[name] = e.groupDoubt(name, *verdict.gap, s)
 		}
 	}
 	return d

@@ -27,6 +27,12 @@ func (q Question) selects(env string) bool {
 	return len(q.Envs) == 0 || env == "" || slices.Contains(q.Envs, env)
 }
 
+// retiresGroup reports whether a group is shut down everywhere, or in each environment that was asked for.
+func (q Question) retiresGroup(name string) bool {
+	runsIn := func(env string) bool { return !q.Rules.Retires(usage.Origin{Service: name, Env: env}) }
+	return matchesAny(q.Rules.Retired, name) || len(q.Envs) > 0 && !slices.ContainsFunc(q.Envs, runsIn)
+}
+
 // Evidence is all that is known of one category.
 type Evidence struct {
 	Question
@@ -44,6 +50,8 @@ type Evidence struct {
 	CountsFrom calendar.Day
 	// GroupDays are the days since EvidenceFrom on which keys were counted, labelled by SoleGroup.
 	GroupDays usage.LabelledDays
+	// RuleDays are like GroupDays, but labelled by RuleLabel. They are read only if a rule ignores keys.
+	RuleDays usage.LabelledDays
 	// Days has every day on which the category was used or held.
 	Days    map[calendar.Day]usage.Count
 	Tallies ledger.Tallies

@@ -14,6 +14,7 @@ import (
 // Redis knows each day of a key's use only while the counts are kept, and never for a hold. Nor
 // does GroupDays tell environments apart. For the days that are not known, a key is taken to have
 // been used whenever one of its readers reported, up to that reader's last use of the group's keys.
+// But a day on which no environment counted the group's keys is known to have had no count.
 type groupEvidence struct {
 	known   []calendar.Day
 	readers map[usage.Origin]groupReader
@@ -22,7 +23,7 @@ type groupEvidence struct {
 // groupReader is what one origin has done with a group's own keys.
 type groupReader struct {
 	lastUse calendar.Day
-	// uncounted says that GroupDays may lack some of its uses that have not expired.
+	// uncounted says that it holds keys, which GroupDays does not show.
 	uncounted bool
 }
 
@@ -40,7 +41,7 @@ func (e *Evidence) groupsToJudgeByKeys(s senders) map[string]bool {
 	for _, entry := range e.entries() {
 		for _, name := range entry.Groups {
 			if _, seen := groups[name]; !seen {
-				groups[name] = !matchesAny(e.Rules.Retired, name) && s.byName[name].gap(&e.Question) != nil
+				groups[name] = !e.retiresGroup(name) && s.byName[name].gap(&e.Question) != nil
 			}
 		}
 	}
@@ -60,45 +61,47 @@ func (e *Evidence) judgeGroups(rows []Row, s senders) map[string]groupVerdict {
 	}
 	for _, row := range rows {
 		if g := groups[row.Group()]; g != nil && len(row.Groups) == 1 && row.LastUsed != Never {
-			e.addKey(g, row, s)
+			e.addKey(g, row)
 		}
 	}
 	verdicts := map[string]groupVerdict{}
 	for name, g := range groups {
-		verdicts[name] = e.judgeGroup(g, s)
+		verdicts[name] = e.judgeGroup(name, g, s)
 	}
 	return verdicts
 }
 
 // addKey adds what one of the group's own keys shows.
-func (e *Evidence) addKey(g *groupEvidence, row Row, s senders) {
+func (e *Evidence) addKey(g *groupEvidence, row Row) {
 	for read := range e.selectedReaders(row.Key) {
 		g.known = append(g.known, read.Day)
-		_, wasCounted := slices.BinarySearch(e.GroupDays.Days[row.Group()], read.Day)
+		wasCounted := history(e.GroupDays.Days[row.Group()]).has(read.Day)
 		isHold := read.Day >= e.CountsFrom && (row.Count.IsZero() || !wasCounted && read.Day <= e.Today)
 		reader := g.readers[read.Origin]
 		g.readers[read.Origin] = groupReader{
 			lastUse:   max(reader.lastUse, read.Day),
-			uncounted: reader.uncounted || s.filtered || isHold,
+			uncounted: reader.uncounted || isHold,
 		}
 	}
 }
 
-func (e *Evidence) judgeGroup(g *groupEvidence, s senders) groupVerdict {
+func (e *Evidence) judgeGroup(name string, g *groupEvidence, s senders) groupVerdict {
 	var named, unnamed []calendar.Day
-	countsShowAll := e.CountsFrom == e.From
+	countsShowAll := e.CountsFrom == e.From && !s.filtered
 	for origin, reader := range g.readers {
-		last := min(reader.lastUse, e.GroupDays.From-1)
-		if reader.uncounted {
-			last, countsShowAll = reader.lastUse, false
+		countsShowAll = countsShowAll && !reader.uncounted
+		reported := s.services[origin]
+		if origin == (usage.Origin{}) {
+			reported = s.category
 		}
-		switch {
-		case origin.Service != "":
-			named = append(named, s.services[origin].between(e.EvidenceFrom(), last)...)
-		case origin.Env != "":
-			unnamed = append(unnamed, s.services[origin].between(e.EvidenceFrom(), last)...)
-		default:
-			unnamed = append(unnamed, s.category.between(e.EvidenceFrom(), last)...)
+		for _, day := range reported.between(e.EvidenceFrom(), reader.lastUse) {
+			switch {
+			case !reader.uncounted && day >= e.GroupDays.From && !history(e.GroupDays.Days[name]).has(day):
+			case origin.Service != "":
+				named = append(named, day)
+			default:
+				unnamed = append(unnamed, day)
+			}
 		}
 	}
 	days := historyOf(g.known, named)

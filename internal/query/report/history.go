@@ -39,6 +39,11 @@ func (h history) between(first, last calendar.Day) history {
 	return h[min(start, end):end]
 }
 
+func (h history) has(day calendar.Day) bool {
+	_, found := slices.BinarySearch(h, day)
+	return found
+}
+
 func (h history) until(last calendar.Day) history { return h.between(Never, last) }
 
 // last returns the last day, or Never.

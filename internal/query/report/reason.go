@@ -89,6 +89,10 @@ func (r Report) Note(row Row) string {
 		sentences = append(sentences, warning)
 	}
 	for _, group := range entry.Groups {
+		if envs := r.doubts.envsInDoubt[group]; len(envs) > 0 {
+			sentences = append(sentences, fmt.Sprintf("The service %s has not read this key in %s, but its reports from there cover only part of the window. "+
+				"Check that it does not need the key there.", group, nameList(slices.Sorted(slices.Values(envs)))))
+		}
 		if r.doubts.presumedGroups[group] {
 			sentences = append(sentences, fmt.Sprintf("The records of the group %s name no service, and its counts do not cover the window day by day, "+
 				"so a late start or a pause in its reporting could have gone unseen. Sending a service ends this.", group))

@@ -52,7 +52,7 @@ func (e *Evidence) senders() senders {
 	s.allowForLaterEnvs()
 	s.category = historyOf(categoryDays)
 	if len(e.Rules.Ignore) > 0 {
-		s.category = s.category.until(categoryLastDay)
+		s.category = slices.DeleteFunc(s.category.until(categoryLastDay), e.ignoredDays().has)
 	}
 	return s
 }
@@ -70,15 +70,19 @@ func (e *Evidence) unnamedDays() []calendar.Day {
 }
 
 // allowForLaterEnvs allows for a service that began to name its environment. Its records without
-// one have not fallen silent, and those with one did not start late.
+// one have not fallen silent, and those with one did not start late. An environment that ran
+// beside the records without one is another deployment, and does not vouch for them.
 func (s *senders) allowForLaterEnvs() {
 	own := maps.Clone(s.services)
 	for origin, days := range own {
-		switch earlier := own[usage.Origin{Service: origin.Service}]; {
-		case origin.Env == "":
-			s.services[origin] = s.byName[origin.Service]
-		case len(earlier) > 0 && len(days) > 0:
-			s.services[origin] = historyOf(earlier.until(days[0]), days)
+		bare := usage.Origin{Service: origin.Service}
+		earlier := own[bare]
+		if origin == bare || len(earlier) == 0 || len(days) == 0 {
+			continue
+		}
+		s.services[origin] = historyOf(earlier.until(days[0]), days)
+		if days[0] >= earlier.last()-silentDays {
+			s.services[bare] = historyOf(s.services[bare], days)
 		}
 	}
 }
@@ -101,4 +105,27 @@ func (e *Evidence) lastRelevantDays() (byService map[usage.Origin]calendar.Day, 
 		}
 	}
 	return byService, category
+}
+
+// The labels of RuleDays.
+const ignoredLabel, judgedLabel = "ignored", "judged"
+
+// RuleLabel tells the keys that are ignored from the others.
+func (e *Evidence) RuleLabel(key string) string {
+	if e.Rules.Ignores(key) {
+		return ignoredLabel
+	}
+	return judgedLabel
+}
+
+// ignoredDays returns the days on which only ignored keys were counted. It returns none if a last
+// use shows that other keys are held, since those may have been held on any day.
+func (e *Evidence) ignoredDays() history {
+	judged := history(e.RuleDays.Days[judgedLabel])
+	for key, day := range e.LastUses {
+		if e.RuleDays.From <= day && day <= e.Today && !judged.has(day) && !e.Rules.Ignores(key) {
+			return nil
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(e.RuleDays.Days[ignoredLabel]), judged.has)
 }

@@ -49,7 +49,7 @@ func (e *Evidence) allRetired(rows []Row, s senders) bool {
 		}
 	}
 	return len(s.services)+len(groups) > 0 &&
-		!slices.ContainsFunc(groups, func(name string) bool { return name == "" || !matchesAny(e.Rules.Retired, name) })
+		!slices.ContainsFunc(groups, func(name string) bool { return name == "" || !e.retiresGroup(name) })
 }
 
 func (e *Evidence) serviceDoubt(service usage.Origin, g gap, s senders) *doubt {
@@ -60,9 +60,11 @@ func (e *Evidence) serviceDoubt(service usage.Origin, g gap, s senders) *doubt {
 	name, who := service.Service, "The service "+service.Service
 	if service.Env != "" {
 		who += " in " + service.Env
-		// Retiring the bare name would also excuse the environments in which it still runs.
-		if s.byName[name].last() > s.services[service].last() {
-			name += "@" + service.Env
+	}
+	// Retiring the bare name would also excuse the environments in which it still runs.
+	if s.byName[name].last() > s.services[service].last() {
+		if name += "@" + service.Env; service.Env == "" {
+			who += " with no env"
 		}
 	}
 	d := e.silenceDoubt(caveat.SilentService, who+", which has read this key,", name, g)
@@ -75,11 +77,17 @@ func (e *Evidence) unrecordedDoubt() *doubt {
 		"The key was read by a service that could not be stored, because the category has too many, so its silence would go unseen. %s", e.howToEndOverflow())
 }
 
-func (e *Evidence) groupDoubt(name string, g gap) *doubt {
-	d := e.silenceDoubt(caveat.SilentGroup, "The group "+name, name, g)
+func (e *Evidence) groupDoubt(name string, g gap, s senders) *doubt {
+	who, rule := "The group "+name, name
+	if s.filtered {
+		// Retiring the bare name would also excuse the environments that were left out.
+		who += " in " + strings.Join(e.Envs, " or ")
+		rule += "@" + strings.Join(e.Envs, " and "+name+"@")
+	}
+	d := e.silenceDoubt(caveat.SilentGroup, who, rule, g)
 	if g.day == Never {
-		d.cause.Message = fmt.Sprintf("The group %s has never reported: no service has its name, and no key that belongs to it alone has been used. %s",
-			name, e.howToEndSilence(name))
+		d.cause.Message = fmt.Sprintf("%s has never reported: no service has its name, and no key that belongs to it alone has been used. %s",
+			who, e.howToEndSilence(rule))
 	}
 	d.subject = name
 	return d
