@@ -53,11 +53,11 @@ func (w *world) questions() []question {
 	for digit := range 10 {
 		prefix := fmt.Sprint("S", digit)
 		covers := func(f fact) bool { return f.kind == readings && strings.HasPrefix(f.group, prefix) }
-		all = append(all, question{"/v1/readings?site_prefix=" + prefix, w.topics.readings, covers, readReadings})
+		all = append(all, question{"/v1/readings?site_prefix=" + prefix, w.topics.readings, covers, w.readReadings})
 	}
 	for _, days := range []dayRange{w.data.days(5, 0), w.data.days(600, 580)} {
 		covers := func(f fact) bool { return f.kind == readings && days.holds(f.day) }
-		all = append(all, question{"/v1/readings?" + days.parameters(), w.topics.readings, covers, readReadings})
+		all = append(all, question{"/v1/readings?" + days.parameters(), w.topics.readings, covers, w.readReadings})
 	}
 	return all
 }
@@ -81,6 +81,16 @@ func (w *world) usageQuestions(category string) []question {
 	readLastUses := func(reply gjson.Result, into facts) {
 		each(reply, "keys", func(k gjson.Result) { into.note(lastUseFact(category, k.Get("key").Str), k.Get("last_used").Str) })
 	}
+	readersOf := func(key string) question {
+		covers := func(f fact) bool { return of(readers)(f) && f.name == key }
+		return question{"/v1/usage/" + category + "/key?days=7&key=" + key, w.topics.usage, covers, func(reply gjson.Result, into facts) {
+			each(reply, "readers", func(r gjson.Result) {
+				if by := (reader{r.Get("service").Str, r.Get("env").Str}); by != (reader{}) {
+					into.note(readerFact(category, key, by), r.Get("last_used").Time().In(zone).Format(time.RFC3339))
+				}
+			})
+		}}
+	}
 	base, topic, days := "/v1/usage/"+category, w.topics.usage, w.data.days(7, 6)
 	return []question{
 		{base + "/totals?days=50&limit=0", topic, of(keyTotals), readTotals},
@@ -90,6 +100,8 @@ func (w *world) usageQuestions(category string) []question {
 		{base + "/report?days=7&limit=0", topic, of(lastUses), readLastUses},
 		{base + "/totals?days=50&key=key.1", topic, func(f fact) bool { return f == totalFact(category, "key.1") }, readTotals},
 		{base + "/daily?" + days.parameters(), topic, func(f fact) bool { return of(dayTotals)(f) && days.holds(f.day) }, readDays},
+		// The last use of a rare key is seldom on the latest day, so a lost one shows.
+		readersOf("key.40"),
 	}
 }
 
@@ -99,25 +111,25 @@ func readGauges(reply gjson.Result, into facts) {
 	})
 }
 
-func readReadings(reply gjson.Result, into facts) {
+func (w *world) readReadings(reply gjson.Result, into facts) {
 	each(reply, "series", func(s gjson.Result) {
 		site, meter := s.Get("site").Str, s.Get("meter").Str
 		each(s, "points", func(p gjson.Result) {
 			at := p.Get("time").Time()
-			into.note(readingFact(site, meter, at.In(zone).Format(time.DateOnly)),
-				pointText(p.Get("value").Raw, at, p.Get("attributes.quality").Str))
+			into.note(readingFact(site, meter, at, w.keepsAll), pointText(p.Get("value").Raw, at, p.Get("attributes.quality").Str))
 		})
 	})
 }
 
-// statusQuestion must find the rejections, and no loss.
+// statusQuestion must find the rejections and the duplicates, and no loss.
 var statusQuestion = question{
 	path:   "/v1/status",
-	covers: func(f fact) bool { return f.kind == rejections },
+	covers: func(f fact) bool { return f.kind == rejections || f.kind == duplicates },
 	read: func(reply gjson.Result, into facts) {
 		for reason, n := range reply.Get("rejected").Map() {
 			into.count(rejectedFact(reason), n)
 		}
+		into.count(fact{kind: duplicates}, reply.Get("duplicate"))
 		each(reply, "lost", func(loss gjson.Result) { into.note(fact{kind: losses, name: loss.Raw}, "reported") })
 	},
 }

@@ -60,6 +60,12 @@ func isFlushOf(source string) func([]byte) bool {
 	}
 }
 
+// isSeal matches a call of the script that stores a block. Unlike a flush, it names no index of series.
+func isSeal(request []byte) bool {
+	return bytes.Contains(request, []byte("#shared-bytes\r\n")) && bytes.Contains(request, []byte("#ledger\r\n")) &&
+		!bytes.Contains(request, []byte("#sites\r\n"))
+}
+
 // isRequest looks at the API key, which follows a Kafka request's length.
 func isRequest(key kmsg.Key) func([]byte) bool {
 	return func(request []byte) bool {
@@ -71,16 +77,23 @@ func isRequest(key kmsg.Key) func([]byte) bool {
 func (w *world) dropReplies(ctx context.Context, dice *rand.Rand) error {
 	w.network.Lock()
 	defer w.network.Unlock()
+	nodesOf := func(pair int) []*proxy.Proxy {
+		pair %= len(w.cluster.Masters)
+		return []*proxy.Proxy{w.proxies[w.cluster.Masters[pair]], w.proxies[w.cluster.Replicas[pair]]}
+	}
 	pair := dice.IntN(len(w.cluster.Masters))
-	nodes := []*proxy.Proxy{w.proxies[w.cluster.Masters[pair]], w.proxies[w.cluster.Replicas[pair]]}
 	var dropping sync.WaitGroup
+	// An app in format 1 has no seals, so this waits no longer than the flushes do.
+	sealing, stop := context.WithCancel(ctx)
+	dropping.Go(func() { w.dropReply(sealing, "seals", isSeal, nodesOf(pair+1)...) })
 	dropping.Go(func() {
 		w.dropReply(ctx, "Kafka", isRequest(kmsg.Fetch), w.kafkaProxies...)
 		w.dropReply(ctx, "Kafka", isRequest(kmsg.Produce), w.kafkaProxies...)
 	})
 	for _, source := range []string{w.topics.usage + "/", w.topics.readings + "/", "backfill:usage"} {
-		w.dropReply(ctx, "flushes", isFlushOf(source), nodes...)
+		w.dropReply(ctx, "flushes", isFlushOf(source), nodesOf(pair)...)
 	}
+	stop()
 	dropping.Wait()
 	return nil
 }

@@ -66,6 +66,7 @@ func (w *world) failOver(ctx context.Context, dice *rand.Rand, promote func(loca
 	}); err != nil {
 		return err
 	}
+	w.countLostSeals(ctx, pair)
 	if err := errors.Join(promote(pair), pair.MendReplication()); err != nil {
 		return err
 	}

@@ -87,13 +87,9 @@ func (w *world) judge(ctx context.Context, h harm) (int64, error) {
 			return err
 		}
 		for _, q := range questions {
-			a, err := w.lastingAnswer(ctx, c, q, model)
+			a, err := w.judgeAnswer(ctx, c, q, model, h)
 			if err != nil {
 				return err
-			}
-			w.note(c, q, a, h.codes...)
-			if a.isFlagged() && !slices.Contains(h.topics, q.topic) {
-				w.report.violate(w.name, "a caveat, though nothing was lost", c.name+" "+q.path+": "+a.messages)
 			}
 			if a.isWrong() {
 				wrong.Add(1)
@@ -102,6 +98,19 @@ func (w *world) judge(ctx context.Context, h harm) (int64, error) {
 		return nil
 	})
 	return wrong.Load(), err
+}
+
+// judgeAnswer asks one question, and reports any promise that its answer breaks.
+func (w *world) judgeAnswer(ctx context.Context, c *consumer, q question, model facts, h harm) (answer, error) {
+	a, err := w.lastingAnswer(ctx, c, q, model)
+	if err != nil {
+		return a, err
+	}
+	w.note(c, q, a, h.codes...)
+	if a.isFlagged() && !slices.Contains(h.topics, q.topic) {
+		w.report.violate(w.name, "a caveat, though nothing was lost", c.name+" "+q.path+": "+a.messages)
+	}
+	return a, nil
 }
 
 // lastingAnswer asks again while the reply is a 503 or has the caveat lagging.

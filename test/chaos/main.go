@@ -27,7 +27,7 @@ type options struct {
 }
 
 func parseFlags() (o options, err error) {
-	pflag.Uint64Var(&o.Seed, "seed", 1, "Decides the faults and the data.")
+	pflag.Uint64Var(&o.Seed, "seed", 1, "Decides the faults and the data. An odd seed's storm has an upgrade, and an even one's keeps all readings.")
 	pflag.DurationVar(&o.Duration, "duration", 75*time.Second, "How long the storm of faults that must lose nothing goes on. 0 leaves it out.")
 	pflag.DurationVar(&o.Every, "every", 5*time.Second, "The mean time between the storm's faults.")
 	pflag.IntVar(&o.Rounds, "rounds", 1, "How often each trial is run after the storm. Two rounds cover both forms of each.")
@@ -91,7 +91,7 @@ func run(ctx context.Context, o options, dir string) error {
 	onNewApp := func(app setup, part func(*world, context.Context) error) error {
 		w := &world{servers: s, setup: app, report: r, bin: o.Bin, dir: filepath.Join(dir, app.name)}
 		defer func() { w.closers.close() }()
-		log.Print("starting ", app.name)
+		log.Printf("starting %s in format %d, with readings.keep: %s", app.name, app.firstFormat(), app.keep())
 		err := w.start(ctx)
 		if err == nil {
 			err = part(w, ctx)
@@ -113,8 +113,9 @@ func run(ctx context.Context, o options, dir string) error {
 func runParts(o options, onNewApp func(setup, func(*world, context.Context) error) error) error {
 	if o.Duration > 0 {
 		app := setup{name: "storm", seed: o.Seed, firstRows: 2000, badShare: 3, maxWait: usualMaxWait}
+		app.upgrades, app.keepsAll = o.Seed%2 == 1, o.Seed%2 == 0
 		if err := onNewApp(app, func(w *world, ctx context.Context) error {
-			return w.storm(ctx, schedule(o.Seed, o.Duration, o.Every))
+			return w.storm(ctx, schedule(o.Seed, o.Duration, o.Every, app.upgrades))
 		}); err != nil {
 			return err
 		}
@@ -125,6 +126,7 @@ func runParts(o options, onNewApp func(setup, func(*world, context.Context) erro
 				continue
 			}
 			app := setup{name: fmt.Sprint(t.name, "-", round+1), seed: o.Seed<<32 + round<<8 + uint64(i), firstRows: 200, maxWait: t.maxWait}
+			app.keepsAll = (o.Seed/2+round+uint64(i))%2 == 0
 			form := t.forms[(o.Seed+round)%uint64(len(t.forms))]
 			if err := onNewApp(app, func(w *world, ctx context.Context) error { return w.try(ctx, form) }); err != nil {
 				return err

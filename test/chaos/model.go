@@ -14,6 +14,8 @@ type fact struct {
 	kind string
 	// group is a category or a site, and name a key, a meter or a reason.
 	group, name, day string
+	// detail is a reader, or the time of a reading if all are kept.
+	detail string
 }
 
 type facts map[fact]string
@@ -24,21 +26,34 @@ const (
 	keyTotals  = "totals by key"
 	dayTotals  = "day totals"
 	lastUses   = "last uses"
+	readers    = "readers"
 	gauges     = "gauges"
 	readings   = "readings"
 	rejections = "rejection counts"
+	duplicates = "duplicates"
 	losses     = "losses"
 )
 
-func countFact(category, key, day string) fact { return fact{keyCounts, category, key, day} }
-func totalFact(category, key string) fact      { return fact{keyTotals, category, key, ""} }
-func dayFact(category, day string) fact        { return fact{dayTotals, category, "", day} }
-func lastUseFact(category, key string) fact    { return fact{lastUses, category, key, ""} }
-func gaugeFact(key string) fact                { return fact{gauges, gaugeCategory, key, ""} }
-func rejectedFact(reason string) fact          { return fact{rejections, "", reason, ""} }
-func readingFact(site, meter, day string) fact { return fact{readings, site, meter, day} }
+func countFact(category, key, day string) fact { return fact{keyCounts, category, key, day, ""} }
+func totalFact(category, key string) fact      { return fact{keyTotals, category, key, "", ""} }
+func dayFact(category, day string) fact        { return fact{dayTotals, category, "", day, ""} }
+func lastUseFact(category, key string) fact    { return fact{lastUses, category, key, "", ""} }
+func gaugeFact(key string) fact                { return fact{gauges, gaugeCategory, key, "", ""} }
+func rejectedFact(reason string) fact          { return fact{rejections, "", reason, "", ""} }
 
-// version is one candidate for a gauge or a reading's slot.
+func readerFact(category, key string, by reader) fact {
+	return fact{readers, category, key, "", by.service + " in " + by.env}
+}
+
+func readingFact(site, meter string, at time.Time, keepsAll bool) fact {
+	f := fact{readings, site, meter, at.In(zone).Format(time.DateOnly), ""}
+	if keepsAll {
+		f.detail = at.In(zone).Format(time.TimeOnly)
+	}
+	return f
+}
+
+// version is one candidate for a gauge, or for a reading's slot or time.
 type version struct {
 	streamed bool
 	time     time.Time
@@ -58,18 +73,21 @@ func (v version) beats(other version) bool {
 
 // model is what the product should answer. The order of calls does not matter.
 type model struct {
+	keepsAll bool
+
 	bad []place // the records that must be rejected
 	// truncations counts the times that Kafka has begun to use offsets again.
 	truncations int64
 
 	mu       sync.Mutex
 	sums     map[fact]int64
-	lastUses facts
+	lastUses facts // also those of each reader
+	ids      map[string]bool
 	winners  map[fact]version
 }
 
-func newModel() *model {
-	return &model{sums: map[fact]int64{}, lastUses: facts{}, winners: map[fact]version{}}
+func newModel(keepsAll bool) *model {
+	return &model{keepsAll: keepsAll, ids: map[string]bool{}, sums: map[fact]int64{}, lastUses: facts{}, winners: map[fact]version{}}
 }
 
 // orderOf ranks a partition's records in the order in which they were written.
@@ -85,6 +103,27 @@ func (m *model) use(category, key string, at time.Time, count int64) {
 		m.sums[totalFact(category, key)] += count
 		m.sums[dayFact(category, day)] += count
 	}
+}
+
+// useBy notes who made a use. It is called besides use.
+func (m *model) useBy(category, key string, at time.Time, by reader) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	f := readerFact(category, key, by)
+	m.lastUses[f] = max(m.lastUses[f], at.In(zone).Format(time.RFC3339))
+}
+
+// isDuplicate notes an ID, and reports whether the model has had it. Every copy of a record is
+// sent within the window.
+func (m *model) isDuplicate(id string) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.ids[id] {
+		m.sums[fact{kind: duplicates}]++
+		return true
+	}
+	m.ids[id] = true
+	return false
 }
 
 func (m *model) reject(reason string, at place) {
@@ -107,7 +146,7 @@ func (m *model) read(r reading, streamed bool, order int64) {
 	if !r.Erase {
 		v.text = pointText(r.Value, r.Time, r.Attributes["quality"])
 	}
-	m.offer(readingFact(r.Site, r.Meter, r.Time.In(zone).Format(time.DateOnly)), v)
+	m.offer(readingFact(r.Site, r.Meter, r.Time, m.keepsAll), v)
 }
 
 func pointText(value string, at time.Time, quality string) string {

@@ -54,11 +54,21 @@ type generator struct {
 	badShare int
 	keys     *rand.Zipf
 	recent   [64]reading
+	// hasDense adds a series with readings at any second, whose lists are sealed for their size.
+	hasDense bool
+
+	// stream keeps the generator's IDs apart from those of the others.
+	stream     uint64
+	identified []use // the latest uses with IDs
+	ids        int
 }
 
 func (w *world) generator(stream uint64) *generator {
 	dice := rand.New(rand.NewPCG(w.seed, stream))
-	return &generator{Rand: dice, calendar: w.data, topics: w.topics, badShare: w.badShare, keys: rand.NewZipf(dice, 1.1, 1, 2000)}
+	return &generator{
+		Rand: dice, calendar: w.data, topics: w.topics, badShare: w.badShare, keys: rand.NewZipf(dice, 1.1, 1, 2000),
+		hasDense: w.keepsAll, stream: stream,
+	}
 }
 
 // timeOn has few values in a day, so that ties are common.
@@ -86,6 +96,9 @@ func (g *generator) reading() reading {
 		ago = int(g.day(-1).Add(-time.Second).Sub(earlier.Time) / (24 * time.Hour))
 	}
 	r.Time, r.Value = g.timeOn(ago), g.decimal()
+	if g.hasDense && g.IntN(8) == 0 {
+		r.Site, r.Meter, r.Time = "S0", "dense", g.day(g.IntN(3)).Add(time.Duration(g.IntN(900))*time.Second)
+	}
 	if g.IntN(5) == 0 {
 		r.Attributes = map[string]string{"quality": "estimated"}
 	}
@@ -127,20 +140,6 @@ func (g *generator) events(n int) []event {
 		events[i] = g.event()
 	}
 	return events
-}
-
-// usageEvent has up to five keys, so most span shards. A count of 0 holds a key.
-func (g *generator) usageEvent() event {
-	category, at, counts := g.category(), g.timeOn(g.IntN(streamDays)), map[string]int64{}
-	for range 1 + g.IntN(5) {
-		counts[g.key()] = g.Int64N(10)
-	}
-	value := map[string]any{"category": category, "time": at, "counts": counts}
-	return event{recordOf(g.usage, fmt.Sprint("service-", g.IntN(50)), value), func(m *model) {
-		for key, count := range counts {
-			m.use(category, key, at, count)
-		}
-	}}
 }
 
 func (g *generator) gaugeEvent() event {

@@ -1,10 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -50,8 +52,8 @@ type fault struct {
 }
 
 // schedule puts one fault in each interval. It deals the kinds like cards, so
-// that each comes once before any comes again.
-func schedule(seed uint64, duration, every time.Duration) []fault {
+// that each comes once before any comes again. An upgrade is added in the second quarter.
+func schedule(seed uint64, duration, every time.Duration, upgrades bool) []fault {
 	dice := rand.New(rand.NewPCG(seed, scheduleStream))
 	faults := make([]fault, duration/every)
 	var deck []int
@@ -61,6 +63,10 @@ func schedule(seed uint64, duration, every time.Duration) []fault {
 		}
 		faults[i] = fault{kinds[deck[0]], time.Duration(i)*every + between(dice, every/4, every), dice.Uint64()}
 		deck = deck[1:]
+	}
+	if upgrades {
+		faults = append(faults, fault{kind{"upgrade", (*world).upgrade}, between(dice, duration/4, duration/2), dice.Uint64()})
+		slices.SortStableFunc(faults, func(a, b fault) int { return cmp.Compare(a.at, b.at) })
 	}
 	return faults
 }

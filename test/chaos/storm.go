@@ -35,7 +35,8 @@ func (w *world) storm(ctx context.Context, faults []fault) error {
 	if len(w.report.violations) > 0 {
 		log.Print(w.auditKafka(ctx))
 	}
-	return w.checkLetters(ctx)
+	w.report.load.add("records sent again with the same ID", w.model.sums[fact{kind: duplicates}])
+	return errors.Join(w.checkLetters(ctx), w.judgeSealed(ctx))
 }
 
 // underLoad keeps up the loads until faults returns.

@@ -57,6 +57,7 @@ func (t *trialRun) replayOnce(ctx context.Context, promote func(local.Pair) erro
 	if err != nil {
 		return 0, err
 	}
+	t.countLostSeals(ctx, pairs[0])
 	if err := errors.Join(promote(pairs[0]), pairs[0].MendReplication()); err != nil {
 		return 0, err
 	}

@@ -18,6 +18,7 @@ import (
 const (
 	partitions     = 4
 	shards         = 16
+	bucketDays     = 32
 	sessionTimeout = 3 * time.Second
 	usualMaxWait   = 200 * time.Millisecond
 )
@@ -27,9 +28,9 @@ const (
 const configuration = `app: %[8]s
 timezone: %[1]s
 kafka: {brokers: [%[2]s], session_timeout: %[3]s, dead_letter_topic: %[11]s}
-redis: {mode: cluster, addrs: [%[4]s], shards: %[5]d}
-usage: {topics: [%[9]s], retention_days: 60}
-readings: {topics: [%[10]s], bucket_slots: 32}
+redis: {mode: cluster, addrs: [%[4]s], shards: %[5]d, format: %[13]d}
+usage: {topics: [%[9]s], retention_days: 60, dedupe_window: %[15]s}
+readings: {topics: [%[10]s], bucket_slots: %[16]d, keep: %[14]s}
 batch: {max_wait: %[12]s}
 backfill:
   memory: 64KiB
@@ -65,6 +66,24 @@ type setup struct {
 	badShare int
 	// maxWait is the consumers' batch.max_wait.
 	maxWait time.Duration
+	// keepsAll sets readings.keep to all, and not to latest.
+	keepsAll bool
+	// upgrades creates the app in format 1.
+	upgrades bool
+}
+
+func (s setup) keep() string {
+	if s.keepsAll {
+		return "all"
+	}
+	return "latest"
+}
+
+func (s setup) firstFormat() int {
+	if s.upgrades {
+		return 1
+	}
+	return 2
 }
 
 // world is one app with its topics, tables and programs, and what it should answer.
@@ -90,7 +109,7 @@ func (w *world) configFile() string { return filepath.Join(w.dir, "tallymeter.ya
 
 // start begins a new app on an empty Redis.
 func (w *world) start(ctx context.Context) (err error) {
-	w.data, w.model = calendarOf(time.Now()), newModel()
+	w.data, w.model = calendarOf(time.Now()), newModel(w.keepsAll)
 	w.topics = topics{w.name + "-usage", w.name + "-readings", w.name + "-letters"}
 	if err := os.Mkdir(w.dir, 0o700); err != nil {
 		return err
@@ -110,7 +129,8 @@ func (w *world) start(ctx context.Context) (err error) {
 		addrs = append(addrs, p.Addr())
 	}
 	text := fmt.Sprintf(configuration, zoneName, strings.Join(w.kafka.Addrs, ", "), sessionTimeout, strings.Join(addrs, ", "), shards,
-		database, w.data.day(streamDays-1).Format(time.RFC3339), w.name, w.topics.usage, w.topics.readings, w.topics.letters, w.maxWait)
+		database, w.data.day(streamDays-1).Format(time.RFC3339), w.name, w.topics.usage, w.topics.readings, w.topics.letters, w.maxWait,
+		w.firstFormat(), w.keep(), idWindow, bucketDays)
 	if err := os.WriteFile(w.configFile(), []byte(text), 0o600); err != nil {
 		return err
 	}
