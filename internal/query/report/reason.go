@@ -84,8 +84,13 @@ func (r Report) Note(row Row) string {
 	if row.State != Unused || entry == nil {
 		return ""
 	}
+	dated := *entry
+	if dated.Created.IsZero() && row.LastUsed != Never {
+		// The key existed when it was last used, which was before the window.
+		dated.Created = e.Calendar.Time(e.Calendar.DayStart(row.LastUsed))
+	}
 	var sentences []string
-	if warning := entry.Warning(e.Calendar.Time(e.Calendar.DayStart(e.From))); warning != "" {
+	if warning := dated.Warning(e.Calendar.Time(e.Calendar.DayStart(e.From))); warning != "" {
 		sentences = append(sentences, warning)
 	}
 	for _, group := range entry.Groups {

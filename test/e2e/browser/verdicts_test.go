@@ -142,6 +142,7 @@ func checkKeyDialog(b *browser, today time.Time) {
 	b.click(`[id="key-shop.old"]`, 1)
 	b.see(".answer > p:first-child > *", "Unused", "You can delete it, unless it is read less often than once in 30 days.")
 	b.see(".facts div:first-child dd", date(today, 40)+", 40 days ago")
+	b.see(".note") // its use shows that it is older than the window
 	b.see(".readers tbody tr", "shop prod Reporting "+readAt(40), "cron prod Retired "+readAt(45))
 
 	// The link opens the same key in a fresh page, without the filters of the list.
