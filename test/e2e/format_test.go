@@ -187,12 +187,14 @@ func writeDump(t *testing.T, path string) {
 	// The consumer is stopped before it seals these.
 	s.Send(s.Readings, 0,
 		`{"site":"S1","time":"2024-03-05 06:00:00","value":6}`,
-		`{"site":"dense","time":"2024-03-02 00:00:05","value":101}`, `{"site":"dense","time":"2024-03-02 04:33:10","erase":true}`,
-		`{"site":"open","time":"2024-03-02 01:00:00","value":1}`, `{"site":"open","time":"2024-03-02 02:00:00","value":2}`,
-		`{"site":"open","time":"2024-03-02 02:00:00","value":3}`)
+		`{"site":"dense","time":"2024-03-02 00:00:05","value":101}`, `{"site":"dense","time":"2024-03-02 04:33:10","erase":true}`)
 	s.Send(s.Usage, 1, "lost")
 	s.Kafka.DeleteRecords(t, s.Usage, 1, 1)
 	c = s.Start()
+	c.CatchUp()
+	// In a consumer's first batch, a new bucket would be written as a block.
+	s.Send(s.Readings, 0, `{"site":"open","time":"2024-03-02 01:00:00","value":1}`,
+		`{"site":"open","time":"2024-03-02 02:00:00","value":2}`, `{"site":"open","time":"2024-03-02 02:00:00","value":3}`)
 	c.CatchUp()
 	c.Stop()
 
