@@ -50,7 +50,11 @@ func (w *world) newStore() *store.Store { return store.New(w.client, w.layout, s
 // produce adds some records to each partition, and lets a minute pass.
 func (w *world) produce() {
 	for p, log := range w.logs {
-		for range w.random.IntN(6) {
+		count := w.random.IntN(6)
+		if w.model.bulky && p == 0 && w.random.IntN(8) == 0 {
+			count = 60 // more than one call appends to a bucket
+		}
+		for range count {
 			value := w.model.record(w.usage, p)
 			log = append(log, kafka.Record{Offset: int64(len(log)), Count: 1, Value: value, Timestamp: w.model.clock.UnixMilli()})
 		}
@@ -144,7 +148,7 @@ func (w *world) flush(o *owner, take func(left int) int) error {
 	for _, shard := range shards {
 		for _, b := range shard.Buckets {
 			// These are guesses, and no result may depend on them.
-			b.New, b.Finished = w.random.IntN(4) == 0, w.random.IntN(6) == 0
+			b.New, b.Finished = w.random.IntN(3) == 0, w.random.IntN(6) == 0
 		}
 	}
 	return o.store.Flush(w.t.Context(), shards, moves)
