@@ -55,13 +55,13 @@ type fault struct {
 // that each comes once before any comes again. An upgrade is added in the second quarter.
 func schedule(seed uint64, duration, every time.Duration, upgrades bool) []fault {
 	dice := rand.New(rand.NewPCG(seed, scheduleStream))
-	faults := make([]fault, duration/every)
+	var faults []fault
 	var deck []int
-	for i := range faults {
+	for i := range int(duration / every) {
 		if len(deck) == 0 {
 			deck = dice.Perm(len(kinds))
 		}
-		faults[i] = fault{kinds[deck[0]], time.Duration(i)*every + between(dice, every/4, every), dice.Uint64()}
+		faults = append(faults, fault{kinds[deck[0]], time.Duration(i)*every + between(dice, every/4, every), dice.Uint64()})
 		deck = deck[1:]
 	}
 	if upgrades {

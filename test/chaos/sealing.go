@@ -19,11 +19,14 @@ import (
 func bucketKeys(ctx context.Context, node *local.Redis, keyType string) (keys []string, err error) {
 	client := redis.NewClient(&redis.Options{Addr: node.Addr})
 	defer func() { _ = client.Close() }()
-	found := client.ScanType(ctx, 0, "*#[rw]:*", 10_000, keyType).Iterator()
-	for found.Next(ctx) {
-		keys = append(keys, found.Val())
+	for cursor := uint64(0); ; {
+		var page []string
+		page, cursor, err = client.ScanType(ctx, cursor, "*#[rw]:*", 10_000, keyType).Result()
+		keys = append(keys, page...)
+		if err != nil || cursor == 0 {
+			return keys, err
+		}
 	}
-	return keys, found.Err()
 }
 
 // countLostSeals counts the blocks that a master has and its replica lacks, just before a failover.
