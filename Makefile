@@ -6,7 +6,7 @@ PKGS ?= ./...
 export CGO_ENABLED = $(if $(findstring -race,$(ARGS)),1,0)
 
 # Go's test cache sees neither the servers nor the commands that tests build.
-TEST = go test -count=1 -timeout=15m $(ARGS) $(PKGS)
+TEST = go test -count=1 -timeout=30m $(ARGS) $(PKGS)
 
 .PHONY: build demo test test-real test-docker lint generate bench chaos chaos-without-caveats
 

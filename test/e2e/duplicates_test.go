@@ -39,8 +39,8 @@ func TestIDsAreJudgedByKafkasTimestampsAndThenForgotten(t *testing.T) {
 	t.Parallel()
 	s := apptest.New(t, "usage.dedupe_window=200ms", "redis.shards=1")
 	first := time.Now().Add(-time.Minute)
-	for _, after := range []time.Duration{0, 200, 201} {
-		s.Kafka.Produce(t, &kgo.Record{Topic: s.Usage, Value: []byte(`{"key":"a","id":"x"}`), Timestamp: first.Add(after * time.Millisecond)})
+	for _, after := range []time.Duration{0, 200 * time.Millisecond, 201 * time.Millisecond} {
+		s.Kafka.Produce(t, &kgo.Record{Topic: s.Usage, Value: []byte(`{"key":"a","id":"x"}`), Timestamp: first.Add(after)})
 	}
 	c := s.Start()
 	awaitUsesPerKey(c, 1, 2)
