@@ -30,7 +30,7 @@ func TestDisplacedReadingsAreFlaggedUnlessThatIsWanted(t *testing.T) {
 	c.Await(sum, sumAndCodes, `[2,["readings_displaced"]]`)
 	c.Stop()
 
-	s.Set("readings.keep=all")
+	s.Set("readings.keep=all", "readings.bucket_slots=128")
 	consumer := testenv.Build(t, "./cmd/consumer")
 	if code, output := runProgram(t, consumer, "--config", s.ConfigFile(), "--upgrade"); code != 0 {
 		t.Fatal(output)
