@@ -30,7 +30,7 @@ func yearOfDays(t testing.TB) (*app, func()) {
 func TestAYearOfDaysIsOneRoundTrip(t *testing.T) {
 	a, query := yearOfDays(t)
 	if testenv.Real() { // the embedded server's own allocations would count
-		if n := testing.AllocsPerRun(20, query); n > 365/3 {
+		if n := testing.AllocsPerRun(20, query); n > 365/2 { // the race detector empties some pools
 			t.Errorf("%v allocations for 365 points", n)
 		}
 	}
