@@ -26,7 +26,7 @@ type bucketFilter struct {
 // none, so the filter is not made until the first one is seen.
 func (f *bucketFilter) markNew(ctx context.Context, shards []change.Shard) error {
 	l := f.store.Layout
-	present := l.PlaceOf(l.SlotOf(time.Now().UnixMilli())).Bucket
+	present := l.BucketOf(time.Now().UnixMilli())
 	for _, shard := range shards {
 		for _, b := range shard.Buckets {
 			// Where all readings are kept, a later write to a block costs no more than one to a list.

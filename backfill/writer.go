@@ -62,8 +62,8 @@ func (w *batchWriter) noteReading(ms int64) (writeFirst bool) {
 		return false
 	}
 	l := w.store.Layout
-	place := l.PlaceOf(l.SlotOf(ms))
-	w.bucketEnd = l.SlotStart(l.SlotAt(format.Place{Bucket: place.Bucket + 1}))
+	next := format.Place{Bucket: l.BucketOf(ms) + 1}
+	w.bucketEnd = l.SlotStart(l.SlotAt(next))
 	return w.readingCount > minEarlyBatch
 }
 

@@ -27,7 +27,7 @@ func (g *bucketGuesser) mark(l *format.Layout, shards []change.Shard, backlogged
 			highest = max(highest, b.Number)
 		}
 	}
-	present := l.PlaceOf(l.SlotOf(time.Now().UnixMilli())).Bucket
+	present := l.BucketOf(time.Now().UnixMilli())
 	open := present
 	if backlogged {
 		open = min(open, highest)

@@ -105,3 +105,6 @@ func (l *Layout) SlotOf(ms int64) int64 { return l.Calendar.SlotOf(l.Slot, ms) }
 
 // SlotStart returns the first millisecond of a slot.
 func (l *Layout) SlotStart(slot int64) int64 { return l.Calendar.SlotStart(l.Slot, slot) }
+
+// BucketOf returns the number of the bucket that holds a time in Unix milliseconds.
+func (l *Layout) BucketOf(ms int64) int64 { return l.PlaceOf(l.SlotOf(ms)).Bucket }

@@ -40,7 +40,7 @@ func FirstKept(l *format.Layout, days int, now time.Time) int64 {
 	if days == 0 {
 		return ledger.NoBucket
 	}
-	return l.PlaceOf(l.SlotOf(now.UTC().AddDate(0, 0, -days-1).UnixMilli())).Bucket
+	return l.BucketOf(now.UTC().AddDate(0, 0, -days-1).UnixMilli())
 }
 
 // KeptFrom returns the first bucket that cannot have expired, under the present

@@ -103,7 +103,7 @@ func (s *sweep) noteOldest(ctx context.Context, p redis.Pipeliner, number int64)
 func (s *sweep) sweepSeries(ctx context.Context, series []string) error {
 	stop := "+inf"
 	if !s.changed {
-		stop = strconv.FormatInt(s.layout.PlaceOf(s.layout.SlotOf(s.now.AddDate(0, 0, -s.days).UnixMilli())).Bucket-1, 10)
+		stop = strconv.FormatInt(s.layout.BucketOf(s.now.AddDate(0, 0, -s.days).UnixMilli())-1, 10)
 	}
 	starts := make(map[string]string, len(series))
 	for _, name := range series {
