@@ -23,7 +23,9 @@ func (b *bench) compareFinders(release string, r registers, l *backlog) {
 	}
 	b.emptyRedis()
 	for app, bin := range map[string]string{"year": b.Bin, "year-release": release} {
-		c := b.startConsumerFrom(bin, "READINGS", l.topic, "TALLYMETER_APP="+app)
+		b.extraSettings = []string{"TALLYMETER_APP=" + app}
+		c := b.startConsumerFrom(bin, "READINGS", l.topic)
+		b.extraSettings = nil
 		await(c.Process, pollEvery, c.atRest(l))
 		c.stop()
 	}

@@ -69,7 +69,7 @@ func (b *bench) startConsumer(half, topic string) *consumer {
 	return b.startConsumerFrom(b.Bin, half, topic)
 }
 
-func (b *bench) startConsumerFrom(bin, half, topic string, settings ...string) *consumer {
+func (b *bench) startConsumerFrom(bin, half, topic string) *consumer {
 	addr := must(local.FreeAddr())
 	topics := map[string]string{half: topic}
 	env := append(b.settings(), "TALLYMETER_HTTP_LISTEN="+addr,
@@ -77,7 +77,6 @@ func (b *bench) startConsumerFrom(bin, half, topic string, settings ...string) *
 	if bin != b.Bin {
 		env = slices.DeleteFunc(env, func(setting string) bool { return strings.HasPrefix(setting, keepSetting) })
 	}
-	env = append(env, settings...)
 	env = append(env, b.extraSettings...)
 	c := &consumer{url: "http://" + addr, store: must(app.NewStore(must(config.Load("", env))))}
 	c.Process = spawn(env, filepath.Join(bin, "consumer"))
