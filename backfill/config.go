@@ -25,7 +25,7 @@ type Bloom struct {
 	FalsePositiveRate float64 `key:"false_positive_rate"`
 }
 
-// Job loads one table or view. Start from DefaultJob.
+// Job loads one table or view, or CSV files. Start from DefaultJob.
 type Job struct {
 	// Kind is readings (the default) or usage.
 	Kind string `key:"kind"`
@@ -35,9 +35,28 @@ type Job struct {
 	DSN string `key:"dsn"`
 	// Table is a table or a view, optionally as schema.table.
 	Table string `key:"table"`
+	// File is a CSV file, plain or gzipped, or a pattern of such files. It takes the place of DSN and Table.
+	File string `key:"file"`
+	// Encoding is the files' encoding, by any name that browsers know. Default: UTF-8.
+	Encoding string `key:"encoding"`
 	// Where is a SQL condition that rows must meet. Default: none.
 	Where   string  `key:"where"`
 	Columns Columns `key:"columns"`
+	// Constants gives fields a fixed value, by the names of the keys of Columns. One value or
+	// attribute is named as in "attributes.unit".
+	Constants map[string]string `key:"constants,nested"`
+	// Only maps a column to patterns, in which * matches any text. A row is filtered unless each
+	// of these columns matches one of its patterns. Default: none.
+	Only map[string][]string `key:"only,nested"`
+	// TimeFormat is a strftime pattern, or unix, unix_ms, unix_us or unix_ns. Default: times are
+	// spelled as in records.
+	TimeFormat string `key:"time_format"`
+	// Decimal is the decimal mark, "." or ",". The other mark may then group thousands. Default:
+	// numbers are spelled as in records.
+	Decimal string `key:"decimal"`
+	// Each and Format are for JSON messages. Rows are flat, so a job refuses both.
+	Each   string `key:"each"`
+	Format string `key:"format"`
 	// KeepZeros keeps the leading zeros of names in MySQL's ZEROFILL columns.
 	// Default: false, which reads the site 000042 as 42.
 	KeepZeros bool `key:"keep_zeros"`
@@ -75,24 +94,40 @@ type Job struct {
 	LowPower LowPower `key:"low_power"`
 }
 
-// Columns names a table's columns. Every job needs ID and Time.
+// Columns names the columns of a table or a file. Every job needs Time, and a table needs ID.
 type Columns struct {
-	// ID is a unique, indexed integer by which rows are paged. Default: id.
-	ID   string `key:"id"`
-	Time string `key:"time"`
+	// ID is a unique, indexed column by which a table's rows are paged. Default: id.
+	ID   string `key:"id,joined"`
+	Time string `key:"time,joined"`
+	// Updated holds the time of a row's last change. Later runs of a job for readings then load
+	// the rows that have changed. Default: none.
+	Updated string `key:"updated"`
 
 	// Readings need one of Site, Meter and Address, and one of Value, Values and Attributes.
-	Site       string   `key:"site"`
-	Meter      string   `key:"meter"`
-	Address    string   `key:"address"`
+	Site       string   `key:"site,joined"`
+	Meter      string   `key:"meter,joined"`
+	Address    string   `key:"address,joined"`
 	Value      string   `key:"value"`
-	Values     []string `key:"values"`
-	Attributes []string `key:"attributes"`
+	Values     []string `key:"values,named"`
+	Attributes []string `key:"attributes,named"`
+	// NamedValues and NamedAttributes map a name to its column, where the two differ.
+	NamedValues     map[string]string `key:"-"`
+	NamedAttributes map[string]string `key:"-"`
+	// Erase holds true in a row that erases the reading at its time. Default: none.
+	Erase string `key:"erase"`
 
 	// Usage needs Key. Without the others, a row is one use in the default category.
-	Key      string `key:"key"`
+	Key      string `key:"key,joined"`
 	Category string `key:"category"`
 	Count    string `key:"count"`
+	// Service and Env say who used the key, and in which environment. Default: none.
+	Service string `key:"service"`
+	Env     string `key:"env"`
+
+	// Lists gives several columns to id, time, site, meter, address or key, in place of the field
+	// of that name. The ID's columns are unique and indexed together. Those of the time are
+	// joined with a space, and the others with ":".
+	Lists map[string][]string `key:"-"`
 }
 
 // LowPower slows a job for part of each day. It is off while From is empty.

@@ -61,6 +61,8 @@ type Usage struct {
 	RetentionDays int `key:"retention_days"`
 	// Fields maps a field's name to its paths, for JSON that uses other names. Default: none.
 	Fields map[string][]string `key:"fields"`
+	// Inputs are sources of JSON that have a shape of their own, by name. Default: none.
+	Inputs map[string]Input `key:"inputs"`
 	// Catalogs list the keys that exist, by category. Without one, a key that was never
 	// used cannot be reported.
 	Catalogs map[string]report.CatalogConfig `key:"catalogs"`
@@ -92,8 +94,12 @@ type Readings struct {
 	// has its default. Longer buckets need fewer keys once they are sealed, but take more memory
 	// until then, and slow each write.
 	BucketSlots int `key:"bucket_slots"`
-	// Fields is as for Usage.
+	// Fields and Inputs are as for Usage.
 	Fields map[string][]string `key:"fields"`
+	Inputs map[string]Input    `key:"inputs"`
+	// EraseTopic holds the erases of whole series, and must never expire. Default: none, so
+	// that series cannot be erased.
+	EraseTopic string `key:"erase_topic"`
 }
 
 // KeepsAll reports whether readings that share a slot are all kept.

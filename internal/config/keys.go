@@ -18,8 +18,11 @@ type key struct {
 	// fields leads from Config to the value, with -1 for the step into a map.
 	fields  []int
 	section bool
-	bytes   bool // an int64 that is written as a size
-	// table marks a map from any text to text. Its rows are set by the key's name, a dot and
+	// option follows a comma in the tag. It is "bytes" for an int64 that is written as a size,
+	// "nested" for a table whose rows' dotted names may be written as nested mappings, and
+	// "joined" or "named" for a job's column, as columns.go explains.
+	option string
+	// table marks a map from any text to text or to a list. Its rows are set by the key's name, a dot and
 	// the row's name, which may hold anything. row is that name, in a key that findDotted returns.
 	table bool
 	row   string
@@ -38,12 +41,12 @@ func listKeys(t reflect.Type, parent key) []key {
 	add := func(tag string, index int, t reflect.Type) {
 		name, option, _ := strings.Cut(tag, ",")
 		text := reflect.PointerTo(t).Implements(reflect.TypeFor[encoding.TextUnmarshaler]())
-		table := t == reflect.TypeFor[map[string]string]()
+		table := t == reflect.TypeFor[map[string]string]() || option == "nested" || option == "named"
 		k := key{
 			pattern: strings.TrimPrefix(parent.pattern+"."+name, "."),
 			fields:  append(slices.Clone(parent.fields), index),
 			section: !text && !table && (t.Kind() == reflect.Struct || t.Kind() == reflect.Map),
-			bytes:   option == "bytes",
+			option:  option,
 			table:   table,
 		}
 		all = append(all, k)
@@ -56,7 +59,7 @@ func listKeys(t reflect.Type, parent key) []key {
 		return all
 	}
 	for i := range t.NumField() {
-		if field := t.Field(i); field.IsExported() {
+		if field := t.Field(i); field.IsExported() && field.Tag.Get("key") != "-" {
 			add(field.Tag.Get("key"), i, field.Type)
 		}
 	}
@@ -73,7 +76,9 @@ func (k key) name(entry string) string {
 }
 
 // takesMapping reports whether a YAML mapping may stand under the key.
-func (k key) takesMapping() bool { return k.section || k.table && k.row == "" }
+func (k key) takesMapping() bool {
+	return k.section || k.table && (k.row == "" || k.option == "nested")
+}
 
 // findKey returns the key that text names, and the entry that stands for its *. spell turns a
 // pattern into the form that text has. The longest pattern wins, so that a.low_power.workers
@@ -90,7 +95,7 @@ func findKey(text string, spell func(string) string, accept func(key, string) bo
 	return best, entry, ok
 }
 
-// findDotted looks up a name from a file. Categories and fields may hold dots; jobs may not.
+// findDotted looks up a name from a file. Categories and fields may hold dots; jobs and inputs may not.
 // All that follows the name of a table is a row, even if it ends like another key.
 func findDotted(name string) (key, string, bool) {
 	for end := range len(name) - 1 {
@@ -107,7 +112,8 @@ func findDotted(name string) (key, string, bool) {
 
 func findWhole(name string) (key, string, bool) {
 	return findKey(name, func(s string) string { return s }, func(k key, entry string) bool {
-		return !strings.HasPrefix(k.pattern, "backfill.") || !strings.Contains(entry, ".")
+		isJobOrInput := strings.HasPrefix(k.pattern, "backfill.") || strings.Contains(k.pattern, ".inputs.")
+		return !isJobOrInput || !strings.Contains(entry, ".")
 	})
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/magiconair/properties"
 
+	"github.com/tallymeter/tallymeter/backfill"
 	"github.com/tallymeter/tallymeter/internal/config/setting"
 )
 
@@ -40,17 +41,7 @@ func LoadWith(path string, values map[string]string, environ []string) (Config, 
 	c := Default()
 	for _, name := range sortedKeys(s) {
 		a := s[name]
-		err := update(reflect.ValueOf(&c).Elem(), a.key.fields, a.entry, func(target reflect.Value) error {
-			if a.key.section {
-				return nil
-			}
-			v, err := env.expand(a)
-			if err != nil {
-				return err
-			}
-			return v.store(target, a.key)
-		})
-		if err != nil {
+		if err := a.apply(&c, env); err != nil {
 			return Config{}, setting.Errorf(name, "%w (%s)", err, a.origin)
 		}
 	}
@@ -68,6 +59,30 @@ type assignment struct {
 	value
 	key   key
 	entry string // what stands for the key's *
+}
+
+func (a assignment) apply(c *Config, env environment) error {
+	at := func(fields []int, change func(reflect.Value) error) error {
+		return update(reflect.ValueOf(c).Elem(), fields, a.entry, change)
+	}
+	if a.key.section || a.isMapping {
+		return at(a.key.fields, func(reflect.Value) error { return nil }) // makes the entry of a map
+	}
+	v, err := env.expand(a)
+	if err != nil {
+		return err
+	}
+	stored := false
+	if a.key.option == "joined" || a.key.option == "named" {
+		err = at(a.key.fields[:len(a.key.fields)-1], func(columns reflect.Value) (err error) {
+			stored, err = v.storeColumn(columns.Addr().Interface().(*backfill.Columns), a.key)
+			return err
+		})
+	}
+	if stored {
+		return err
+	}
+	return at(a.key.fields, func(target reflect.Value) error { return v.store(target, a.key) })
 }
 
 func (s settings) add(k key, entry string, v value) error {

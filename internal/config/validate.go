@@ -83,6 +83,15 @@ func (c *Config) validateLimits() error {
 func (c *Config) validateTopics() error {
 	usedBy := map[string]string{c.Kafka.DeadLetterTopic: "kafka.dead_letter_topic"}
 	lists := map[string][]string{"usage.topics": c.Usage.Topics, "readings.topics": c.Readings.Topics}
+	if c.Readings.EraseTopic != "" {
+		lists["readings.erase_topic"] = []string{c.Readings.EraseTopic}
+	}
+	for name, input := range c.Usage.Inputs {
+		lists["usage.inputs."+name+".topics"] = input.Topics
+	}
+	for name, input := range c.Readings.Inputs {
+		lists["readings.inputs."+name+".topics"] = input.Topics
+	}
 	for _, key := range sortedKeys(lists) {
 		for _, topic := range lists[key] {
 			if err := kafka.CheckTopic(key, topic); err != nil {

@@ -22,11 +22,16 @@ type value struct {
 	items  []string
 	isList bool
 	isNull bool
-	origin string // the file and line, or the variable
+	// isMapping marks a YAML mapping, whose entries are settings of their own.
+	isMapping bool
+	origin    string // the file and line, or the variable
 }
 
 // store parses v into target. Errors say what is allowed, and do not quote the value.
 func (v value) store(target reflect.Value, k key) error {
+	if table, ok := target.Addr().Interface().(*map[string][]string); ok {
+		return v.storeListRows(table, k.row)
+	}
 	if list, ok := target.Addr().Interface().(*[]string); ok {
 		*list = v.list()
 		return nil
@@ -41,7 +46,7 @@ func (v value) store(target reflect.Value, k key) error {
 		return nil
 	}
 	text := strings.TrimSpace(v.text)
-	if k.bytes {
+	if k.option == "bytes" {
 		var size setting.Size
 		err := size.UnmarshalText([]byte(text))
 		target.SetInt(int64(size))
@@ -92,6 +97,32 @@ func (v value) storeRows(table *map[string]string, row string) error {
 			*table = map[string]string{}
 		}
 		(*table)[name] = strings.TrimSpace(text)
+	}
+	return nil
+}
+
+// storeListRows is storeRows for a table whose rows are lists.
+func (v value) storeListRows(table *map[string][]string, row string) error {
+	if row != "" {
+		if *table == nil {
+			*table = map[string][]string{}
+		}
+		(*table)[row] = v.list()
+		return nil
+	}
+	wrong := errors.New(`takes names with a text or a list for each, as in {time: meta.ts, site: [region, id]}`)
+	var rows map[string]yaml.Node
+	if len(v.items) > 0 || yaml.Unmarshal([]byte(v.text), &rows) != nil {
+		return wrong
+	}
+	for name, node := range rows {
+		var item value
+		if name == "" || !item.readNode(&node) {
+			return wrong
+		}
+		if err := item.storeListRows(table, name); err != nil {
+			return err
+		}
 	}
 	return nil
 }

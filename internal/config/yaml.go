@@ -67,14 +67,14 @@ func (s settings) readMapping(path, prefix string, mapping *yaml.Node) error {
 		if node.Kind != yaml.MappingNode && !v.readNode(node) || node.Kind == yaml.MappingNode && !k.takesMapping() {
 			return setting.Errorf(name, "takes text or a list of texts; %s (%s)", quoteHint, v.origin)
 		}
-		v.isNull = v.isNull || node.Kind == yaml.MappingNode
+		v.isMapping = node.Kind == yaml.MappingNode
 		if first, twice := s[name]; twice {
 			return setting.Errorf(name, "is set twice (%s, and %s)", first.origin, v.origin)
 		}
 		if err := s.add(k, entry, v); err != nil {
 			return err
 		}
-		if node.Kind == yaml.MappingNode {
+		if v.isMapping {
 			if err := s.readMapping(path, name+".", node); err != nil {
 				return err
 			}

@@ -3,10 +3,25 @@ package rows
 // Columns names the column of each field of a record. It has the fields of
 // backfill.Columns, which documents them.
 type Columns struct {
-	ID, Time                    string
-	Site, Meter, Address, Value string
-	Values, Attributes          []string
-	Key, Category, Count        string
+	ID, Time, Updated            string
+	Site, Meter, Address, Value  string
+	Values, Attributes           []string
+	NamedValues, NamedAttributes map[string]string
+	Erase                        string
+	Key, Category, Count         string
+	Service, Env                 string
+	Lists                        map[string][]string
+}
+
+// IDs returns the columns by which a table's rows are paged.
+func (c Columns) IDs() []string { return c.list("id", c.ID) }
+
+// list returns the columns of a field that may have several.
+func (c Columns) list(field, single string) []string {
+	if columns, ok := c.Lists[field]; ok || single == "" {
+		return columns
+	}
+	return []string{single}
 }
 
 // Column is a column's name, with the job's setting that gave it.

@@ -21,6 +21,13 @@ type Mapping struct {
 	Zone *time.Location
 	// Cutoff is the time, in Unix milliseconds, from which rows are left to the stream.
 	Cutoff int64
+	// Constants, Only, TimeFormat and Decimal are as in schema.Mapping.
+	Constants           map[string]string
+	Only                map[string][]string
+	TimeFormat, Decimal string
+	// Blanks takes a number such as "-" or "N/A" for absent, and a reading with no number for
+	// blank. AttributesSuffice keeps such a reading if it has an attribute.
+	Blanks, AttributesSuffice bool
 }
 
 // ErrPastCutoff says that a row is left to the stream. The row is not at fault.
