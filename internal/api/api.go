@@ -41,6 +41,8 @@ type Options struct {
 	// Metrics serves /metrics, which needs no token.
 	Metrics http.Handler
 	Logger  *slog.Logger
+	// RedisServers and KafkaServers are the configured addresses, which a failure names.
+	RedisServers, KafkaServers []string
 }
 
 type server struct {

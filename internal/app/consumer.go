@@ -143,6 +143,7 @@ func (p *clients) handler(cfg config.Config, log *slog.Logger) (http.Handler, er
 	return api.New(api.Options{
 		Options: p.queryOptions(cfg), Config: cfg.HTTP, Rules: cfg.Rules(), Publisher: p.publisher,
 		Metrics: metricsHandler(p.registry), Logger: log,
+		RedisServers: cfg.Redis.Addrs, KafkaServers: cfg.Kafka.Brokers,
 	})
 }
 
