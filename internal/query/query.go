@@ -17,6 +17,7 @@ import (
 	"github.com/tallymeter/tallymeter/internal/calendar"
 	"github.com/tallymeter/tallymeter/internal/progress"
 	"github.com/tallymeter/tallymeter/internal/query/caveat"
+	"github.com/tallymeter/tallymeter/internal/query/meters"
 	"github.com/tallymeter/tallymeter/internal/query/report"
 	"github.com/tallymeter/tallymeter/internal/store"
 )
@@ -37,6 +38,8 @@ type Options struct {
 	// has time left to answer from Redis while Kafka is down.
 	KafkaTimeout time.Duration
 	Catalogs     *report.Catalogs
+	// Meters has the meters' types, the tariffs and the catalog of meters. It may be nil.
+	Meters *meters.Source
 	// UsageRules are those of the report, by category.
 	UsageRules map[string]report.Rules
 	// IgnoreReaders says that services are no longer stored. Those that were would look silent.
