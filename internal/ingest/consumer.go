@@ -12,6 +12,7 @@
 //   - A session is a lane's work from one reading of the ledger to the next error.
 //   - A cursor decodes one partition's records into the batch, or rejects them.
 //   - A flush sends the batch and the new positions to the store.
+//   - The EraseTopic is read beside the group, and before any session of readings.
 package ingest
 
 import (
@@ -52,8 +53,10 @@ type Options struct {
 	Publisher *kafka.Publisher
 	Store     *store.Store
 	Monitor   *progress.Monitor
-	Registry  prometheus.Registerer
-	Logger    *slog.Logger
+	// Erases is nil if the app has no erase topic. The caller runs it.
+	Erases   *EraseTopic
+	Registry prometheus.Registerer
+	Logger   *slog.Logger
 }
 
 // topicPoll is how often Kafka is asked for new topics and partitions.

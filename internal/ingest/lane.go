@@ -124,6 +124,11 @@ func (l *lane) open(ctx context.Context) (*session, error) {
 	if err != nil {
 		return nil, kafkaError{err}
 	}
+	if !l.usage && l.Erases != nil {
+		if err := l.Erases.catchUp(ctx); err != nil {
+			return nil, err
+		}
+	}
 	stopped, err := l.saveLogChanges(ctx, topics)
 	if err != nil {
 		return nil, err

@@ -4,7 +4,7 @@
 //
 // It guarantees that a flush is atomic in each shard: one script checks the
 // ledger's positions, and only then writes the usage, the readings and the new
-// positions. The store also seals buckets, applies the retention and looks for lost keys.
+// positions. The store also seals buckets, applies erases and the retention, and looks for lost keys.
 package store
 
 import (
@@ -15,6 +15,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/tallymeter/tallymeter/internal/conn/redisconn"
+	"github.com/tallymeter/tallymeter/internal/store/erases"
 	"github.com/tallymeter/tallymeter/internal/store/format"
 	"github.com/tallymeter/tallymeter/internal/store/jobs"
 	"github.com/tallymeter/tallymeter/internal/store/ledger"
@@ -32,6 +33,8 @@ type Store struct {
 	Usage *usage.Reader
 	// Readings finds series and reads their slots.
 	Readings *readings.Reader
+	// Erases has the erases of series, which every flush heeds.
+	Erases *erases.Registry
 	// Jobs has the history of backfill jobs.
 	Jobs *jobs.Log
 	// Retention is this program's configuration. Writes follow the app's stored
@@ -51,6 +54,7 @@ func New(client redis.UniversalClient, l *format.Layout, r Retention) *Store {
 	s := &Store{
 		Layout: l, Retention: r, client: client,
 		Ledger: ledger.New(client, l), Usage: usage.NewReader(client, l, r.UsageDays), Jobs: jobs.New(client, l),
+		Erases: erases.NewRegistry(client, l),
 	}
 	s.Readings = readings.NewReader(client, l, s.Ledger.Format)
 	s.rewriter = readings.Rewriter{Reader: s.Readings, Ledger: s.Ledger}

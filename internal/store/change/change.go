@@ -35,6 +35,8 @@ type Shard struct {
 	Losses  []Loss
 	// Omissions counts rejected records by the data that they would have been part of.
 	Omissions map[Omission]int64
+	// Arrivals has the latest Source.Arrived of each omission's records.
+	Arrivals map[Omission]int64
 }
 
 // Day is the uses of one category on one day.
@@ -153,6 +155,9 @@ type Reject struct {
 	Reason    schema.Reason `json:"reason"`
 	Message   string        `json:"message"`
 	Time      int64         `json:"time"` // when it was rejected
+	// About is the data that the record seems to be about, so that an erase can find the
+	// rejection. It is nil if that is not known.
+	About []Scope `json:"about,omitempty"`
 }
 
 // Source is the partition or backfill job that a record comes from.
@@ -163,6 +168,8 @@ type Source struct {
 	Rank int64
 	// Home is the shard that counts the source's records and rejections.
 	Home int
+	// Arrived is the Kafka timestamp of the record being rejected, or 0 if it has none.
+	Arrived int64
 	// Has reports whether a shard already has the record being added. It is nil
 	// unless a crash or a rollback has left some shards ahead of the others.
 	Has func(shard int) bool

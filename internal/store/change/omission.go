@@ -36,3 +36,21 @@ func (o Omission) WithoutNames() Omission {
 
 // Widest widens an omission to all data of its kind.
 func (o Omission) Widest() Omission { return Omission{Source: o.Source, Scope: Scope{Kind: o.Kind}} }
+
+// maxRejectScopes is the most series that a rejection names.
+const maxRejectScopes = 4
+
+// scopesOf returns a rejection's About. Usage is never erased, so it needs no names. A record
+// that shows no site, or too many, may be anyone's, and is dated by its arrival.
+func scopesOf(subjects []schema.Subject, arrived int64) (scopes []Scope) {
+	for _, s := range subjects {
+		switch {
+		case !s.IsReading:
+			return []Scope{{Kind: Usage}}
+		case s.Site == "" || len(subjects) > maxRejectScopes:
+			return []Scope{{Kind: Readings, From: max(arrived, 0)}}
+		}
+		scopes = append(scopes, Scope{Kind: Readings, Site: s.Site, Meter: s.Meter, Address: s.Address, From: s.From})
+	}
+	return scopes
+}

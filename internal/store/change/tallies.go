@@ -42,8 +42,10 @@ func (b *Batch) endRun() {
 }
 
 // Note keeps a rejection for the list of the latest ones. Call it when Count
-// has reported true for the rejected record.
-func (b *Batch) Note(from *Source, r Reject) {
+// has reported true for the rejected record. Without its subjects, any erase takes the record's
+// text out of the message.
+func (b *Batch) Note(from *Source, r Reject, about ...schema.Subject) {
+	r.About = scopesOf(about, from.Arrived)
 	s := &b.shards[from.Home]
 	if len(s.Rejects) == KeptRejects {
 		s.Rejects = s.Rejects[1:]
@@ -56,7 +58,7 @@ func (b *Batch) Note(from *Source, r Reject) {
 func (b *Batch) AddOmission(from *Source, source string, reason schema.Reason, about schema.Subject, records int64) {
 	s := &b.shards[from.Home]
 	if s.Omissions == nil {
-		s.Omissions = map[Omission]int64{}
+		s.Omissions, s.Arrivals = map[Omission]int64{}, map[Omission]int64{}
 	}
 	omission := NewOmission(source, reason, about)
 	if _, known := s.Omissions[omission]; !known && len(s.Omissions) >= KeptOmissions {
@@ -66,6 +68,7 @@ func (b *Batch) AddOmission(from *Source, source string, reason schema.Reason, a
 		b.charge(from.Home, 2, 4*dayBytes)
 	}
 	s.Omissions[omission] += records
+	s.Arrivals[omission] = max(s.Arrivals[omission], from.Arrived)
 }
 
 // Lose records that a shard will never get a range of offsets.

@@ -39,6 +39,11 @@ type Mark struct {
 	member string
 }
 
+// markPrefix begins both marks of a bucket.
+func markPrefix(b BucketID) string {
+	return b.Series + format.Separator + strconv.FormatInt(b.Number+bucketBias, 10)
+}
+
 // newMark is what one call adds to a mark.
 type newMark struct {
 	bucket     BucketID
@@ -104,9 +109,7 @@ func (r *Reader) MarksIn(ctx context.Context, ranges []SlotRange, few int) (foun
 	const outside = 2 // the marks of a range's first bucket may have only earlier slots
 	p, replies := r.client.Pipeline(), make([]*redis.StringSliceCmd, len(ranges))
 	for i, q := range ranges {
-		name := func(bucket int64) string {
-			return q.Series + format.Separator + strconv.FormatInt(bucket+bucketBias, 10)
-		}
+		name := func(bucket int64) string { return markPrefix(BucketID{q.Series, bucket}) }
 		replies[i] = p.ZRangeArgs(ctx, redis.ZRangeArgs{
 			Key: r.keysOf(q.Series).displaced(), ByLex: true, Count: int64(few + outside + 1),
 			Start: "[" + name(r.layout.PlaceOf(q.Low).Bucket), Stop: "(" + name(r.layout.PlaceOf(q.High).Bucket+1),
@@ -168,4 +171,34 @@ func (r *Reader) RemoveMarks(ctx context.Context, shard int, isOver func(Mark) b
 		}
 		return true, r.client.ZRem(ctx, keysOf(r.layout, shard).displaced(), members...).Err()
 	})
+}
+
+// replaceMarkSource replaces a mark, unless it has grown since it was read. An empty one is no mark.
+const replaceMarkSource = `
+if redis.call('ZREM', KEYS[1], ARGV[1]) == 1 and ARGV[2] ~= '' then redis.call('ZADD', KEYS[1], 0, ARGV[2]) end
+return 0`
+
+// unmarkSlots takes the slots of some ranges out of a shard's marks. Each range begins with a
+// bucket and ends within it.
+func (w Rewriter) unmarkSlots(ctx context.Context, k keys, ranges []SlotRange) error {
+	ranges = slices.DeleteFunc(ranges, func(r SlotRange) bool { return r.High < r.Low })
+	marks, err := w.Reader.MarksIn(ctx, ranges, 0)
+	if err != nil {
+		return err
+	}
+	p := w.Reader.client.Pipeline()
+	for _, m := range marks {
+		r := ranges[slices.IndexFunc(ranges, func(r SlotRange) bool { return r.Series == m.Series })]
+		member, bitsAt := []byte(m.member), len(markPrefix(m.BucketID))+len("s:")
+		for _, slot := range m.Slots {
+			if index := int(slot - r.Low); slot <= r.High {
+				member[bitsAt+index/8] &^= 1 << (index % 8)
+			}
+		}
+		if m.Slots[len(m.Slots)-1] <= r.High {
+			member = nil
+		}
+		p.Eval(ctx, replaceMarkSource, []string{k.displaced()}, m.member, string(member))
+	}
+	return ledger.Exec(ctx, p)
 }

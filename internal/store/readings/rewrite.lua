@@ -2,12 +2,6 @@
 -- Replaces a block and the list of each of some buckets, if they still hold what the caller read.
 -- The reply is 'ok' and the places, from 0, of the buckets that have changed since.
 
--- digest is the same as view.digest in rewrite_store.go.
-local function digest(seen)
-  local kind, block, low, high, elements = unpack(seen)
-  return redis.sha1hex(string.format('%s %.0f %.0f %d ', kind, low, high, #block) .. block .. table.concat(elements, '\255\0\254'))
-end
-
 local function plan_rewrite(shard)
   local bucket, second_list = key(), key()
   local member, time, expected, expiry, due, kept = arg(), arg(), arg(), arg(), arg(), arg() == '1'

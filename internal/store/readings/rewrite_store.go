@@ -22,10 +22,13 @@ import (
 //go:embed put.lua
 var putSource string
 
+//go:embed digest.lua
+var digestSource string
+
 //go:embed rewrite.lua
 var rewriteSource string
 
-var rewriteScript = redis.NewScript(ledger.Script + ledger.ManifestScript + viewSource + putSource + rewriteSource)
+var rewriteScript = redis.NewScript(ledger.Script + ledger.ManifestScript + viewSource + digestSource + putSource + rewriteSource)
 
 // maxConflicts is how often in a row a rewrite may find that its bucket has changed.
 const maxConflicts = 20
@@ -33,7 +36,7 @@ const maxConflicts = 20
 // rewriteBytes ends a call. Hashing makes a byte cost Redis several times what it does in a flush.
 const rewriteBytes = callBytes / 4
 
-// digest stands for all that a view holds. rewrite.lua computes the same.
+// digest stands for all that a view holds. digest.lua computes the same.
 func (v *view) digest() string {
 	sum := sha1.Sum(fmt.Appendf(nil, "%s %d %d %d %s%s", v.kind, v.low, v.high, len(v.block), v.block, strings.Join(v.elements, "\xff\x00\xfe")))
 	return hex.EncodeToString(sum[:])
