@@ -45,6 +45,7 @@ type Settings struct {
 	Slot                 string        // readings.slot
 	BucketSlots          int           // readings.bucket_slots, which defaults to 256 if readings.keep is all
 	ReadingRetentionDays int           // readings.retention_days, used only until a consumer has stored its own
+	EraseTopic           string        // readings.erase_topic; if set, readings wait until a consumer has put its erases in Redis
 
 	// UsageRetentionDays has no effect.
 	//
@@ -102,6 +103,7 @@ func New(client redis.UniversalClient, s Settings, config Config) (*Loader, erro
 		},
 		config: config, jobs: map[string]*job{}, logger: s.Logger, now: time.Now,
 	}
+	l.store.Erases.Required = s.EraseTopic != ""
 	if l.logger == nil {
 		l.logger = slog.Default()
 	}

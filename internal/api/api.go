@@ -38,6 +38,8 @@ type Options struct {
 	// Rules are the consumer's.
 	Rules     schema.Rules
 	Publisher Publisher
+	// EraseTopic is nil if the app has none.
+	EraseTopic EraseTopic
 	// Metrics serves /metrics, which needs no token.
 	Metrics http.Handler
 	Logger  *slog.Logger
@@ -73,6 +75,7 @@ func New(o Options) (http.Handler, error) {
 		mux: http.NewServeMux(), gate: make(gate, o.Config.MaxQueries),
 	}
 	s.readingRoutes()
+	s.heavyRoute("DELETE /v1/series", func(c *call) error { return s.deleteSeries(c, s.EraseTopic) })
 	s.statusRoutes()
 	s.route("GET /openapi.yaml", getOpenAPI)
 	s.usageRoutes()

@@ -197,6 +197,22 @@ paths:
             application/json: {schema: {$ref: '#/components/schemas/SeriesList'}}
             text/csv: {}
         default: {$ref: '#/components/responses/Error'}
+    delete:
+      operationId: eraseSeries
+      summary: Erase the matching series up to now, names included
+      description: It needs at least one filter, readings.erase_topic, and an app in format 2. /v1/status says caught_up once the erase is applied.
+      parameters:
+        - $ref: '#/components/parameters/site'
+        - $ref: '#/components/parameters/meter'
+        - $ref: '#/components/parameters/address'
+        - $ref: '#/components/parameters/site_prefix'
+        - $ref: '#/components/parameters/address_prefix'
+      responses:
+        '202':
+          description: Kafka has the erase.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Erased'}}
+        default: {$ref: '#/components/responses/Error'}
   /v1/readings:
     get:
       operationId: getReadings
@@ -590,6 +606,13 @@ components:
       properties:
         accepted: {type: integer}
         warning: {type: string, description: 'Says that the Idempotency-Key was ignored, and why.'}
+    Erased:
+      type: object
+      required: [series, until, caveats]
+      properties:
+        series: {type: integer, description: How many series in Redis matched.}
+        until: {type: string, format: date-time, description: The last time that is erased.}
+        caveats: {type: array, items: {$ref: '#/components/schemas/Caveat'}}
     Caveat:
       type: object
       required: [code, message]

@@ -79,7 +79,7 @@ func (s *server) getStatus(c *call) error {
 	}
 	lag, _ := status.Progress.Lag()
 	reply := statusReply{
-		CaughtUp: lag == 0 && len(status.Progress.Stopped) == 0, Lag: lag,
+		CaughtUp: lag == 0 && len(status.Progress.Stopped) == 0 && !status.Erasing, Lag: lag,
 		Partitions: []partitionRow{}, MissingTopics: append([]string{}, status.Progress.Missing...),
 		Lost: []lossRow{}, Rejected: status.Tallies.Rejected, Displaced: status.Tallies.Displaced, Duplicate: status.Tallies.Duplicates,
 		Topics: topicNames{append([]string{}, s.UsageTopics...), append([]string{}, s.ReadingTopics...)},

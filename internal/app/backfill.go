@@ -60,6 +60,7 @@ func (b Backfill) withLoader(ctx context.Context, use func(*backfill.Loader) err
 		App: cfg.App, Timezone: cfg.Timezone, Earliest: cfg.Rules().Earliest, MaxFuture: cfg.MaxFuture,
 		Shards: cfg.Redis.Shards, Slot: cfg.Readings.Slot.String(), BucketSlots: cfg.Readings.SlotsInBucket(),
 		Keep: cfg.Readings.Keep, Format: s.Ledger.Format(), ReadingRetentionDays: cfg.Readings.RetentionDays, Logger: b.Logger,
+		EraseTopic: cfg.Readings.EraseTopic,
 	}, cfg.Backfill)
 	if err != nil {
 		return err

@@ -75,6 +75,9 @@ func (c Consumer) Check(ctx context.Context, out io.Writer) error {
 			warnOfCompaction(ctx, out, p.kafka, topic)
 		}
 	}
+	if topic := p.newEraseTopic(cfg, c.APIOnly, slog.New(slog.DiscardHandler)); topic != nil && len(failures) == 0 {
+		try("erase topic "+topic.Name, func(ctx context.Context) error { return kafka.Explain(topic.Check(ctx)) })
+	}
 	if len(failures) == 0 && len(topics) > 0 {
 		try("positions in Kafka", func(ctx context.Context) error {
 			status, err := p.monitor.Status(ctx, topicsOf(cfg))

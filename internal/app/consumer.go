@@ -50,6 +50,7 @@ func (c Consumer) Run(ctx context.Context) error {
 	}
 	defer p.close()
 	p.store.SetsRetention = !c.APIOnly
+	p.erases = p.newEraseTopic(cfg, c.APIOnly, log)
 	handler, err := p.handler(cfg, log)
 	if err != nil {
 		return err
@@ -72,6 +73,9 @@ func (c Consumer) Run(ctx context.Context) error {
 		if err := p.store.CheckAccess(ctx, !c.APIOnly); redisconn.Refused(err) {
 			return err
 		}
+		if p.erases != nil {
+			group.Go(func() error { p.erases.Run(ctx); return nil })
+		}
 		if !c.APIOnly {
 			group.Go(func() error { sweep(ctx, p.store, log); return nil })
 			group.Go(func() error { p.store.KeepSealing(ctx, log); return nil })
@@ -89,7 +93,7 @@ func (c Consumer) Run(ctx context.Context) error {
 		return ingest.Run(ctx, ingest.Options{
 			Kafka: cfg.Kafka, UsageTopics: cfg.Usage.Topics, ReadingTopics: cfg.Readings.Topics, Rules: cfg.Rules(),
 			MaxWait: cfg.Batch.MaxWait, Memory: int64(cfg.Batch.Memory), AwaitStore: awaitRedis,
-			Client: p.kafka, Publisher: p.publisher, Store: p.store, Monitor: p.monitor,
+			Client: p.kafka, Publisher: p.publisher, Store: p.store, Monitor: p.monitor, Erases: p.erases,
 			Registry: p.registry, Logger: log,
 		})
 	})
@@ -105,6 +109,7 @@ type clients struct {
 	kafka     *kafka.Client
 	publisher *kafka.Publisher
 	monitor   *progress.Monitor
+	erases    *ingest.EraseTopic // nil if there is none
 	catalogs  *report.Catalogs
 	registry  *prometheus.Registry
 }
@@ -142,7 +147,7 @@ func (p *clients) close() {
 func (p *clients) handler(cfg config.Config, log *slog.Logger) (http.Handler, error) {
 	return api.New(api.Options{
 		Options: p.queryOptions(cfg), Config: cfg.HTTP, Rules: cfg.Rules(), Publisher: p.publisher,
-		Metrics: metricsHandler(p.registry), Logger: log,
+		Metrics: metricsHandler(p.registry), Logger: log, EraseTopic: forAPI(p.erases),
 		RedisServers: cfg.Redis.Addrs, KafkaServers: cfg.Kafka.Brokers,
 	})
 }

@@ -30,9 +30,14 @@ func NewStore(cfg config.Config) (*store.Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	return store.Open(cfg.Redis, l, store.Retention{
+	s, err := store.Open(cfg.Redis, l, store.Retention{
 		UsageDays: cfg.Usage.RetentionDays, ReadingDays: cfg.Readings.RetentionDays, OnlyLatest: cfg.Readings.Keep == "latest",
 	})
+	if err != nil {
+		return nil, err
+	}
+	s.Erases.Required = cfg.Readings.EraseTopic != ""
+	return s, nil
 }
 
 // OpenStore returns a store for backfill.

@@ -182,8 +182,10 @@ func (c *cursor) reject(b *change.Batch, r *kafka.Record, tally change.Tally, wh
 		Source: c.Topic, Partition: c.Number, Offset: strconv.FormatInt(r.Offset, 10),
 		Reason: why.Reason, Message: why.Message, Time: now,
 	}
-	b.Note(&c.source, note)
-	for _, subject := range c.subjectsOf(r, now) {
+	subjects := c.subjectsOf(r, now)
+	c.source.Arrived = r.Timestamp
+	b.Note(&c.source, note, subjects...)
+	for _, subject := range subjects {
 		b.AddOmission(&c.source, c.Topic, why.Reason, subject, r.Count)
 	}
 	if c.copied.Log == c.at.Log && r.Epoch <= c.copied.Epoch && r.Offset < c.copied.Offset {

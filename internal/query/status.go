@@ -20,12 +20,17 @@ type Status struct {
 	// Format is the app's storage format, and Sealed says that no bucket is waiting to be sealed.
 	Format int
 	Sealed bool
+	// Erasing says that Redis may still hold something that is erased.
+	Erasing bool
 }
 
 // Status returns the state of all the app's topics.
 func (s *Service) Status(ctx context.Context) (status Status, err error) {
 	// Progress is read first, so that "caught up" vouches for the counts beside it.
 	if status.Progress, err = s.progressOn(ctx, slices.Concat(s.options.UsageTopics, s.options.ReadingTopics)); err != nil {
+		return status, err
+	}
+	if status.Erasing, err = s.store.Erases.Pending(ctx); err != nil {
 		return status, err
 	}
 	if status.Tallies, err = s.store.Ledger.Tallies(ctx); err != nil {

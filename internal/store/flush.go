@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tallymeter/tallymeter/internal/store/change"
+	"github.com/tallymeter/tallymeter/internal/store/erases"
 	"github.com/tallymeter/tallymeter/internal/store/ledger"
 	"github.com/tallymeter/tallymeter/internal/store/readings"
 	"github.com/tallymeter/tallymeter/internal/store/usage"
@@ -22,7 +23,7 @@ import (
 //go:embed flush.lua
 var flushScript string
 
-var script = redis.NewScript(ledger.Script + ledger.ManifestScript + usage.Script + readings.Script + flushScript)
+var script = redis.NewScript(ledger.Script + ledger.ManifestScript + usage.Script + readings.Script + erases.Script + flushScript)
 
 const (
 	// pipelineShards is how many shards share a pipeline, with one call each.
@@ -93,6 +94,7 @@ type chain struct {
 	reads   usage.Reads      // not yet written
 	calls   int              // that have been written
 	after   string           // the token that the last of those left
+	erases  erases.Guard
 
 	// These describe the call that is under way.
 	part     readings.Part
@@ -129,6 +131,11 @@ func (f *flush) run(ctx context.Context, chains []*chain) error {
 				c.refusals++
 			case len(reply) > 0 && reply[0] == "again":
 				return errors.New("other programs keep sealing the buckets that a flush has to write")
+			case len(reply) == 2 && reply[0] == "erases":
+				c.buckets = c.sent
+				if err := s.Erases.Refused(ctx, reply[1]); err != nil {
+					return err
+				}
 			case len(reply) == 2 && reply[0] == "verdicts" && c.refusals < maxRefusals:
 				c.buckets, c.changes.Identified.Verdicts = c.sent, []byte(reply[1])
 				c.refusals++
@@ -152,6 +159,7 @@ func (f *flush) run(ctx context.Context, chains []*chain) error {
 func (f *flush) next(c *chain) *ledger.Call {
 	readingsWriter := readings.Writer{Layout: f.store.Layout, Format: f.store.Ledger.Format(), Retention: f.retention, Now: time.Now()}
 	usageWriter := usage.Writer{Layout: f.store.Layout, Retention: f.retention}
+	c.changes, c.buckets = c.erases.Filter(f.store.Erases, c.changes, c.buckets)
 	c.sent = c.buckets
 	c.part, c.buckets = readingsWriter.Cut(c.buckets, c.changes.Shapes)
 	reads, rest, fitsLast := c.reads.Cut()
@@ -172,5 +180,6 @@ func (f *flush) next(c *chain) *ledger.Call {
 	f.store.Ledger.WatchKeys(call, f.token)
 	readingsWriter.Write(call, c.shard, c.part, shapes)
 	usageWriter.Write(call, c.shard, reads, unrepeatable, f.token, f.now)
+	c.erases.Write(f.store.Erases, call, c.shard, c.changes)
 	return call
 }

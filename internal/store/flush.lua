@@ -6,6 +6,7 @@ local manifest = plan_manifest()
 local readings = plan_readings()
 local ids = plan_ids()
 local usage = plan_usage()
+check_erases()
 if refusal then return refusal end
 
 guard()

@@ -38,6 +38,7 @@ var origins = []func(*Source, context.Context, Kind) ([]Cause, error){
 	(*Source).rejections,
 	(*Source).expiredReadings,
 	(*Source).displaced,
+	(*Source).erases,
 }
 
 // Causes returns the open causes that touch one kind of data. Call it before
