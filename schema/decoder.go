@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -29,6 +30,9 @@ type Rules struct {
 	// joined with ":". A record that follows the documented format, as those of the clients
 	// do, is read without the mapping.
 	UsageFields, ReadingFields map[string][]string
+	// UsageInputs and ReadingInputs are the sources that have a shape of their own, by name. A
+	// Decoder does not apply them itself: see [Decoder.NewMessageReader].
+	UsageInputs, ReadingInputs map[string]Input
 	// IgnoreReaders leaves every usage record's service and env empty.
 	IgnoreReaders bool
 	// DedupeWindow is how long a usage record's ID is remembered. If it is 0, every ID is
@@ -37,6 +41,18 @@ type Rules struct {
 	// OnUnknownField, if set, is called once for each of the first 100 field
 	// names that a Decoder ignores.
 	OnUnknownField func(name string)
+}
+
+// MappingOf returns the mapping of the input that has a topic, or nil if none has.
+func (r Rules) MappingOf(topic string) *Mapping {
+	for _, inputs := range []map[string]Input{r.UsageInputs, r.ReadingInputs} {
+		for _, input := range inputs {
+			if slices.Contains(input.Topics, topic) {
+				return &input.Mapping
+			}
+		}
+	}
+	return nil
 }
 
 // Decoder decodes and checks records. It is not safe for concurrent use. A result points into

@@ -119,7 +119,7 @@ func tooDeep(body []byte) bool {
 func unreadable(body []byte, cause string) error {
 	switch {
 	case bytes.HasPrefix(jsonStart(body), []byte("[")):
-		return reject(ReasonMalformed, "a JSON array is not a record; send each of its objects as one: %s", quote(body))
+		return reject(ReasonMalformed, "not one record, nor a valid JSON array of records: %s", quote(body))
 	case bytes.HasPrefix(jsonStart(body), []byte(`"{`)):
 		return reject(ReasonMalformed, "a JSON string is not a record; the object was probably encoded twice: %s", quote(body))
 	}

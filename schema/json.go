@@ -33,15 +33,9 @@ func (d *Decoder) usageFromJSON(body []byte, stamp int64) error {
 		case usageTime:
 			u.Time, err = d.timeFromJSON(*value, true) // a use is counted by its date
 		case usageCounts:
-			u.Uses, err = appendEntries(u.Uses, *value, MaxKeys, func(key string, value gjson.Result) (Use, error) {
-				n, err := countFromJSON(value)
-				return Use{bytesOf(key), n}, err
-			})
+			u.Uses, err = appendEntries(u.Uses, *value, MaxKeys, useFromJSON)
 		case usageGauges:
-			u.Gauges, err = appendEntries(u.Gauges, *value, MaxKeys, func(key string, value gjson.Result) (Gauge, error) {
-				f, err := floatFromJSON(value)
-				return Gauge{bytesOf(key), f}, err
-			})
+			u.Gauges, err = appendEntries(u.Gauges, *value, MaxKeys, gaugeFromJSON)
 		case usageService:
 			u.Service = textFromJSON(*value)
 		case usageEnv:
@@ -55,10 +49,7 @@ func (d *Decoder) usageFromJSON(body []byte, stamp int64) error {
 			return inField(usageNames[i], err)
 		}
 	}
-	if err := sortUnique("counts", u.Uses, func(u Use) []byte { return u.Key }); err != nil {
-		return err
-	}
-	if err := sortUnique("gauges", u.Gauges, func(g Gauge) []byte { return g.Key }); err != nil {
+	if err := u.sortEntries(); err != nil {
 		return err
 	}
 	if len(use.Key) > 0 {
@@ -96,9 +87,7 @@ func (d *Decoder) readingFromJSON(kafkaKey, body []byte) error {
 		case readingValue:
 			err = r.setValue(literal(*value))
 		case readingErase:
-			if r.Erase, err = strconv.ParseBool(literal(*value)); err != nil {
-				err = reject(ReasonBadValue, "%s is neither true nor false", quote(literal(*value)))
-			}
+			r.Erase, err = parseErase(literal(*value))
 		case readingValues:
 			r.Values, err = appendEntries(r.Values, *value, MaxValues, fieldFromJSON)
 		case readingAttributes:
@@ -139,6 +128,14 @@ func appendEntries[T any](list []T, object gjson.Result, limit int, read func(st
 		return err == nil
 	})
 	return list, err
+}
+
+// sortEntries sorts the counts and the gauges, and rejects a key that either repeats.
+func (u *Usage) sortEntries() error {
+	if err := sortUnique("counts", u.Uses, func(u Use) []byte { return u.Key }); err != nil {
+		return err
+	}
+	return sortUnique("gauges", u.Gauges, func(g Gauge) []byte { return g.Key })
 }
 
 func sortUnique[T any](field string, list []T, key func(T) []byte) error {
@@ -208,11 +205,32 @@ func identifierFromJSON(value gjson.Result) ([]byte, error) {
 
 func countFromJSON(value gjson.Result) (uint64, error) {
 	number, err := ParseDecimal(literal(value))
+	if err != nil {
+		return 0, notACount(literal(value))
+	}
+	return countOf(number, literal(value))
+}
+
+func countOf(number Decimal, written string) (uint64, error) {
 	coef, exp, small := number.Parts()
-	if n, fits := scale(coef, exp); err == nil && small && fits && exp >= 0 && n >= 0 && n <= MaxCount {
+	if n, fits := scale(coef, exp); small && fits && exp >= 0 && n >= 0 && n <= MaxCount {
 		return uint64(n), nil
 	}
-	return 0, reject(ReasonBadValue, "%s is not a whole number from 0 to 10^12", quote(literal(value)))
+	return 0, notACount(written)
+}
+
+func notACount(written string) error {
+	return reject(ReasonBadValue, "%s is not a whole number from 0 to 10^12", quote(written))
+}
+
+func useFromJSON(key string, value gjson.Result) (Use, error) {
+	n, err := countFromJSON(value)
+	return Use{bytesOf(key), n}, err
+}
+
+func gaugeFromJSON(key string, value gjson.Result) (Gauge, error) {
+	f, err := floatFromJSON(value)
+	return Gauge{bytesOf(key), f}, err
 }
 
 func floatFromJSON(value gjson.Result) (float64, error) {

@@ -1,184 +1,173 @@
 package schema
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
-	"github.com/tidwall/gjson"
+	"github.com/tallymeter/tallymeter/internal/calendar"
+	"github.com/tallymeter/tallymeter/internal/config/setting"
 )
 
-// Positions in usageNames and readingNames.
-const (
-	usageCategory = iota
-	usageKey
-	usageCount
-	usageTime
-	usageCounts
-	usageGauges
-	usageService
-	usageEnv
-	usageID
-)
-
-const (
-	readingSite = iota
-	readingMeter
-	readingAddress
-	readingTime
-	readingValue
-	readingAttributes
-	readingErase
-	readingValues
-)
-
-var (
-	usageNames   = []string{"category", "key", "count", "time", "counts", "gauges", "service", "env", "id"}
-	readingNames = []string{"site", "meter", "address", "time", "value", "attributes", "erase", "values"}
-	joinable     = []string{"key", "site", "meter", "address", "id"}
-)
-
-// fieldMapping says where in a JSON object each field of a record is.
-type fieldMapping struct {
-	names  []string
-	paths  [][]string // by field; nil where the field goes by its own name, and empty if it is not read
-	mapped []string   // all the paths
-	found  []gjson.Result
-	// lenient has a bit for each field whose faults do not reject the record.
-	lenient uint
-	// unmapped reads every field under its own name.
-	unmapped *fieldMapping
+// Mapping says how the shape of a source becomes records. Topics, posts, files and tables all
+// use it. A path is a dotted path in a JSON message, or the name of a column.
+type Mapping struct {
+	// Fields maps a field's name to its path. Several paths are joined with ":", or for the time
+	// with a space. The names "values.NAME" and "attributes.NAME" give one value or attribute.
+	Fields map[string][]string
+	// Each is the path of an array that holds one record in each element. Paths are then tried
+	// in the element first, and then in the message.
+	Each string
+	// Constants gives fields a fixed value. Its names are those of Fields.
+	Constants map[string]string
+	// Only maps a path to patterns, in which * matches any text. A record is filtered unless
+	// the text at each path matches one of its patterns.
+	Only map[string][]string
+	// TimeFormat is as for [NewTimeFormat].
+	TimeFormat string
+	// Timezone is the IANA zone of times that carry none. Default: the zone of the rules.
+	Timezone string
+	// Decimal is as for [ParseNumber].
+	Decimal string
+	// Format is "debezium" for change events, and otherwise empty.
+	Format string
 }
 
-func newFieldMapping(section string, names []string, fields map[string][]string) (fieldMapping, error) {
-	m := fieldMapping{names: names, paths: make([][]string, len(names)), found: make([]gjson.Result, len(names))}
-	m.unmapped = &fieldMapping{names: names, paths: make([][]string, len(names)), found: m.found}
-	for _, name := range slices.Sorted(maps.Keys(fields)) {
-		paths, i := fields[name], slices.Index(names, name)
-		switch {
-		case i < 0:
-			return m, fmt.Errorf("%s.fields.%s: no such field; use %s", section, name, strings.Join(names, ", "))
-		case len(paths) == 0 || slices.ContainsFunc(paths, func(p string) bool { return strings.Contains("."+p+".", "..") }):
-			return m, fmt.Errorf("%s.fields.%s: %q needs a name or a dotted path, such as meta.ts", section, name, paths)
-		case len(paths) > 1 && !slices.Contains(joinable, name):
-			return m, fmt.Errorf("%s.fields.%s: takes one path; only %s can join several", section, name, strings.Join(joinable, ", "))
+// Input is a mapping with the topics whose messages it reads.
+type Input struct {
+	Topics  []string
+	Mapping Mapping
+}
+
+// Path is a place from which a [Mapper] needs a cell.
+type Path struct {
+	// Field is the field that the cell is for, such as "time" or "values", or else "only".
+	Field string
+	Name  string
+	// byOwnName marks a field that the mapping does not list.
+	byOwnName bool
+}
+
+const onlyKey = "only"
+
+// namedCell is the cell of one value or attribute.
+type namedCell struct {
+	name string
+	cell int
+}
+
+type filter struct {
+	cell     int
+	patterns []string
+}
+
+// NewMapper returns a Mapper for rows, which checks its records with d. It fails if the mapping
+// is invalid, and the error begins with the key at fault, such as "fields.time: ".
+func (d *Decoder) NewMapper(usage bool, mapping Mapping) (*Mapper, error) {
+	m := &Mapper{Zone: d.rules.Zone, decoder: d, usage: usage, names: readingNames, mark: mapping.Decimal, fieldsKey: "columns"}
+	if usage {
+		m.names = usageNames
+	}
+	m.fields = make([][]int, len(m.names))
+	var err error
+	if m.timeFormat, err = NewTimeFormat(mapping.TimeFormat); err != nil {
+		return nil, setting.Errorf("time_format", "%w", err)
+	}
+	if m.mark != "" && m.mark != "." && m.mark != "," {
+		return nil, setting.Errorf("decimal", `must be "." or ","`)
+	}
+	if mapping.Timezone != "" {
+		days, err := calendar.Load(mapping.Timezone)
+		if err != nil {
+			return nil, setting.Errorf("timezone", "%w", err)
 		}
-		m.paths[i] = slices.Clone(paths)
-		m.mapped = append(m.mapped, paths...)
+		m.Zone = days.Zone()
+	}
+	for _, name := range slices.Sorted(maps.Keys(mapping.Fields)) {
+		if err := m.addField(name, mapping.Fields[name]); err != nil {
+			return nil, setting.Errorf("fields."+name, "%w", err)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(mapping.Constants)) {
+		if err := m.addConstant(name, mapping.Constants[name]); err != nil {
+			return nil, setting.Errorf("constants."+name, "%w", err)
+		}
+	}
+	for _, path := range slices.Sorted(maps.Keys(mapping.Only)) {
+		if len(mapping.Only[path]) == 0 {
+			return nil, setting.Errorf("only."+path, `needs a pattern, such as "water-*"; write [""] to match an empty or absent value`)
+		}
+		m.filters = append(m.filters, filter{m.addPath(Path{Field: onlyKey, Name: path}), mapping.Only[path]})
+	}
+	if len(m.values) > MaxValues || len(m.attributes) > MaxAttributes {
+		return nil, setting.Errorf("fields", "takes up to %d values and %d attributes", MaxValues, MaxAttributes)
 	}
 	return m, nil
 }
 
-// findFields returns the fields of a valid JSON object, in the order of the mapping's names.
-// An absent field has the type Null. fromClient is called only for a record that can be read
-// both with the mapping and without it.
-func (d *Decoder) findFields(m *fieldMapping, object gjson.Result, fromClient func() bool) (found []gjson.Result, err error) {
-	if len(m.mapped) > 0 && m.usesOwnNames(object, fromClient) {
-		m = m.unmapped
-	}
-	clear(m.found)
-	object.ForEach(func(key, value gjson.Result) bool {
-		switch i := m.position(key.Str); {
-		case i < 0:
-			if !slices.ContainsFunc(m.mapped, func(path string) bool { _, ok := cutName(path, key.Str); return ok }) {
-				d.reportUnknownField(key.Str)
-			}
-		case value.Type == gjson.Null:
-		case m.found[i].Type != gjson.Null:
-			err = m.fault(i, repeated(m.names[i]))
-		default:
-			m.found[i] = value
-		}
-		return err == nil
-	})
-	for i := 0; i < len(m.paths) && err == nil; i++ {
-		if paths := m.paths[i]; len(paths) > 0 {
-			if m.found[i], err = joinPaths(object, paths); err != nil {
-				err = m.fault(i, inField(m.names[i], err))
-			}
-		}
-	}
-	return m.found, err
+// addPath returns the index of a new cell.
+func (m *Mapper) addPath(path Path) int {
+	m.paths, m.Cells = append(m.paths, path), append(m.Cells, Cell{})
+	return len(m.Cells) - 1
 }
 
-// fault returns err, unless the field is lenient. That field then gets a value that is no text.
-func (m *fieldMapping) fault(field int, err error) error {
-	if m.lenient&(1<<field) == 0 {
+func (m *Mapper) addField(name string, paths []string) error {
+	field, _, _ := strings.Cut(name, ".")
+	if len(paths) == 0 || slices.Contains(paths, "") {
+		return errors.New("must say where the field is")
+	}
+	if len(paths) > 1 && name != "time" && !slices.Contains(joinable, name) {
+		return fmt.Errorf("cannot be a list; only time, %s can join several parts, and values and attributes take {name: path}", strings.Join(joinable, ", "))
+	}
+	var cells []int
+	for _, path := range paths {
+		cells = append(cells, m.addPath(Path{Field: field, Name: path}))
+	}
+	return m.assign(name, cells)
+}
+
+func (m *Mapper) addConstant(name, text string) error {
+	cell := m.addPath(Path{})
+	m.Cells[cell] = Cell{Text: []byte(text), kind: standardCell}
+	if err := m.assign(name, []int{cell}); err != nil {
 		return err
 	}
-	m.found[field] = gjson.Result{Type: gjson.False}
+	var err error
+	switch field, entry, _ := strings.Cut(name, "."); {
+	case name == "time":
+		_, err = parseTime(text, m.Zone, true)
+	case name == "category":
+		err = CheckCategory(text)
+	case name == "count":
+		_, err = m.count(cell)
+	case name == "erase":
+		_, err = parseErase(text)
+	case name == "value" || field == "values" && entry != "":
+		_, err = ParseDecimal(text)
+	case name == "id" && text != "":
+		err = errors.New("would make every record a duplicate of the first")
+	case name == "values" || name == "attributes" || name == "counts" || name == "gauges":
+		err = errors.New("cannot be one text; values and attributes take {name: text}")
+	}
+	return err
+}
+
+// assign makes cells the source of a field, or of one value or attribute.
+func (m *Mapper) assign(name string, cells []int) error {
+	field, entry, isEntry := strings.Cut(name, ".")
+	i := slices.Index(m.names, field)
+	list := map[string]*[]namedCell{"values": &m.values, "attributes": &m.attributes}[field]
+	switch {
+	case i < 0 || isEntry && (list == nil || entry == ""):
+		return fmt.Errorf("no such field; use %s", strings.Join(m.names, ", "))
+	case !isEntry && m.fields[i] != nil || isEntry && slices.ContainsFunc(*list, func(c namedCell) bool { return c.name == entry }):
+		return errors.New("the field cannot be both a constant and read from the source")
+	case isEntry:
+		*list = append(*list, namedCell{entry, cells[0]})
+	default:
+		m.fields[i] = cells
+	}
 	return nil
-}
-
-func (m *fieldMapping) position(key string) int {
-	for i, name := range m.names {
-		if len(name) == len(key) && m.paths[i] == nil && (name == key || strings.EqualFold(name, key)) {
-			return i
-		}
-	}
-	return -1
-}
-
-// joinPaths returns the values at paths, joined with ":". It rejects a record that has only
-// some of them, since the result would name another key or series.
-func joinPaths(object gjson.Result, paths []string) (gjson.Result, error) {
-	if len(paths) == 1 {
-		return findPath(object, paths[0])
-	}
-	parts, absent := make([]string, 0, 4), ""
-	for _, path := range paths {
-		value, err := findPath(object, path)
-		if err != nil {
-			return value, err
-		}
-		if value.Type == gjson.Null {
-			absent = path
-			continue
-		}
-		part, err := scalar(value)
-		if err != nil {
-			return value, inField(path, err)
-		}
-		parts = append(parts, part)
-	}
-	if len(parts) == 0 {
-		return gjson.Result{}, nil
-	}
-	if absent != "" {
-		return gjson.Result{}, missing(absent, "though other parts are there")
-	}
-	return gjson.Result{Type: gjson.String, Str: strings.Join(parts, ":")}, nil
-}
-
-// findPath returns the value at a dotted path. It ignores letter case, and also finds names
-// that contain dots. gjson's own paths do neither, and treat other characters as special.
-func findPath(object gjson.Result, path string) (found gjson.Result, err error) {
-	if !object.IsObject() {
-		return found, nil
-	}
-	object.ForEach(func(key, value gjson.Result) bool {
-		rest, ok := cutName(path, key.Str)
-		if ok && rest != "" {
-			value, err = findPath(value, rest)
-		}
-		if ok && err == nil && value.Type != gjson.Null {
-			if found.Type != gjson.Null {
-				err = repeated(path)
-			}
-			found = value
-		}
-		return err == nil
-	})
-	return found, err
-}
-
-func cutName(path, name string) (rest string, ok bool) {
-	if len(name) > len(path) || !strings.EqualFold(path[:len(name)], name) {
-		return "", false
-	}
-	if len(name) == len(path) {
-		return "", true
-	}
-	return strings.CutPrefix(path[len(name):], ".")
 }

@@ -12,9 +12,12 @@ const (
 	lastTime  = 253402300799_999
 )
 
+const dayMillis = 24 * 60 * 60 * 1000
+
 // ParseTime reads a time as records spell it, to the millisecond: RFC 3339; or,
 // in zone, "2026-03-08 10:00:00", "2026-03-08" (also with "/", or unpadded) or
-// "20260308"; or Unix seconds, or from 10^11 up, milliseconds. A date alone is
+// "20260308"; or Unix seconds, milliseconds, microseconds or nanoseconds, told
+// apart by their size. docs/records.md lists further spellings. A date alone is
 // its day's first instant. A local time that the zone repeats or skips is
 // refused. The error is a [*Rejection].
 func ParseTime(text string, zone *time.Location) (time.Time, error) {
@@ -40,13 +43,64 @@ func (d *Decoder) ReadingTime(text []byte, zone *time.Location) (int64, error) {
 
 func parseTime(input string, zone *time.Location, dateSuffices bool) (int64, error) {
 	s := trimSpace(input)
-	if !startsWithDate(s) {
-		return parseUnix(s)
+	t, err := scanAnyTime(s)
+	if err != nil {
+		return 0, err
 	}
-	t, ok := scanTime(s)
+	return t.instant(s, zone, dateSuffices)
+}
+
+const notATime = "is not a time such as 2026-03-08T10:00:00+08:00, 2026-03-08 10:00:00, 2026-03-08 or Unix seconds"
+
+func scanAnyTime(s string) (t writtenTime, err error) {
+	var ok bool
 	switch {
-	case !ok:
-		return 0, badTime(s)
+	case startsWithDate(s):
+		t, ok = scanTime(s)
+	case len(s) > 2 && s[0] == '[':
+		t, ok = scanTimeArray(s)
+	case len(s) > 2 && s[2] == '/':
+		logged, err := time.Parse("02/Jan/2006:15:04:05 -0700", s) // as web servers log it
+		t, ok = writtenTime{wall: logged.UnixMilli(), hasOffset: true}, err == nil
+	default:
+		number, err := ParseDecimal(s)
+		ms, fits := floorTimes(number, unixExponent(number))
+		t, ok = writtenTime{wall: ms, hasOffset: true}, err == nil && fits
+	}
+	if !ok {
+		return t, reject(ReasonBadTime, "%s %s", quote(s), notATime)
+	}
+	return t, nil
+}
+
+// unixExponent tells the unit of a Unix time by its size, as a power of ten of milliseconds.
+// Milliseconds reach the year 9999, and the smaller units then begin in 1978.
+func unixExponent(number Decimal) int {
+	switch {
+	case number.Cmp(NewDecimal(1, 11)) < 0:
+		return 3
+	case number.Cmp(NewDecimal(lastTime+1, 0)) < 0:
+		return 0
+	case number.Cmp(NewDecimal(lastTime+1, 3)) < 0:
+		return -3
+	}
+	return -6
+}
+
+// floorTimes returns number × 10^exp, rounded down, and whether that fits an int64.
+func floorTimes(number Decimal, exp int) (int64, bool) {
+	number.exp += exp
+	if n, fits := scale(number.coef, number.exp); fits && number.wide == nil && number.exp >= 0 {
+		return n, true
+	}
+	exp = min(number.exp, 0)
+	n := new(big.Int).Div(number.wideAt(exp), NewDecimal(1, 0).wideAt(exp))
+	return n.Int64(), n.IsInt64()
+}
+
+// instant applies a zone to the time that s spells, if it carries none.
+func (t writtenTime) instant(s string, zone *time.Location, dateSuffices bool) (int64, error) {
+	switch {
 	case t.hasOffset:
 		return t.wall - t.offset, nil
 	case zone == time.UTC:
@@ -55,43 +109,30 @@ func parseTime(input string, zone *time.Location, dateSuffices bool) (int64, err
 	return localTime(s, t.wall, zone, dateSuffices || !t.hasClock)
 }
 
-func badTime(s string) error {
-	return reject(ReasonBadTime, "%s is not a time such as 2026-03-08T10:00:00+08:00, 2026-03-08 10:00:00, 2026-03-08 or Unix seconds", quote(s))
+// repeatsIn returns both instants of a clock time that occurs twice in a zone.
+func (t writtenTime) repeatsIn(zone *time.Location) (earlier, later int64, repeats bool) {
+	if t.hasOffset || !t.hasClock {
+		return 0, 0, false
+	}
+	before, after := offsetAt(t.wall-dayMillis, zone), offsetAt(t.wall+dayMillis, zone)
+	earlier, later = t.wall-before, t.wall-after
+	return earlier, later, before != after && offsetAt(earlier, zone) == before && offsetAt(later, zone) == after
 }
 
-func parseUnix(s string) (int64, error) {
-	number, err := ParseDecimal(s)
-	if err != nil {
-		return 0, badTime(s)
-	}
-	if number.Cmp(NewDecimal(1, 11)) < 0 {
-		number.exp += 3
-	}
-	if ms, fits := scale(number.coef, number.exp); fits && number.wide == nil && number.exp >= 0 {
-		return ms, nil
-	}
-	exp := min(number.exp, 0)
-	ms := new(big.Int).Div(number.wideAt(exp), NewDecimal(1, 0).wideAt(exp))
-	if !ms.IsInt64() {
-		return 0, badTime(s)
-	}
-	return ms.Int64(), nil
+func offsetAt(ms int64, zone *time.Location) int64 {
+	_, seconds := time.UnixMilli(ms).In(zone).Zone()
+	return int64(seconds) * 1000
 }
 
 // localTime finds the instant at which the zone's clocks show wall. time.Date would silently
 // pick one when there are two, and make one up when there is none. dateSuffices accepts both
 // cases, for callers that need only the right date.
 func localTime(s string, wall int64, zone *time.Location, dateSuffices bool) (int64, error) {
-	const day = 24 * 60 * 60 * 1000
-	offsetAt := func(ms int64) int64 {
-		_, seconds := time.UnixMilli(ms).In(zone).Zone()
-		return int64(seconds) * 1000
-	}
-	before, after := offsetAt(wall-day), offsetAt(wall+day)
+	before, after := offsetAt(wall-dayMillis, zone), offsetAt(wall+dayMillis, zone)
 	if before == after {
 		return wall - before, nil
 	}
-	early, late := offsetAt(wall-before) == before, offsetAt(wall-after) == after
+	early, late := offsetAt(wall-before, zone) == before, offsetAt(wall-after, zone) == after
 	switch {
 	case early && late && !dateSuffices:
 		return 0, reject(ReasonBadTime, "%s is ambiguous: it occurs twice in %s, as the clocks go back; "+
