@@ -19,7 +19,10 @@ var definingKeys = []string{"kind", "table", "where", "columns", "timezone", "be
 // values print is part of the storage format.
 func (j *job) definition(about rows.Description) string {
 	m := j.mapping
-	columns := []any{m.Columns.ID, m.Columns.Selected()}
+	columns := []any{m.Columns.ID, m.Selected()}
+	if extras := m.Extras(); extras != "" {
+		columns = append(columns, extras)
+	}
 	for _, option := range about.CellOptions {
 		columns = append(columns, option)
 	}

@@ -35,10 +35,11 @@ func (l *Loader) addJob(name string, settings Job, openSource sourceOpener) (err
 	logger := l.logger.With("job", name)
 	j := &job{
 		loader: l, name: name, settings: settings, openSource: openSource, logger: logger,
-		mapping: rows.Mapping{Columns: rows.Columns(settings.Columns), Usage: settings.Kind == "usage", Zone: l.rules.Zone, Cutoff: math.MaxInt64},
+		mapping: settings.rowMapping(),
 		ids:     rowid.Range{First: rowid.FromBig(settings.StartID, rowid.Min), Last: rowid.FromBig(settings.EndID, rowid.Max)},
 		retry:   retry.Policy{Retries: settings.Retries, Logger: logger},
 	}
+	j.mapping.Zone, j.mapping.Cutoff = l.rules.Zone, math.MaxInt64
 	if settings.Timezone != "" {
 		if j.mapping.Zone, err = time.LoadLocation(settings.Timezone); err != nil {
 			return j.refuse("timezone", "%w", err)

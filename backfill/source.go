@@ -38,7 +38,7 @@ type userSource struct {
 
 func userSourceOpener(source Source) sourceOpener {
 	return func(_ context.Context, j *job) (rows.Source, error) {
-		return &userSource{source: source, identity: "source " + cmp.Or(j.settings.Table, j.name), columns: j.mapping.Columns.Selected()}, nil
+		return &userSource{source: source, identity: "source " + cmp.Or(j.settings.Table, j.name), columns: j.mapping.Selected()}, nil
 	}
 }
 

@@ -10,7 +10,7 @@ import (
 // would make the load slow, or change a name.
 func openSQL(ctx context.Context, j *job) (rows.Source, error) {
 	s := j.settings
-	t, err := rows.OpenSQL(ctx, rows.Spec{DSN: s.DSN, Table: s.Table, Where: s.Where, Columns: j.mapping.Columns, KeepZeros: s.KeepZeros})
+	t, err := rows.OpenSQL(ctx, rows.Spec{DSN: s.DSN, Table: s.Table, Where: s.Where, Columns: j.mapping.Columns, Only: s.Only, KeepZeros: s.KeepZeros})
 	if err != nil {
 		return nil, err
 	}

@@ -54,21 +54,10 @@ func (j Job) validateSQL(name string) error {
 }
 
 func (j Job) validateColumns(name string) error {
-	c, usage := j.Columns, j.Kind == "usage"
-	series := c.Site+c.Meter+c.Address != ""
-	content := c.Value != "" || len(c.Values)+len(c.Attributes) > 0
-	return firstFault(name, []jobFault{
-		{!usage && j.Kind != "readings", "kind", "must be readings or usage"},
-		{c.ID == "", "columns.id", "is required: a unique integer column"},
-		{c.Time == "", "columns.time", "is required"},
-		{usage && c.Key == "", "columns.key", "is required for usage"},
-		{usage && (series || content), "columns", "a usage job takes only id, time, key, category and count"},
-		{!usage && c.Key+c.Category+c.Count != "", "columns", "key, category and count need kind: usage"},
-		{!usage && !series, "columns", "needs site, meter or address, which name the series"},
-		{!usage && !content, "columns", "needs value, values or attributes"},
-		{!distinctColumns(c.Values), "columns.values", "takes up to 32 different column names"},
-		{!distinctColumns(c.Attributes), "columns.attributes", "takes up to 32 different column names"},
-	})
+	if len(j.rowMapping().Columns.IDs()) == 0 {
+		return setting.Errorf("backfill.jobs."+name+".columns.id", "is required: a unique, indexed column")
+	}
+	return j.validateMapping(name)
 }
 
 var jobNamePattern = regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`)

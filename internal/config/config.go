@@ -146,5 +146,7 @@ func (c Config) Rules() schema.Rules {
 		DedupeWindow:         c.Usage.DedupeWindow,
 		UsageFields:          c.Usage.Fields,
 		ReadingFields:        c.Readings.Fields,
+		UsageInputs:          schemaInputs(c.Usage.Inputs),
+		ReadingInputs:        schemaInputs(c.Readings.Inputs),
 	}
 }

@@ -1,8 +1,11 @@
 package config
 
 import (
+	"regexp"
 	"slices"
+	"strings"
 
+	"github.com/tallymeter/tallymeter/internal/config/setting"
 	"github.com/tallymeter/tallymeter/schema"
 )
 
@@ -26,6 +29,37 @@ func (in Input) Mapping() schema.Mapping {
 		Fields: in.Fields, Each: in.Each, Constants: in.Constants, Only: in.Only,
 		TimeFormat: in.TimeFormat, Timezone: in.Timezone, Decimal: in.Decimal, Format: in.Format,
 	}
+}
+
+func schemaInputs(inputs map[string]Input) map[string]schema.Input {
+	converted := map[string]schema.Input{}
+	for name, input := range inputs {
+		converted[name] = schema.Input{Topics: input.Topics, Mapping: input.Mapping()}
+	}
+	return converted
+}
+
+var inputName = regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`)
+
+func (c *Config) validateInputs() error {
+	decoder, err := schema.NewDecoder(c.Rules())
+	if err != nil {
+		return err
+	}
+	sections := map[string]map[string]Input{"usage": c.Usage.Inputs, "readings": c.Readings.Inputs}
+	for _, section := range sortedKeys(sections) {
+		for _, name := range sortedKeys(sections[section]) {
+			if !inputName.MatchString(name) {
+				return setting.Errorf(section+".inputs", "%q is not an input's name: use 1 to 64 ASCII letters, digits, '_' and '-'", name)
+			}
+			mapping := sections[section][name].Mapping()
+			if _, err := decoder.NewMessageReader(section == "usage", &mapping); err != nil {
+				key, message, _ := strings.Cut(err.Error(), ": ") // it begins with the mapping's key
+				return setting.Errorf(section+".inputs."+name+"."+key, "%s", message)
+			}
+		}
+	}
+	return nil
 }
 
 // UsageTopics returns usage.topics, followed by the topics of usage.inputs.

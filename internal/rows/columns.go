@@ -1,5 +1,14 @@
 package rows
 
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/tallymeter/tallymeter/schema"
+)
+
 // Columns names the column of each field of a record. It has the fields of
 // backfill.Columns, which documents them.
 type Columns struct {
@@ -27,33 +36,86 @@ func (c Columns) list(field, single string) []string {
 // Column is a column's name, with the job's setting that gave it.
 type Column struct{ Key, Name string }
 
-// Selected returns the columns that a Source must put in a page, in order. The
-// ID is not among them.
-func (c Columns) Selected() []Column {
-	columns, _ := c.arrange()
+// Mapping says how rows become records.
+type Mapping struct {
+	Columns Columns
+	// Usage is true if the rows are uses, and false if they are readings.
+	Usage bool
+	// Zone is the zone of times that carry none.
+	Zone *time.Location
+	// Cutoff is the time, in Unix milliseconds, from which rows are left to the stream.
+	Cutoff int64
+	// Constants, Only, TimeFormat and Decimal are as in schema.Mapping.
+	Constants           map[string]string
+	Only                map[string][]string
+	TimeFormat, Decimal string
+	// Blanks takes a number such as "-" or "N/A" for absent, and a reading with no number for
+	// blank. AttributesSuffice keeps such a reading if it has an attribute.
+	Blanks, AttributesSuffice bool
+}
+
+// Selected returns the columns that a Source must put in a page, in order. The ID and Updated
+// are not among them. A job's stored definition depends on that order.
+func (m Mapping) Selected() (columns []Column) {
+	m.Columns.eachField(func(field, _ string, names []string) {
+		for _, name := range names {
+			columns = append(columns, Column{Key: "columns." + field, Name: name})
+		}
+	})
+	for _, name := range slices.Sorted(maps.Keys(m.Only)) {
+		columns = append(columns, Column{Key: "only", Name: name})
+	}
 	return columns
 }
 
-// columnIndexes says where a page has each field. A field with no column is at -1.
-type columnIndexes struct {
-	time, site, meter, address, value, key, category, count int
-	values, attributes                                      int // the first of each
+// eachField visits the fields that have columns. entry is the name of one value or attribute.
+func (c Columns) eachField(visit func(field, entry string, columns []string)) {
+	add := func(field, single string) {
+		if columns := c.list(field, single); columns != nil {
+			visit(field, "", columns)
+		}
+	}
+	addEntries := func(field string, columns []string, named map[string]string) {
+		for _, column := range columns {
+			visit(field, column, []string{column})
+		}
+		for _, name := range slices.Sorted(maps.Keys(named)) {
+			visit(field, name, []string{named[name]})
+		}
+	}
+	add("time", c.Time)
+	add("site", c.Site)
+	add("meter", c.Meter)
+	add("address", c.Address)
+	add("value", c.Value)
+	add("key", c.Key)
+	add("category", c.Category)
+	add("count", c.Count)
+	addEntries("values", c.Values, c.NamedValues)
+	addEntries("attributes", c.Attributes, c.NamedAttributes)
+	add("erase", c.Erase)
+	add("service", c.Service)
+	add("env", c.Env)
 }
 
-func (c Columns) arrange() (columns []Column, at columnIndexes) {
-	add := func(key string, names ...string) int {
-		if len(names) == 0 || names[0] == "" {
-			return -1
-		}
-		for _, name := range names {
-			columns = append(columns, Column{Key: "columns." + key, Name: name})
-		}
-		return len(columns) - len(names)
+// Extras spells the settings that change what rows become, but that Selected does not show. It
+// is "" for a job that the first release could run.
+func (m Mapping) Extras() string {
+	c := m.Columns
+	if len(c.NamedValues)+len(c.NamedAttributes)+len(m.Constants)+len(m.Only) == 0 && m.TimeFormat+m.Decimal == "" {
+		return ""
 	}
-	at = columnIndexes{
-		time: add("time", c.Time), site: add("site", c.Site), meter: add("meter", c.Meter), address: add("address", c.Address),
-		value: add("value", c.Value), key: add("key", c.Key), category: add("category", c.Category), count: add("count", c.Count),
-		values: add("values", c.Values...), attributes: add("attributes", c.Attributes...),
-	}
-	return columns, at
+	return fmt.Sprintf("%q %q %q %q %q %q", c.NamedValues, c.NamedAttributes, m.Constants, m.Only, m.TimeFormat, m.Decimal)
+}
+
+// shared returns the mapping in the form that rows share with messages.
+func (m Mapping) shared() schema.Mapping {
+	fields := map[string][]string{}
+	m.Columns.eachField(func(field, entry string, columns []string) {
+		if entry != "" {
+			field += "." + entry
+		}
+		fields[field] = append(fields[field], columns...)
+	})
+	return schema.Mapping{Fields: fields, Constants: m.Constants, Only: m.Only, TimeFormat: m.TimeFormat, Decimal: m.Decimal}
 }

@@ -1,61 +1,82 @@
 package rows
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
-	"fmt"
 	"slices"
+	"strconv"
 	"time"
-	"unsafe"
 
 	"github.com/tallymeter/tallymeter/schema"
 )
 
-// Mapping says how rows become records.
-type Mapping struct {
-	Columns Columns
-	// Usage is true if the rows are uses, and false if they are readings.
-	Usage bool
-	// Zone is the zone of times that carry none.
-	Zone *time.Location
-	// Cutoff is the time, in Unix milliseconds, from which rows are left to the stream.
-	Cutoff int64
-	// Constants, Only, TimeFormat and Decimal are as in schema.Mapping.
-	Constants           map[string]string
-	Only                map[string][]string
-	TimeFormat, Decimal string
-	// Blanks takes a number such as "-" or "N/A" for absent, and a reading with no number for
-	// blank. AttributesSuffice keeps such a reading if it has an attribute.
-	Blanks, AttributesSuffice bool
-}
+// These errors say that a row is left out, but is not at fault.
+var (
+	// ErrPastCutoff says that a row is left to the stream.
+	ErrPastCutoff = errors.New("left to the stream")
+	// ErrFiltered says that a row does not match the mapping's Only.
+	ErrFiltered = schema.ErrFiltered
+	// ErrBlank says that a row of a mapping with Blanks has no number.
+	ErrBlank = errors.New("blank")
+)
 
-// ErrPastCutoff says that a row is left to the stream. The row is not at fault.
-var ErrPastCutoff = errors.New("left to the stream")
-
-// Decoder turns rows into checked records. A record points into the page, and is
-// valid until the next call. Each error but ErrPastCutoff is a *schema.Rejection.
+// Decoder turns rows into checked records. A record points into the page, and is valid until
+// the next call. Each error but those above is a *schema.Rejection.
 type Decoder struct {
+	// ChooseRepeated, if set, decides between the two instants of a row's local time when the
+	// zone repeats it.
+	ChooseRepeated func(row int, earlier, later int64) int64
+
 	mapping Mapping
-	at      columnIndexes
 	checker *schema.Decoder
+	mapper  *schema.Mapper
+	sources []cellSource
+	// chooseInRow calls ChooseRepeated for the present row.
+	chooseInRow func(earlier, later int64) int64
+	hasNumbers  bool
 
-	page *Page
-	now  int64
-
-	// Meters report together, so a row's time is mostly that of the row before.
-	lastText []byte
+	page     *Page
+	row      int
+	now      int64
 	lastTime int64
-
-	reading schema.Reading
-	usage   schema.Usage
 }
 
-// NewDecoder returns a Decoder that rejects the rows which break the rules.
+// cellSource says which column of a page fills a cell of the mapper.
+type cellSource struct {
+	cell, column int
+	field        string
+	isNumber     bool
+	// emptyIsNull is true unless the field is text. A CSV import leaves a NULL as empty text.
+	emptyIsNull bool
+}
+
+// NewDecoder returns a Decoder that rejects the rows which break the rules. If the mapping is
+// invalid, the error is a *setting.Error whose key is that of a schema.Mapping.
 func NewDecoder(mapping Mapping, rules schema.Rules) (*Decoder, error) {
 	checker, err := schema.NewDecoder(rules)
-	_, at := mapping.Columns.arrange()
-	return &Decoder{mapping: mapping, at: at, checker: checker}, err
+	if err != nil {
+		return nil, err
+	}
+	mapper, err := checker.NewMapper(mapping.Usage, mapping.shared())
+	if err != nil {
+		return nil, err
+	}
+	mapper.Zone = cmp.Or(mapping.Zone, mapper.Zone)
+	d := &Decoder{mapping: mapping, checker: checker, mapper: mapper}
+	d.chooseInRow = func(earlier, later int64) int64 { return d.ChooseRepeated(d.row, earlier, later) }
+	selected := mapping.Selected()
+	for cell, path := range mapper.Paths() {
+		column := slices.IndexFunc(selected, func(c Column) bool {
+			return c.Name == path.Name && (c.Key == path.Field || c.Key == "columns."+path.Field)
+		})
+		if column < 0 {
+			continue // a constant
+		}
+		isNumber := path.Field == "value" || path.Field == "values" || path.Field == "count"
+		d.sources = append(d.sources, cellSource{cell, column, path.Field, isNumber, isNumber || path.Field == "erase"})
+		d.hasNumbers = d.hasNumbers || isNumber
+	}
+	return d, nil
 }
 
 // SetPage chooses the page to decode, and the time against which its rows' ages are checked.
@@ -64,125 +85,74 @@ func (d *Decoder) SetPage(p *Page, now time.Time) { d.page, d.now = p, now.UnixM
 // LastTime returns the time of the row that was last decoded or found to be past the cutoff.
 func (d *Decoder) LastTime() int64 { return d.lastTime }
 
-func (d *Decoder) cell(row, column int) []byte {
-	if column < 0 {
-		return nil
-	}
-	text, _ := d.page.Cell(row, column)
-	return text
-}
-
-func (d *Decoder) time(row int) (int64, error) {
-	text := d.cell(row, d.at.time)
-	if len(text) == 0 {
-		return 0, &schema.Rejection{Reason: schema.ReasonMissingField, Message: "time: NULL or empty"}
-	}
-	if !bytes.Equal(text, d.lastText) {
-		ms, err := d.parseTime(text)
-		if err != nil {
-			return 0, err
+// fill gives a row's cells to the mapper, and reports whether the row is blank.
+func (d *Decoder) fill(row int) (blank bool) {
+	d.row, blank = row, d.mapping.Blanks && d.hasNumbers
+	for i := range d.sources {
+		source := &d.sources[i]
+		text, present := d.page.Cell(row, source.column)
+		if !present || source.emptyIsNull && len(text) == 0 || d.mapping.Blanks && source.isNumber && schema.IsBlank(text) {
+			d.mapper.Cells[source.cell] = schema.Cell{}
+			continue
 		}
-		d.lastText, d.lastTime = append(d.lastText[:0], text...), ms
+		d.mapper.Cells[source.cell] = schema.TextCell(text)
+		blank = blank && !source.isNumber && !d.keepsRow(source.field, text)
 	}
-	if d.lastTime >= d.mapping.Cutoff {
-		return 0, ErrPastCutoff
-	}
-	return d.lastTime, nil
+	return blank
 }
 
-func (d *Decoder) parseTime(text []byte) (int64, error) {
-	if !d.mapping.Usage {
-		return d.checker.ReadingTime(text, d.mapping.Zone)
+// keepsRow reports whether a cell makes a row with no number worth storing.
+func (d *Decoder) keepsRow(field string, text []byte) bool {
+	if field == "erase" {
+		erase, err := strconv.ParseBool(string(text))
+		return erase || err != nil
 	}
-	t, err := schema.ParseTime(view(text), d.mapping.Zone)
-	return t.UnixMilli(), inField("time", err)
+	return field == "attributes" && d.mapping.AttributesSuffice && len(text) > 0
 }
 
-// decimal takes empty text for NULL, which is how a CSV import leaves one.
-func (d *Decoder) decimal(row, column int, field string) (value schema.Decimal, present bool, err error) {
-	text := d.cell(row, column)
-	if len(text) == 0 {
-		return value, false, nil
+// begin reads a row as far as its time, which decides whether it is left to the stream.
+func (d *Decoder) begin(row int) error {
+	blank := d.fill(row)
+	if !d.mapper.Matches() {
+		return ErrFiltered
 	}
-	value, err = schema.ParseDecimalBytes(text)
-	return value, true, inField(field, err)
+	if blank {
+		return ErrBlank
+	}
+	if d.mapper.ChooseRepeated = nil; d.ChooseRepeated != nil {
+		d.mapper.ChooseRepeated = d.chooseInRow
+	}
+	at, err := d.mapper.Time()
+	if err != nil {
+		return err
+	}
+	// A time past the year 9999 is wrong, and is left to the checks.
+	if d.lastTime = at; at >= d.mapping.Cutoff && time.UnixMilli(at).UTC().Year() <= 9999 {
+		return ErrPastCutoff
+	}
+	return nil
 }
 
 // Reading decodes a row of the page as a reading.
-func (d *Decoder) Reading(row int) (r *schema.Reading, err error) {
-	r = &d.reading
-	if r.Time, err = d.time(row); err != nil {
+func (d *Decoder) Reading(row int) (*schema.Reading, error) {
+	if err := d.begin(row); err != nil {
 		return nil, err
 	}
-	r.Site, r.Meter, r.Address = d.cell(row, d.at.site), d.cell(row, d.at.meter), d.cell(row, d.at.address)
-	if r.Value, r.HasValue, err = d.decimal(row, d.at.value, "value"); err != nil {
-		return nil, err
-	}
-	r.Values, r.Attributes = r.Values[:0], r.Attributes[:0]
-	for i, name := range d.mapping.Columns.Values {
-		value, present, err := d.decimal(row, d.at.values+i, name)
-		if err != nil {
-			return nil, err
-		}
-		if present {
-			r.Values = append(r.Values, schema.Field{Name: name, Value: value})
-		}
-	}
-	for i, name := range d.mapping.Columns.Attributes {
-		if text, present := d.page.Cell(row, d.at.attributes+i); present {
-			r.Attributes = append(r.Attributes, schema.Attribute{Name: name, Value: view(text)})
-		}
-	}
-	return r, d.checker.CheckReading(r, d.now)
+	return d.mapper.Reading(d.lastTime, d.now)
 }
 
 // Usage decodes a row of the page as the uses of one key.
-func (d *Decoder) Usage(row int) (u *schema.Usage, err error) {
-	u = &d.usage
-	if u.Time, err = d.time(row); err != nil {
+func (d *Decoder) Usage(row int) (*schema.Usage, error) {
+	if err := d.begin(row); err != nil {
 		return nil, err
 	}
-	count, err := d.count(row)
-	if err != nil {
-		return nil, err
-	}
-	u.Category, u.Uses = d.cell(row, d.at.category), slices.Grow(u.Uses[:0], 1)[:1]
-	u.Uses[0] = schema.Use{Key: d.cell(row, d.at.key), Count: count}
-	return u, d.checker.CheckUsage(u, d.now)
+	return d.mapper.Usage(d.lastTime, d.now)
 }
 
-// Subject says which series or key a rejected row was about, as far as that can be read.
+// Subject says which series or key a row is about, as far as that can be read.
 func (d *Decoder) Subject(row int) schema.Subject {
-	text := func(column int) string { return view(d.cell(row, column)) }
-	s := schema.Subject{IsReading: true, Site: text(d.at.site), Meter: text(d.at.meter), Address: text(d.at.address)}
-	if d.mapping.Usage {
-		s = schema.Subject{Category: cmp.Or(text(d.at.category), schema.DefaultCategory), Key: text(d.at.key)}
-	}
-	at, _ := d.time(row)
-	return d.checker.CompleteSubject(s, at, d.now)
-}
-
-func (d *Decoder) count(row int) (uint64, error) {
-	value, present, err := d.decimal(row, d.at.count, "count")
-	if err != nil || !present {
-		return 1, err
-	}
-	count, exp, _ := value.Parts()
-	if value.Sign() < 0 || exp < 0 || value.Cmp(schema.NewDecimal(schema.MaxCount, 0)) > 0 {
-		return 0, &schema.Rejection{Reason: schema.ReasonBadValue, Message: fmt.Sprintf("count: %v is not a whole number from 0 to 10^12", value)}
-	}
-	for range exp {
-		count *= 10
-	}
-	return uint64(count), nil
-}
-
-func inField(field string, err error) error {
-	if err == nil {
-		return nil
-	}
-	r := RejectionOf(err)
-	return &schema.Rejection{Reason: r.Reason, Message: field + ": " + r.Message}
+	d.fill(row)
+	return d.mapper.Subject(d.now)
 }
 
 // RejectionOf returns the reason and the message of an error from a Decoder.
@@ -192,6 +162,3 @@ func RejectionOf(err error) *schema.Rejection {
 	}
 	return &schema.Rejection{Reason: schema.ReasonMalformed, Message: err.Error()}
 }
-
-// view returns a cell as a string without copying it. A batch copies what it keeps.
-func view(text []byte) string { return unsafe.String(unsafe.SliceData(text), len(text)) }

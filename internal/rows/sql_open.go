@@ -19,6 +19,8 @@ import (
 type Spec struct {
 	DSN, Table, Where string
 	Columns           Columns
+	// Only is the job's filter, whose columns are read too.
+	Only map[string][]string
 	// KeepZeros reads the names in ZEROFILL columns with their leading zeros.
 	KeepZeros bool
 }
@@ -102,7 +104,7 @@ var (
 )
 
 func (s *SQL) findColumns(ctx context.Context, spec Spec) error {
-	wanted := append([]Column{{Key: "columns.id", Name: spec.Columns.ID}}, spec.Columns.Selected()...)
+	wanted := append([]Column{{Key: "columns.id", Name: spec.Columns.ID}}, Mapping{Columns: spec.Columns, Only: spec.Only}.Selected()...)
 	present, err := s.columnTypes(ctx, "*")
 	var refused *Fault
 	if errors.As(asFault("table", err), &refused) {
