@@ -45,10 +45,10 @@ func TestEachShardKeepsOneEntryForAllTheHolesThatItMissed(t *testing.T) {
 		t.Fatalf("a whole log gave the losses %+v", losses)
 	}
 
-	// The second shard is lost, and replays a log that has been compacted meanwhile.
-	client.Del(t.Context(), client.Keys(t.Context(), l.Prefix(1)+"*").Val()...)
+	// The first shard is lost, and replays a log that has been compacted meanwhile.
+	client.Del(t.Context(), client.Keys(t.Context(), l.Prefix(0)+"*").Val()...)
 	w.readCompacted(3, 900)
-	for shard, want := range []string{"301 399 899", "0 600 899"} {
+	for shard, want := range []string{"0 600 899", "301 399 899"} {
 		entries := client.HVals(t.Context(), l.Prefix(shard)+"#unread").Val()
 		if len(entries) != 1 || entries[0][:len(want)] != want {
 			t.Errorf("shard %d holds %q, want one entry that begins with %q", shard, entries, want)

@@ -6,6 +6,7 @@ import (
 	_ "embed" // the script
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"strconv"
 	"time"
@@ -43,7 +44,16 @@ func (s *Store) Flush(ctx context.Context, shards []change.Shard, moves []ledger
 	if err != nil {
 		return err
 	}
+	if moves, err = s.Ledger.SkipIdleShards(ctx, moves, func(shard int) bool { return hasNoRecords(shards[shard]) }); err != nil {
+		return err
+	}
 	return s.flush(ctx, shards, moves, stored)
+}
+
+// hasNoRecords looks at every field of a shard's changes, so that a new one cannot be overlooked.
+func hasNoRecords(changes change.Shard) bool {
+	changes.Window = nil // It does not depend on the shard's records.
+	return reflect.ValueOf(changes).IsZero()
 }
 
 func (s *Store) flush(ctx context.Context, shards []change.Shard, moves []ledger.Move, retention ledger.Retention) error {

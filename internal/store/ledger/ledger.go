@@ -30,6 +30,8 @@
 // They go in a chain of calls, of which only the last moves the position. Each
 // call leaves a random token that the next must find, so a rollback or a second
 // writer breaks the chain, and the position never covers a missing write.
+//
+// A small flush leaves most shards' positions as they are. skips.go says why that is safe.
 package ledger
 
 import (
@@ -83,39 +85,66 @@ func (l *Ledger) lostKey(shard int) string    { return l.layout.Prefix(shard) + 
 // positionField begins the ledger's field for a source. ledger.lua knows it too.
 const positionField = "at:"
 
-// Positions returns each source's position in every shard, as [source][shard].
-// A position is whatever text the source's writer chose, and "" for none.
-func (l *Ledger) Positions(ctx context.Context, sources ...string) ([][]string, error) {
+// Positions returns the position that each source has reached in every shard, as
+// [source][shard]. A position is whatever text the source's writer chose, and "" for none.
+func (l *Ledger) Positions(ctx context.Context, sources ...string) (positions [][]string, err error) {
 	if len(sources) == 0 {
 		return nil, nil
 	}
 	p := l.client.Pipeline()
-	positions := l.QueuePositions(ctx, p, sources...)
+	result := l.queueStored(ctx, p, sources)
 	if err := Exec(ctx, p); err != nil {
 		return nil, err
 	}
-	return positions(), nil
+	positions, notes := result()
+	for i := range positions {
+		if positions[i], err = applySkips(positions[i], notes[i]); err != nil {
+			return nil, err
+		}
+	}
+	return positions, nil
 }
 
-// QueuePositions is Positions as a part of a pipeline. Call its result once that has run.
+// QueuePositions is Positions as a part of a pipeline, for sources that are not partitions.
+// Call its result once the pipeline has run.
 func (l *Ledger) QueuePositions(ctx context.Context, p redis.Pipeliner, sources ...string) func() [][]string {
+	result := l.queueStored(ctx, p, sources)
+	return func() [][]string {
+		positions, _ := result()
+		return positions
+	}
+}
+
+// queueStored asks for the sources' positions as they are stored, and for their notes of
+// skipped shards.
+func (l *Ledger) queueStored(ctx context.Context, p redis.Pipeliner, sources []string) func() (positions [][]string, notes []string) {
 	fields := make([]string, len(sources))
-	positions := make([][]string, len(sources))
 	for i, source := range sources {
 		fields[i] = positionField + source
-		positions[i] = make([]string, l.layout.Shards)
+	}
+	// The notes come first, since a later note no longer describes the positions that were read.
+	noteReplies := make([]*redis.SliceCmd, len(sources))
+	for i, source := range sources {
+		noteReplies[i] = p.HMGet(ctx, l.ledgerKey(l.homeOf(source)), positionField+skipsSource(source))
 	}
 	replies := make([]*redis.SliceCmd, l.layout.Shards)
 	for shard := range replies {
 		replies[shard] = p.HMGet(ctx, l.ledgerKey(shard), fields...)
 	}
-	return func() [][]string {
+	return func() ([][]string, []string) {
+		positions, notes := make([][]string, len(sources)), make([]string, len(sources))
+		for i := range sources {
+			positions[i] = make([]string, len(replies))
+			for _, note := range noteReplies[i].Val() {
+				notes[i], _ = note.(string)
+			}
+		}
 		for shard, reply := range replies {
 			for i, value := range reply.Val() {
 				positions[i][shard], _ = value.(string)
 			}
 		}
-		return positions
+		return positions, notes
 	}
 }
 

@@ -75,9 +75,14 @@ local function plan_guard(ledger)
   if stored == other_format then fingerprint = stored end
   if stored ~= '' and stored ~= fingerprint then refuse('settings', stored) end
   shard_format = tonumber(string.match(fingerprint, '%d+'))
-  local changes = {}
+  local changed, removed = {}, {}
   local function set(name, value)
-    changes[#changes + 1] = {name, value}
+    if value == '' then
+      removed[#removed + 1] = name
+    else
+      changed[#changed + 1] = name
+      changed[#changed + 1] = value
+    end
   end
   for i = first, first + 4 * sources - 1, 4 do
     local source, from, to, own = ARGV[i], ARGV[i + 1], ARGV[i + 2], ARGV[i + 3] ~= ''
@@ -86,21 +91,16 @@ local function plan_guard(ledger)
     if own and token ~= after then set('token:' .. source, token) end
     if token == '' and to ~= from then set('at:' .. source, to) end
   end
-  if #changes > 0 then
+  if #changed + #removed > 0 then
     require_permission('HSET', 'HDEL')
-    -- This comes first because Redis checks its memory limit only at a script's
-    -- first write, and only if that write can take memory.
-    table.insert(changes, 1, {'settings', fingerprint})
+    -- There is always an HSET first, because Redis checks its memory limit only at
+    -- a script's first write, and only if that write can take memory.
+    if stored ~= fingerprint or #changed == 0 then set('settings', fingerprint) end
   end
 
   return function()
-    for _, change in ipairs(changes) do
-      if change[2] == '' then
-        call('HDEL', ledger, change[1])
-      else
-        call('HSET', ledger, change[1], change[2])
-      end
-    end
+    for i = 1, #changed, 1000 do call('HSET', ledger, unpack(changed, i, math.min(i + 999, #changed))) end
+    for _, name in ipairs(removed) do call('HDEL', ledger, name) end
   end
 end
 

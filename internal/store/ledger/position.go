@@ -1,6 +1,8 @@
 package ledger
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -35,14 +37,25 @@ func TopicOf(source string) string {
 func ParsePositions(stored []string) ([]Position, error) {
 	positions := make([]Position, len(stored))
 	for shard, text := range stored {
-		p := &positions[shard]
 		if shard > 0 && text == stored[shard-1] {
-			*p = positions[shard-1]
+			positions[shard] = positions[shard-1]
 		} else if text != "" {
-			if _, err := fmt.Sscanf(text, "%s %d %d %d", &p.Log, &p.Epoch, &p.Offset, &p.Origin); err != nil {
+			var err error
+			if positions[shard], err = parsePosition(text); err != nil {
 				return nil, fmt.Errorf("shard %d's ledger holds %q, which is no position: %w", shard, text, err)
 			}
 		}
 	}
 	return positions, nil
+}
+
+func parsePosition(text string) (Position, error) {
+	fields := strings.Fields(text)
+	if len(fields) != 4 {
+		return Position{}, errors.New("it should have four parts")
+	}
+	epoch, epochErr := strconv.ParseInt(fields[1], 10, 32)
+	offset, offsetErr := strconv.ParseInt(fields[2], 10, 64)
+	origin, originErr := strconv.ParseInt(fields[3], 10, 64)
+	return Position{Log: fields[0], Epoch: int32(epoch), Offset: offset, Origin: origin}, cmp.Or(epochErr, offsetErr, originErr)
 }
