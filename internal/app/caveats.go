@@ -7,6 +7,7 @@ import (
 	"io"
 	"log/slog"
 	"math"
+	"time"
 
 	"github.com/tallymeter/tallymeter/internal/config"
 	"github.com/tallymeter/tallymeter/internal/query"
@@ -29,11 +30,15 @@ func enabledJobs(cfg config.Config) map[string]caveat.Scope {
 	return scopes
 }
 
+// reuseCausesFor bounds how old Kafka's part in an answer's caveats can be. A record may wait
+// as long in a consumer's batch.
+const reuseCausesFor = 200 * time.Millisecond
+
 func (p *clients) queryOptions(cfg config.Config) query.Options {
 	return query.Options{
 		Store: p.store, UsageTopics: cfg.Usage.Topics, ReadingTopics: cfg.Readings.Topics,
 		Jobs: enabledJobs(cfg), Progress: p.monitor, Catalogs: p.catalogs,
-		UsageRules: cfg.Usage.Rules, IgnoreReaders: !cfg.Usage.Readers,
+		UsageRules: cfg.Usage.Rules, IgnoreReaders: !cfg.Usage.Readers, ReuseCausesFor: reuseCausesFor,
 	}
 }
 

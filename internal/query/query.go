@@ -37,7 +37,9 @@ type Options struct {
 	// KafkaTimeout, unless it is 0, limits the wait for Progress, so that a query
 	// has time left to answer from Redis while Kafka is down.
 	KafkaTimeout time.Duration
-	Catalogs     *report.Catalogs
+	// ReuseCausesFor is as caveat.Source.ReuseFor.
+	ReuseCausesFor time.Duration
+	Catalogs       *report.Catalogs
 	// Meters has the meters' types, the tariffs and the catalog of meters. It may be nil.
 	Meters *meters.Source
 	// UsageRules are those of the report, by category.
@@ -68,7 +70,7 @@ func New(o Options) *Service {
 	}
 	s := &Service{options: o, store: o.Store, calendar: o.Store.Layout.Calendar}
 	s.Caveats = &caveat.Source{
-		Store: o.Store, Now: o.Now, Jobs: o.Jobs,
+		Store: o.Store, Now: o.Now, Jobs: o.Jobs, ReuseFor: o.ReuseCausesFor,
 		Topics:  map[caveat.Kind][]string{caveat.Usage: o.UsageTopics, caveat.Readings: o.ReadingTopics},
 		Backlog: s.backlog,
 	}

@@ -3,6 +3,7 @@ package caveat
 import (
 	"context"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -23,7 +24,11 @@ type Source struct {
 	// Backlog asks Kafka what is waiting in some topics.
 	Backlog func(ctx context.Context, topics []string) (Backlog, error)
 
+	// ReuseFor is how long the causes may be used again while nothing is written to Redis.
+	ReuseFor time.Duration
+
 	usageOmissions, readingOmissions atomic.Pointer[cachedCauses]
+	snapshots                        sync.Map // of *snapshot, by Kind
 }
 
 // origins are the functions that find causes in Redis. Each may also return
@@ -41,9 +46,8 @@ var origins = []func(*Source, context.Context, Kind) ([]Cause, error){
 	(*Source).erases,
 }
 
-// Causes returns the open causes that touch one kind of data. Call it before
-// reading the data: called afterwards, it could vouch for records that the read missed.
-func (s *Source) Causes(ctx context.Context, kind Kind) (Causes, error) {
+// findCauses asks Kafka and every origin.
+func (s *Source) findCauses(ctx context.Context, kind Kind) (Causes, error) {
 	// Kafka comes first, so that a record which has left the backlog is seen in Redis.
 	causes := Causes(s.backlog(ctx, kind))
 	found := make([][]Cause, len(origins))

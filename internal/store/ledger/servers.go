@@ -2,7 +2,10 @@ package ledger
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"sync"
 
@@ -36,6 +39,28 @@ func (l *Ledger) Servers(ctx context.Context, sections ...string) (Servers, erro
 		return servers, cluster.ForEachMaster(ctx, func(ctx context.Context, master *redis.Client) error { return read(ctx, master) })
 	}
 	return servers, read(ctx, l.client)
+}
+
+// WriteCount returns a text that changes with every write to Redis, by any program, and with
+// every eviction, restart and failover. It is "" if some master does not count its writes.
+func (l *Ledger) WriteCount(ctx context.Context) (string, error) {
+	servers, err := l.Servers(ctx, "server", "persistence", "stats")
+	if refusal := redis.Error(nil); errors.As(err, &refusal) {
+		return "", nil // Not every server takes several sections.
+	}
+	var count strings.Builder
+	for _, run := range slices.Sorted(maps.Keys(servers)) {
+		count.WriteString(run)
+		// Each save lowers the first figure, and raises the second.
+		for _, name := range []string{"rdb_changes_since_last_save", "rdb_saves", "rdb_last_save_time", "rdb_bgsave_in_progress", "evicted_keys"} {
+			value := infoField(servers[run], name)
+			if value == "" {
+				return "", err
+			}
+			count.WriteString(" " + value)
+		}
+	}
+	return count.String(), err
 }
 
 func infoField(info, name string) string {
