@@ -51,7 +51,7 @@ type server struct {
 	Options
 	calendar *calendar.Calendar
 	mux      *http.ServeMux
-	gate     gate
+	gate     *gate
 	queries  *query.Service
 }
 
@@ -72,7 +72,7 @@ func New(o Options) (http.Handler, error) {
 	o.KafkaTimeout = min(kafkaTimeout, o.Config.QueryTimeout/2)
 	s := &server{
 		Options: o, queries: query.New(o.Options), calendar: o.Store.Layout.Calendar,
-		mux: http.NewServeMux(), gate: make(gate, o.Config.MaxQueries),
+		mux: http.NewServeMux(), gate: newGate(o.Config.MaxQueries),
 	}
 	s.readingRoutes()
 	s.heavyRoute("DELETE /v1/series", func(c *call) error { return s.deleteSeries(c, s.EraseTopic) })

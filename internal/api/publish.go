@@ -36,7 +36,7 @@ func (s *server) publishRoutes() error {
 	if err != nil {
 		return err
 	}
-	posts := make(gate, maxPosts)
+	posts := newGate(maxPosts)
 	post := func(section string, topics []string, encode encoder) {
 		s.route("POST /v1/"+section, posts.around(func(c *call) error {
 			if len(topics) == 0 || s.Publisher == nil {

@@ -29,7 +29,8 @@ type call struct {
 
 	timeout time.Duration
 	timer   *time.Timer
-	started bool // some of the reply has been sent
+	started bool  // some of the reply has been sent
+	gate    *gate // in which the call has a place, if any
 
 	// caveats are those of the answer, and caveatColumn says whether a CSV file shows them.
 	caveats      []caveat.Caveat
@@ -55,26 +56,6 @@ func (s *server) route(pattern string, h handler) {
 // heavyRoute registers a handler that counts against http.max_queries.
 func (s *server) heavyRoute(pattern string, h handler) { s.route(pattern, s.gate.around(h)) }
 
-// gate bounds how many handlers run at once.
-type gate chan struct{}
-
-// maxGateWait lets a burst, such as that of a page being loaded, queue up.
-const maxGateWait = 3 * time.Second
-
-func (g gate) around(h handler) handler {
-	return func(c *call) error {
-		select {
-		case g <- struct{}{}:
-			defer func() { <-g }()
-			return h(c)
-		case <-time.After(min(maxGateWait, c.timeout/2)):
-			return &failure{http.StatusServiceUnavailable, "busy", "too many such requests are under way: try again shortly"}
-		case <-c.ctx.Done():
-			return c.ctx.Err()
-		}
-	}
-}
-
 // json sends a 200.
 func (c *call) json(body any) error { return c.jsonStatus(http.StatusOK, body) }
 
@@ -97,6 +78,9 @@ func (c *call) Write(part []byte) (int, error) {
 	c.timer.Reset(c.timeout)
 	// This fails only for a writer without a connection, which cannot stall.
 	_ = http.NewResponseController(c.w).SetWriteDeadline(time.Now().Add(c.timeout))
+	if c.gate != nil {
+		defer c.gate.yieldIfStalled()()
+	}
 	return c.w.Write(part)
 }
 
