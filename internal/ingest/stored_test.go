@@ -45,8 +45,11 @@ func addCounts(ctx context.Context, counts *usage.Reader, facts map[string]strin
 			facts["count "+day.String()+" "+k.Key] = k.Count.String()
 		}
 	}
-	for _, k := range must(counts.TotalsIn(ctx, usage.Query{Category: "config", From: first, To: last, Today: last}, []string{"staging"})).Keys {
-		facts["count without env "+k.Key] = k.Count.String()
+	withoutEnv, _, err := counts.CountsIn(ctx, usage.Query{Category: "config", From: first, To: last, Today: last}, []string{"staging"})
+	for key, count := range must(&withoutEnv, err).All() {
+		if !count.IsZero() {
+			facts["count without env "+key] = count.String()
+		}
 	}
 	for day, total := range must(counts.DayTotals(ctx, "config", first, last)) {
 		facts["total "+day.String()], facts["used "+day.String()] = total.String(), "yes"
@@ -54,7 +57,7 @@ func addCounts(ctx context.Context, counts *usage.Reader, facts map[string]strin
 }
 
 func addReaders(ctx context.Context, counts *usage.Reader, facts map[string]string) {
-	lastUses := must(counts.LastUses(ctx, "config"))
+	lastUses := maps.Collect(new(must(counts.LastUses(ctx, "config"))).All())
 	for key, reads := range must(counts.Readers(ctx, "config", lastUses)) {
 		facts["last "+key] = lastUses[key].String()
 		for _, r := range reads {

@@ -79,22 +79,20 @@ func (s *Service) readUses(ctx context.Context, e *report.Evidence, explained []
 	for day := range e.Days {
 		q.To = max(q.To, day)
 	}
-	var totals usage.Totals
 	if e.IsFiltered() {
-		totals, err = s.store.Usage.TotalsIn(ctx, q, e.Envs)
+		e.Counts, e.CountsFrom, err = s.store.Usage.CountsIn(ctx, q, e.Envs)
 	} else {
-		totals, err = s.store.Usage.Totals(ctx, q, 0)
+		e.Counts, e.CountsFrom, err = s.store.Usage.Counts(ctx, q)
 	}
 	if err != nil {
 		return err
 	}
-	e.Counts, e.CountsFrom = totals.Keys, totals.From
 	if e.LastUses, err = s.store.Usage.LastUses(ctx, e.Category); err != nil || len(e.Services.All) == 0 {
 		return err
 	}
 	keys := e.NeedingReaders()
 	for _, key := range explained {
-		if day, used := e.LastUses[key]; used {
+		if day, used := e.LastUses.Get(key); used {
 			keys[key] = day
 		}
 	}

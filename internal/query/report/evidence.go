@@ -40,13 +40,13 @@ type Evidence struct {
 	Catalog  *Catalog // nil if there is none
 	Services usage.Services
 	// LastUses are over all environments.
-	LastUses map[string]calendar.Day
+	LastUses usage.ByKey[calendar.Day]
 	// Readers has those who ever read each key, latest first, for at least the keys that
 	// NeedingReaders returns. It is nil if the category has no services.
 	Readers map[string][]usage.Read
 	// Counts are those of the environments that were asked for. They begin on CountsFrom, which is
 	// after From if earlier counts have expired.
-	Counts     []usage.KeyCount
+	Counts     usage.ByKey[usage.Count]
 	CountsFrom calendar.Day
 	// GroupDays are the days since EvidenceFrom on which keys were counted, labelled by SoleGroup.
 	GroupDays usage.LabelledDays
@@ -69,7 +69,7 @@ func (e *Evidence) IsFiltered() bool {
 func (e *Evidence) NeedingReaders() map[string]calendar.Day {
 	s, keys := e.senders(), map[string]calendar.Day{}
 	unnamedGroups := e.groupsToJudgeByKeys(s)
-	for key, day := range e.LastUses {
+	for key, day := range e.LastUses.All() {
 		if (day < e.From || s.filtered || len(e.Rules.Ignore) > 0 || unnamedGroups[e.SoleGroup(key)]) && !e.Rules.Ignores(key) {
 			keys[key] = day
 		}
@@ -113,7 +113,7 @@ func (e *Evidence) SoleGroup(key string) string {
 func (e *Evidence) selectedReaders(key string) iter.Seq[usage.Read] {
 	return func(yield func(usage.Read) bool) {
 		reads := e.Readers[key]
-		if day, used := e.LastUses[key]; used && len(reads) == 0 {
+		if day, used := e.LastUses.Get(key); used && len(reads) == 0 {
 			yield(usage.Read{Day: day, Time: e.Calendar.DayStart(day)})
 		}
 		for _, read := range reads {

@@ -23,7 +23,7 @@ type Verdict struct {
 func (r Report) Verdict(key string) Verdict {
 	e := r.evidence
 	v := Verdict{Row: Row{Key: key, Groups: r.groupsOfKey(key), State: Unknown, LastUsed: e.lastSelectedUse(key)}}
-	_, wasUsed := e.LastUses[key]
+	_, wasUsed := e.LastUses.Get(key)
 	switch i := slices.IndexFunc(r.Rows, func(row Row) bool { return row.Key == key }); {
 	case i >= 0:
 		v.Row = r.Rows[i]

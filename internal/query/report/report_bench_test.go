@@ -17,7 +17,7 @@ func BenchmarkJudge(b *testing.B) {
 	e := Evidence{
 		Question: Question{From: today - 89, Today: today}, Calendar: calendar.New(time.UTC), CountsFrom: today - 29,
 		Catalog: &Catalog{places: map[string]int{}}, GroupDays: usage.LabelledDays{From: today - 29},
-		LastUses: map[string]calendar.Day{}, Readers: map[string][]usage.Read{}, Days: map[calendar.Day]usage.Count{},
+		Readers: map[string][]usage.Read{}, Days: map[calendar.Day]usage.Count{},
 	}
 	for day := today - 365; day <= today; day++ {
 		e.Days[day] = usage.CountOf(1)
@@ -32,7 +32,8 @@ func BenchmarkJudge(b *testing.B) {
 	for i := range keys {
 		key, last := fmt.Sprintf("service-%d.setting-%d", i%services, i), today-calendar.Day(i/services%2*100)
 		e.Catalog.Entries = append(e.Catalog.Entries, Entry{Key: key, Groups: []string{fmt.Sprint("team-", i%services)}})
-		e.Catalog.places[key], e.LastUses[key] = i, last
+		e.Catalog.places[key] = i
+		e.LastUses.Set(key, last)
 		for reader := range 3 {
 			e.Readers[key] = append(e.Readers[key], usage.Read{Origin: e.Services.All[(i+reader)%services].Origin, Day: last})
 		}

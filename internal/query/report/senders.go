@@ -95,7 +95,7 @@ func (e *Evidence) lastRelevantDays() (byService map[usage.Origin]calendar.Day, 
 		return nil, Never
 	}
 	byService, category = map[usage.Origin]calendar.Day{}, Never
-	for key, day := range e.LastUses {
+	for key, day := range e.LastUses.All() {
 		if e.Rules.Ignores(key) {
 			continue
 		}
@@ -122,7 +122,7 @@ func (e *Evidence) RuleLabel(key string) string {
 // use shows that other keys are held, since those may have been held on any day.
 func (e *Evidence) ignoredDays() history {
 	judged := history(e.RuleDays.Days[judgedLabel])
-	for key, day := range e.LastUses {
+	for key, day := range e.LastUses.All() {
 		if e.RuleDays.From <= day && day <= e.Today && !judged.has(day) && !e.Rules.Ignores(key) {
 			return nil
 		}

@@ -10,7 +10,7 @@ import (
 )
 
 // eachColumn visits the days of a locked table, and reads those that have changed.
-func (r *Reader) eachColumn(ctx context.Context, id tableID, t *table, summaries []daySummary, visit func(calendar.Day, *column)) error {
+func (r *Reader) eachColumn(ctx context.Context, t *table, summaries []daySummary, visit func(calendar.Day, *column)) error {
 	var changed []daySummary
 	members := 0
 	for _, h := range summaries {
@@ -24,30 +24,30 @@ func (r *Reader) eachColumn(ctx context.Context, id tableID, t *table, summaries
 			most = int(h.total.low)
 		}
 		members += most
-		if members > pipelineSets*r.rangeMembers {
-			if err := r.readColumns(ctx, id, t, changed, visit); err != nil {
+		if members > r.rangeMembers {
+			if err := r.readColumns(ctx, t, changed, visit); err != nil {
 				return err
 			}
 			changed, members = nil, most
 		}
 		changed = append(changed, h)
 	}
-	return r.readColumns(ctx, id, t, changed, visit)
+	return r.readColumns(ctx, t, changed, visit)
 }
 
 // readColumns reads each day's summary before and after its counts. If the two differ, a flush
 // came in between. The counts then serve this query, but are not cached.
-func (r *Reader) readColumns(ctx context.Context, id tableID, t *table, days []daySummary, visit func(calendar.Day, *column)) error {
+func (r *Reader) readColumns(ctx context.Context, t *table, days []daySummary, visit func(calendar.Day, *column)) error {
 	type replies struct {
 		before, after *redis.SliceCmd
 		set           *redis.ZSliceCmd
 	}
-	k, p := keysOf(r.layout, id.shard), r.client.Pipeline()
+	k, p := keysOf(r.layout, t.shard), r.client.Pipeline()
 	all := make([]replies, len(days))
 	for i, h := range days {
-		all[i].before = p.HMGet(ctx, k.days(id.category), summaryFields(h.day, h.day)...)
-		all[i].set = r.queueSet(ctx, p, k.counts(id.category, h.day))
-		all[i].after = p.HMGet(ctx, k.days(id.category), summaryFields(h.day, h.day)...)
+		all[i].before = p.HMGet(ctx, k.days(t.category), summaryFields(h.day, h.day)...)
+		all[i].set = r.queueSet(ctx, p, k.counts(t.category, h.day))
+		all[i].after = p.HMGet(ctx, k.days(t.category), summaryFields(h.day, h.day)...)
 	}
 	if err := ledger.Exec(ctx, p); err != nil {
 		return err
@@ -56,10 +56,10 @@ func (r *Reader) readColumns(ctx context.Context, id tableID, t *table, days []d
 		day, members := days[i].day, got.set.Val()
 		if !r.isWhole(got.set) {
 			var err error
-			if members, err = r.scanSet(ctx, k.counts(id.category, day)); err != nil {
+			if members, err = r.scanSet(ctx, k.counts(t.category, day)); err != nil {
 				return err
 			}
-			if got.after = r.client.HMGet(ctx, k.days(id.category), summaryFields(day, day)...); got.after.Err() != nil {
+			if got.after = r.client.HMGet(ctx, k.days(t.category), summaryFields(day, day)...); got.after.Err() != nil {
 				return got.after.Err()
 			}
 		}
@@ -77,9 +77,9 @@ func (r *Reader) readColumns(ctx context.Context, id tableID, t *table, days []d
 		}
 		c := t.newColumn(members, least)
 		t.forget(day)
-		if before.token == after.token && t.bytes+c.bytes() <= r.cache.budget {
+		if before.token == after.token && t.bytes()+c.bytes() <= r.cache.budget {
 			c.token, t.columns[day] = before.token, c
-			t.bytes += c.bytes()
+			t.columnBytes += c.bytes()
 		}
 		visit(day, c)
 	}

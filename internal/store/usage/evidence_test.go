@@ -64,7 +64,7 @@ func (r *readRig) readers() map[string][]usage.Read {
 	r.Helper()
 	last, err := r.reader.LastUses(r.Context(), "config")
 	r.must(err)
-	readers, err := r.reader.Readers(r.Context(), "config", last)
+	readers, err := r.reader.Readers(r.Context(), "config", maps.Collect(last.All()))
 	r.must(err)
 	return readers
 }
@@ -78,11 +78,13 @@ func (r *readRig) services() usage.Services {
 
 func (r *readRig) countsIn(days calendar.Day, envs ...string) map[string]string {
 	r.Helper()
-	totals, err := r.reader.TotalsIn(r.Context(), r.query(days), envs)
+	byKey, _, err := r.reader.CountsIn(r.Context(), r.query(days), envs)
 	r.must(err)
 	counts := map[string]string{}
-	for _, k := range totals.Keys {
-		counts[k.Key] = k.Count.String()
+	for key, count := range byKey.All() {
+		if !count.IsZero() {
+			counts[key] = count.String()
+		}
 	}
 	return counts
 }
@@ -341,7 +343,7 @@ func TestTheCountsOfAnEnvExpireAndItsEvidenceStays(t *testing.T) {
 
 	// An env's day that is gone must not make its uses look like uses with no env.
 	r.must(r.client.Del(t.Context(), "app:"+(r.today-1).String()+":config#test").Err())
-	totals, err := usage.NewReader(r.client, r.store.Layout, 0).TotalsIn(t.Context(), r.query(10), []string{"prod"})
+	counts, from, err := usage.NewReader(r.client, r.store.Layout, 0).CountsIn(t.Context(), r.query(10), []string{"prod"})
 	r.must(err)
-	r.same("the totals", totals, usage.Totals{From: r.today})
+	r.same("the first day and the keys", fmt.Sprint(from, counts.Len()), fmt.Sprint(r.today, 0))
 }

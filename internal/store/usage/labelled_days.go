@@ -23,14 +23,14 @@ func (r *Reader) DaysByLabel(ctx context.Context, q Query, label func(key string
 		var byNumber []*[]calendar.Day
 		return shardSum{
 			add: func(day calendar.Day, c *column) {
-				for _, name := range t.names[len(byNumber):] {
-					l := label(name)
+				for len(byNumber) < t.names.len() {
+					l := label(t.names.at(len(byNumber)))
 					if byLabel[l] == nil {
 						byLabel[l] = new([]calendar.Day)
 					}
 					byNumber = append(byNumber, byLabel[l])
 				}
-				for _, number := range c.numbers {
+				for number := range c.all {
 					if days := byNumber[number]; len(*days) == 0 || (*days)[len(*days)-1] != day {
 						*days = append(*days, day)
 					}

@@ -20,7 +20,7 @@ type Reader struct {
 	layout        *format.Layout
 	retentionDays int
 	cache         cache
-	// rangeMembers is the most members that one command reads.
+	// rangeMembers is the most members that one command or pipeline reads, in about 10 ms.
 	rangeMembers int
 }
 
@@ -29,7 +29,7 @@ type Reader struct {
 func NewReader(client redis.UniversalClient, l *format.Layout, retentionDays int) *Reader {
 	return &Reader{
 		client: client, layout: l, retentionDays: retentionDays,
-		cache: cache{tables: map[tableID]*table{}, budget: cacheBytes}, rangeMembers: 5000,
+		cache: cache{tables: map[tableID]*table{}, budget: cacheBytes}, rangeMembers: 20_000,
 	}
 }
 
@@ -86,12 +86,21 @@ func (r *Reader) Categories(ctx context.Context) ([]string, error) {
 }
 
 // LastUses returns the last day on which each key ever seen was used or held.
-func (r *Reader) LastUses(ctx context.Context, category string) (map[string]calendar.Day, error) {
-	last := map[string]calendar.Day{}
-	err := r.eachSet(ctx, r.shardsOf(Filter{}), func(k keys) string { return k.lastUse(category) }, func(_ int, members []redis.Z) error {
-		for _, z := range members {
-			last[nameOf(z)] = calendar.Day(z.Score)
+func (r *Reader) LastUses(ctx context.Context, category string) (ByKey[calendar.Day], error) {
+	last := newByKey[calendar.Day](r.layout)
+	err := r.eachSet(ctx, r.shardsOf(Filter{}), func(k keys) string { return k.lastUse(category) }, func(shard int, members []redis.Z) error {
+		if len(members) == 0 {
+			return nil
 		}
+		t := r.cache.acquire(tableID{category, shard})
+		defer r.cache.release(t)
+		length := max(t.names.len(), len(members))
+		part := keyedPart[calendar.Day]{values: make([]calendar.Day, length), present: make([]bool, length)}
+		for _, z := range members {
+			part.set(t.names.add(nameOf(z)), calendar.Day(z.Score))
+		}
+		part.names = t.names.snapshot()
+		last.parts[shard] = part
 		return nil
 	})
 	return last, err

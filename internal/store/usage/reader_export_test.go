@@ -8,7 +8,7 @@ func (r *Reader) Shrink(rangeMembers, cacheBytes int) {
 // CachedBytes adds up the tables, without trusting the cache's own account.
 func (r *Reader) CachedBytes() (bytes int) {
 	for _, t := range r.cache.tables {
-		bytes += t.bytes
+		bytes += t.bytes()
 	}
 	return bytes
 }

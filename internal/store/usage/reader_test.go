@@ -130,7 +130,7 @@ func TestReadsEqualAModelThroughWritesAndRollbacks(t *testing.T) {
 			if err != nil || !maps.Equal(daily.Counts, byDay) {
 				t.Fatalf("%+v, round %d: days are %v (%v), want %v", size, round, daily.Counts, err, byDay)
 			}
-			if got, err := r.reader.LastUses(t.Context(), "config"); err != nil || !maps.Equal(got, last) {
+			if got, err := r.reader.LastUses(t.Context(), "config"); err != nil || !maps.Equal(maps.Collect(got.All()), last) {
 				t.Fatalf("%+v, round %d: last uses are %v (%v), want %v", size, round, got, err, last)
 			}
 			if got := r.reader.CachedBytes(); got > size.cache {

@@ -11,7 +11,7 @@ import (
 	"github.com/tallymeter/tallymeter/internal/store/ledger"
 )
 
-// pipelineSets is how many sets of unknown size share a pipeline. Redis may
+// pipelineSets is how many keys of unknown size share a pipeline. Redis may
 // run a whole pipeline before it turns to another client.
 const pipelineSets = 4
 
@@ -37,7 +37,7 @@ func (r *Reader) scanSet(ctx context.Context, key string) ([]redis.Z, error) {
 	members, seen := make([]redis.Z, 0, size), make(map[string]struct{}, size)
 	for cursor, more := uint64(0), true; more; more = cursor != 0 {
 		var pairs []string
-		if pairs, cursor, err = r.client.ZScan(ctx, key, cursor, "", int64(r.rangeMembers)).Result(); err != nil {
+		if pairs, cursor, err = r.client.ZScan(ctx, key, cursor, "", int64(r.rangeMembers/4+1)).Result(); err != nil {
 			return nil, err
 		}
 		for pair := range slices.Chunk(pairs, 2) {
@@ -61,8 +61,22 @@ func (r *Reader) scanSet(ctx context.Context, key string) ([]redis.Z, error) {
 
 // eachSet reads one sorted set of each shard.
 func (r *Reader) eachSet(ctx context.Context, shards []int, name func(keys) string, visit func(shard int, members []redis.Z) error) error {
-	for some := range slices.Chunk(shards, pipelineSets) {
-		p := r.client.Pipeline()
+	p := r.client.Pipeline()
+	sizes := make([]*redis.IntCmd, len(shards))
+	for i, shard := range shards {
+		sizes[i] = p.ZCard(ctx, name(keysOf(r.layout, shard)))
+	}
+	if err := ledger.Exec(ctx, p); err != nil {
+		return err
+	}
+	for len(shards) > 0 {
+		// Small sets share a pipeline.
+		count, members := 1, sizes[0].Val()
+		for ; count < len(shards) && members+sizes[count].Val() <= int64(r.rangeMembers); count++ {
+			members += sizes[count].Val()
+		}
+		some := shards[:count]
+		shards, sizes = shards[count:], sizes[count:]
 		replies := make([]*redis.ZSliceCmd, len(some))
 		for i, shard := range some {
 			replies[i] = r.queueSet(ctx, p, name(keysOf(r.layout, shard)))

@@ -4,17 +4,9 @@ import (
 	"context"
 	"slices"
 	"strings"
-	"sync"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/tallymeter/tallymeter/internal/calendar"
-	"github.com/tallymeter/tallymeter/internal/store/ledger"
 )
-
-// shardReaders is how many shards a query reads at once, so that Redis answers
-// for one while another's reply is being decoded.
-const shardReaders = 3
 
 // Query selects counts per key. From and To are both included.
 type Query struct {
@@ -48,18 +40,13 @@ func (r *Reader) Totals(ctx context.Context, q Query, top int) (Totals, error) {
 	from, err := r.walk(ctx, q, func() { totals, best = Totals{}, ranking{top: top} }, func(t *table) shardSum {
 		var sums []Count
 		return shardSum{
-			add: func(_ calendar.Day, c *column) {
-				sums = append(sums, make([]Count, len(t.names)-len(sums))...)
-				for i, number := range c.numbers {
-					sums[number] = sums[number].Add(CountOf(c.counts[i]))
-				}
-			},
+			add: func(_ calendar.Day, c *column) { sums = t.addTo(sums, c) },
 			finish: func() {
 				for number, sum := range sums {
-					if !sum.IsZero() && selected(t.names[number]) {
+					if !sum.IsZero() && selected(t.names.at(number)) {
 						totals.Total = totals.Total.Add(sum)
 						totals.Active++
-						best.offer(KeyCount{t.names[number], sum})
+						best.offer(KeyCount{t.names.at(number), sum})
 					}
 				}
 			},
@@ -68,6 +55,33 @@ func (r *Reader) Totals(ctx context.Context, q Query, top int) (Totals, error) {
 	best.sortAndTrim()
 	totals.From, totals.Keys = from, best.keys
 	return totals, err
+}
+
+// addTo adds a column to sums, which are by the keys' numbers.
+func (t *table) addTo(sums []Count, c *column) []Count {
+	sums = extend(sums, t.names.len())
+	for number, count := range c.all {
+		sums[number] = sums[number].Add(CountOf(count))
+	}
+	return sums
+}
+
+// Counts returns the uses of every key that has any, and the first day that they include.
+func (r *Reader) Counts(ctx context.Context, q Query) (counts ByKey[Count], from calendar.Day, err error) {
+	from, err = r.walk(ctx, q, func() { counts = newByKey[Count](r.layout) }, func(t *table) shardSum {
+		var sums []Count
+		return shardSum{
+			add: func(_ calendar.Day, c *column) { sums = t.addTo(sums, c) },
+			finish: func() {
+				present := make([]bool, len(sums))
+				for number, sum := range sums {
+					present[number] = !sum.IsZero()
+				}
+				counts.parts[t.shard] = keyedPart[Count]{t.names.snapshot(), sums, present}
+			},
+		}
+	})
+	return counts, from, err
 }
 
 // Daily is the uses of the selected keys by day.
@@ -87,13 +101,13 @@ func (r *Reader) Daily(ctx context.Context, q Query) (Daily, error) {
 		sums, rows := map[calendar.Day]Count{}, 0
 		return shardSum{
 			add: func(day calendar.Day, c *column) {
-				for _, name := range t.names[len(wanted):] {
-					wanted = append(wanted, selected(name))
+				for len(wanted) < t.names.len() {
+					wanted = append(wanted, selected(t.names.at(len(wanted))))
 				}
 				var sum Count
-				for i, number := range c.numbers {
+				for number, count := range c.all {
 					if wanted[number] {
-						sum, rows = sum.Add(CountOf(c.counts[i])), rows+1
+						sum, rows = sum.Add(CountOf(count)), rows+1
 					}
 				}
 				sums[day] = sum
@@ -108,77 +122,6 @@ func (r *Reader) Daily(ctx context.Context, q Query) (Daily, error) {
 	})
 	daily.From = from
 	return daily, err
-}
-
-// shardSum adds up one shard's days with add, and then merges its result into the answer with
-// finish. Only one shard at a time runs finish.
-type shardSum struct {
-	add    func(calendar.Day, *column)
-	finish func()
-}
-
-// walk feeds the query's days to one shardSum for each shard, and returns the first day that
-// it included. If a shard's counts of a day have expired, it starts again after that day.
-// Leaving out only that shard would give a wrong sum that looks complete.
-func (r *Reader) walk(ctx context.Context, q Query, reset func(), begin func(*table) shardSum) (calendar.Day, error) {
-	stored, err := ledger.New(r.client, r.layout).Retention(ctx)
-	if err != nil {
-		return 0, err
-	}
-	retentionDays := r.retentionDays
-	if stored.Known() {
-		retentionDays = stored.UsageDays
-	}
-	oldest := q.Today - calendar.Day(retentionDays) + 1
-	if retentionDays > 0 {
-		q.From = max(q.From, oldest)
-	}
-	shards := r.shardsOf(q.Filter)
-	for {
-		reset()
-		summaries, err := r.summaries(ctx, q.Category, shards, q.From, q.To)
-		if err != nil {
-			return 0, err
-		}
-		var mu sync.Mutex
-		firstComplete := q.From
-		group, ctx := errgroup.WithContext(ctx)
-		group.SetLimit(shardReaders)
-		for i, shard := range shards {
-			if len(summaries[i]) == 0 {
-				continue
-			}
-			group.Go(func() error {
-				if err := ctx.Err(); err != nil {
-					return err
-				}
-				id := tableID{q.Category, shard}
-				t := r.cache.acquire(id)
-				defer r.cache.release(id, t)
-				for day := range t.columns {
-					if retentionDays > 0 && day < oldest {
-						t.forget(day)
-					}
-				}
-				sum, first := begin(t), q.From
-				err := r.eachColumn(ctx, id, t, summaries[i], func(day calendar.Day, c *column) {
-					if c.incomplete {
-						first = max(first, day+1)
-					}
-					sum.add(day, c)
-				})
-				mu.Lock()
-				defer mu.Unlock()
-				firstComplete = max(firstComplete, first)
-				sum.finish()
-				return err
-			})
-		}
-		if err := group.Wait(); err != nil || firstComplete == q.From {
-			return q.From, err
-		}
-		q.From = firstComplete
-	}
 }
 
 // ranking keeps the top keys without sorting the others.
