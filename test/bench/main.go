@@ -16,17 +16,39 @@ import (
 type options struct {
 	Only         []string
 	Runs, Shrink int
-	Bin          string
+	Bin, Beside  string
 	Release      bool
 }
 
+// allParts are in the order in which they run.
+var allParts = []struct {
+	name string
+	run  func(*bench)
+}{
+	{"peers", (*bench).peers},
+	{"fleet", (*bench).fleet},
+	{"top", (*bench).top},
+	{"trickle", (*bench).trickle},
+	{"usage", (*bench).usage},
+	{"evidence", (*bench).evidence},
+	{"readings", (*bench).readings},
+	{"backfill", (*bench).backfill},
+	{"memory", (*bench).memory},
+	{"latency", (*bench).latency},
+	{"scale", (*bench).scale},
+}
+
 func parseFlags() (o options) {
-	parts := []string{"usage", "evidence", "readings", "backfill", "memory", "top", "latency", "scale"}
+	var parts []string
+	for _, part := range allParts {
+		parts = append(parts, part.name)
+	}
 	pflag.StringSliceVar(&o.Only, "only", parts, "The parts to run.")
 	pflag.IntVar(&o.Runs, "runs", 3, "Runs of each side. Figures are medians.")
 	pflag.IntVar(&o.Shrink, "shrink", 1, "Divide the data by this, to try the benchmark itself.")
 	pflag.StringVar(&o.Bin, "bin", "bin", "The folder with consumer and backfill.")
 	pflag.BoolVar(&o.Release, "release", false, "Only compare the speeds with those of the first release.")
+	pflag.StringVar(&o.Beside, "beside", "", "Only compare the speeds with those of the build in this folder.")
 	pflag.Parse()
 	for _, name := range o.Only {
 		if !slices.Contains(parts, name) {
@@ -50,20 +72,14 @@ func main() {
 	b := &bench{options: o, keep: "all"}
 	defer b.close()
 	b.start()
-	if o.Release {
-		b.compareDrains()
+	if o.Release || o.Beside != "" {
+		b.compareBuilds()
 		b.report.print(os.Stdout)
 		return
 	}
-	for _, part := range []struct {
-		name string
-		run  func()
-	}{
-		{"usage", b.usage}, {"evidence", b.evidence}, {"readings", b.readings}, {"backfill", b.backfill},
-		{"memory", b.memory}, {"top", b.top}, {"latency", b.latency}, {"scale", b.scale},
-	} {
+	for _, part := range allParts {
 		if slices.Contains(o.Only, part.name) {
-			part.run()
+			part.run(b)
 		}
 	}
 	b.report.slowest(b.slowestCommand())

@@ -7,7 +7,6 @@ import (
 	"log"
 	"math/rand/v2"
 	"os"
-	"path/filepath"
 	"time"
 
 	"github.com/tallymeter/tallymeter/buckets"
@@ -21,11 +20,8 @@ type dataSet func(visit func(s buckets.Series, at time.Time, value string))
 func (b *bench) memory() {
 	daily := b.registers(readingSeries)
 	b.bytesPerReading("daily registers", daily.inDayOrder, daily.count(), 4.5)
-	if folder := os.Getenv("TALLYMETER_TEST_DATA"); folder != "" {
-		london, count := readRecords(filepath.Join(folder, "london-half-hourly.jsonl.gz"))
+	if london, count := b.london(); count > 0 {
 		b.bytesPerReading("London's half-hours", london, count, 1.6)
-	} else {
-		b.report.notes = append(b.report.notes, "London's half-hours are left out, because TALLYMETER_TEST_DATA is not set.")
 	}
 	// The memory of the 15-minute meters is counted against the monthly ones.
 	monthly := risingMeters(0, readingSeries/b.Shrink, 60, 900_00, func(n int) time.Time { return yearStart.AddDate(-4, n, 0) })

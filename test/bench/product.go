@@ -74,7 +74,7 @@ func (b *bench) startConsumerFrom(bin, half, topic string) *consumer {
 	topics := map[string]string{half: topic}
 	env := append(b.settings(), "TALLYMETER_HTTP_LISTEN="+addr,
 		"TALLYMETER_USAGE_TOPICS="+topics["USAGE"], "TALLYMETER_READINGS_TOPICS="+topics["READINGS"])
-	if bin != b.Bin {
+	if bin != b.Bin && bin != b.Beside {
 		env = slices.DeleteFunc(env, func(setting string) bool { return strings.HasPrefix(setting, keepSetting) })
 	}
 	env = append(env, b.extraSettings...)
@@ -115,12 +115,14 @@ func (c *consumer) atRest(l *backlog) func() bool {
 	return func() bool { return applied() && must(c.store.Readings.Sealed(ctx, time.Now())) }
 }
 
-func (c *consumer) body(path string) []byte {
-	reply := must(http.Get(c.url + path))
+func (c *consumer) body(path string) []byte { return fetch(c.url + path) }
+
+func fetch(url string) []byte {
+	reply := must(http.Get(url))
 	defer func() { _ = reply.Body.Close() }()
 	body := must(io.ReadAll(reply.Body))
 	if reply.StatusCode != http.StatusOK {
-		panic(fmt.Sprintf("GET %s: %s: %s", path, reply.Status, body))
+		panic(fmt.Sprintf("GET %s: %s: %s", url, reply.Status, body))
 	}
 	return body
 }

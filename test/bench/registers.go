@@ -123,8 +123,7 @@ func (r registers) expectBill(c *consumer) {
 	for rows[0][value] != "value" {
 		value++
 	}
-	const june, july = 151, 181
 	for i, row := range rows[1:] {
-		expect("a site's bill", row[value], schema.NewDecimal(int64(r[i][july]-r[i][june]), -2).String())
+		expect("a site's bill", row[value], schema.NewDecimal(int64(r[i][firstOfJuly]-r[i][firstOfJune]), -2).String())
 	}
 }

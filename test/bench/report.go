@@ -7,9 +7,10 @@ import (
 	"time"
 )
 
-// report is the two tables of docs/performance.md.
+// report is the tables of docs/performance.md.
 type report struct {
 	rows    [][]string
+	peers   [][]string
 	runs    []namedSample
 	notes   []string
 	slowLog []time.Duration
@@ -100,6 +101,9 @@ func (r *report) print(out io.Writer) {
 		for _, row := range rows {
 			_, _ = fmt.Fprintf(out, "| %s |\n", strings.Join(row, " | "))
 		}
+	}
+	if len(r.peers) > 0 {
+		table(r.peers, "query", "`/v1/readings`", "`/v1/consumption`", "VictoriaMetrics", "ClickHouse", "beside VictoriaMetrics, at most 1×", "beside ClickHouse, at most 1.5×")
 	}
 	table(r.rows, "work", "Tallymeter", "beside", "ratio", "target")
 	var costs [][]string
