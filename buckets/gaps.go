@@ -1,6 +1,7 @@
 package buckets
 
 import (
+	"cmp"
 	"context"
 	"iter"
 	"math"
@@ -21,30 +22,56 @@ type Gap struct {
 // Gaps yields each matching series with its gaps, among the intervals that the
 // range touches. At an open end it stops at the series' first or last reading.
 func (f *Finder) Gaps(ctx context.Context, q Query) iter.Seq2[Result[Gap], error] {
+	return f.GapsByType(ctx, q, nil)
+}
+
+// GapsByType is [Finder.Gaps], but if the query has no Every, it expects each series' readings at
+// the interval of its type.
+func (f *Finder) GapsByType(ctx context.Context, q Query, meters *Meters) iter.Seq2[Result[Gap], error] {
 	return answer(ctx, f, q, func(w window) (plan[Gap], error) {
 		grid, err := f.grid(q.Every)
 		if err != nil {
 			return plan[Gap]{}, err
 		}
-		start, end := rollup.GapReadings(grid, w.from, w.to)
-		read := f.windowOf(start, end, w.field)
+		from, to := w.from, w.to
 		if q.From.IsZero() {
-			w.from = math.MinInt64
+			from = math.MinInt64
 		}
 		if q.To.IsZero() {
-			w.to = math.MaxInt64
+			to = math.MaxInt64
 		}
-		return forward(ctx, f, read, func(scan *readings.Scan, yield func(Gap) bool) error {
-			gaps := rollup.NewGaps(grid, w.from, w.to, func(g rollup.Gap) bool {
-				return yield(Gap{f.layout.Calendar.Time(g.From), f.layout.Calendar.Time(g.To), g.Intervals})
-			})
-			err := scan.Finish(ctx, func(r *readings.Reading) bool { return !read.pick(r) || gaps.Add(r.Time) })
-			if err == nil {
-				gaps.Close()
+		slots := f.gapWindow(grid, w).slots()
+		return plan[Gap]{slots: slots, open: func(names []string) ([]source[Gap], error) {
+			scans, sources := make([]*readings.Scan, len(names)), make([]source[Gap], len(names))
+			for i, name := range names {
+				s := seriesNamed(name)
+				_, t := meters.TypeOf(s.Site, s.Meter, s.Address)
+				grid, err := f.grid(cmp.Or(q.Every, t.Every))
+				if err != nil {
+					return nil, err
+				}
+				read := f.gapWindow(grid, w)
+				scans[i] = f.scanForward(name, read)
+				sources[i] = func(yield func(Gap) bool) error {
+					gaps := rollup.NewGaps(grid, from, to, func(g rollup.Gap) bool {
+						return yield(Gap{f.layout.Calendar.Time(g.From), f.layout.Calendar.Time(g.To), g.Intervals})
+					})
+					err := scans[i].Finish(ctx, func(r *readings.Reading) bool { return !read.pick(r) || gaps.Add(r.Time) })
+					if err == nil {
+						gaps.Close()
+					}
+					return err
+				}
 			}
-			return err
-		}), nil
+			return sources, f.reader.Fetch(ctx, slots, scans...)
+		}}, nil
 	})
+}
+
+// gapWindow has the readings that decide the gaps of a window.
+func (f *Finder) gapWindow(grid calendar.Grid, w window) window {
+	start, end := rollup.GapReadings(grid, w.from, w.to)
+	return f.windowOf(start, end, w.field)
 }
 
 func (f *Finder) grid(every string) (calendar.Grid, error) {

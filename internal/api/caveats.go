@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/tallymeter/tallymeter/internal/query"
 	"github.com/tallymeter/tallymeter/internal/query/caveat"
 )
 
@@ -17,13 +18,19 @@ func (c *call) wantsAnswerAsCSV() bool {
 // setCaveats must come before the reply begins. It also puts their codes in a header.
 func (c *call) setCaveats(caveats []caveat.Caveat) {
 	c.caveats = caveats
+	if len(caveats) > 0 {
+		c.w.Header().Set(caveatsHeader, caveatCodes(caveats))
+	}
+}
+
+const caveatsHeader = "Tallymeter-Caveats"
+
+func caveatCodes(caveats []caveat.Caveat) string {
 	var codes []string
 	for _, each := range caveats {
 		codes = append(codes, each.Code)
 	}
-	if len(codes) > 0 {
-		c.w.Header().Set("Tallymeter-Caveats", strings.Join(codes, ", "))
-	}
+	return strings.Join(codes, ", ")
 }
 
 func caveatCell(caveats []caveat.Caveat) string {
@@ -57,6 +64,7 @@ func (s *server) getCaveats(c *call) error {
 	if err != nil {
 		return err
 	}
+	causes = append(causes, query.CatalogCauses(s.queries.Fleet(c.ctx))...)
 	bound := func(ms int64) string {
 		if ms == 0 {
 			return ""

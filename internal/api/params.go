@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 	"unicode/utf8"
 )
 
@@ -39,11 +40,54 @@ func (p *params) done() error {
 	for _, name := range slices.Sorted(maps.Keys(p.values)) {
 		if len(p.known) == 0 {
 			p.refuse("unknown parameter %.80q: this route takes none", name)
-		} else if !slices.Contains(p.known, name) {
+		} else if !p.isKnown(name) {
 			p.refuse("unknown parameter %.80q: this route takes %s", name, strings.Join(p.known, ", "))
 		}
 	}
 	return p.fault
+}
+
+// A parameter that begins with labelPrefix filters by a label. anyLabel stands for them all.
+const (
+	labelPrefix = "label."
+	anyLabel    = labelPrefix + "NAME"
+)
+
+func (p *params) isKnown(name string) bool {
+	if strings.HasPrefix(name, labelPrefix) {
+		name = anyLabel
+	}
+	return slices.Contains(p.known, name)
+}
+
+// labels returns the values of each parameter label.NAME, by NAME.
+func (p *params) labels() map[string][]string {
+	p.list(anyLabel)
+	labels := map[string][]string{}
+	for parameter := range p.values {
+		if name, found := strings.CutPrefix(parameter, labelPrefix); found {
+			labels[name] = p.list(parameter)
+		}
+	}
+	return labels
+}
+
+// duration returns a length of time above 0, or 0 if the parameter is absent.
+func (p *params) duration(name string) time.Duration {
+	if !p.has(name) {
+		return 0
+	}
+	text := p.text(name)
+	length, err := time.ParseDuration(text)
+	if digits, inDays := strings.CutSuffix(text, "d"); inDays {
+		var days int
+		days, err = strconv.Atoi(digits)
+		length = time.Duration(min(max(days, 0), maxDays)) * 24 * time.Hour
+	}
+	if err != nil || length <= 0 {
+		p.refuse("%s: %.80q is not a length of time above 0, such as 3d, 36h or 90m", name, text)
+	}
+	return length
 }
 
 // has reports whether a parameter is given, even empty.
@@ -51,7 +95,7 @@ func (p *params) has(name string) bool { return len(p.list(name)) > 0 }
 
 // list returns the values of a parameter that may be repeated.
 func (p *params) list(name string) []string {
-	if !slices.Contains(p.known, name) {
+	if !p.isKnown(name) {
 		p.known = append(p.known, name)
 	}
 	for _, value := range p.values[name] {

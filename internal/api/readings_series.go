@@ -18,11 +18,16 @@ type seriesJSON struct {
 	Address string `json:"address"`
 }
 
-func (p *params) seriesFilter() buckets.Filter {
-	filter := buckets.Filter{
+// nameFilter is seriesFilter without the parameter after.
+func (p *params) nameFilter() buckets.Filter {
+	return buckets.Filter{
 		Sites: p.list("site"), Meters: p.list("meter"), Addresses: p.list("address"),
 		SitePrefix: p.text("site_prefix"), AddressPrefix: p.text("address_prefix"),
 	}
+}
+
+func (p *params) seriesFilter() buckets.Filter {
+	filter := p.nameFilter()
 	if token := p.text("after"); token != "" {
 		var parts []string
 		text, err := base64.RawURLEncoding.DecodeString(token)
@@ -46,8 +51,13 @@ func nextToken(page *query.Page) string {
 
 func (s *server) getSeries(c *call) error {
 	filter, page, asCSV := c.seriesFilter(), &query.Page{Limit: c.limit(defaultSeries)}, c.wantsAnswerAsCSV()
+	search := query.Search{Filter: filter, Text: c.text("q"), WithListed: c.has("q"), Labels: c.labels()}
 	if err := c.done(); err != nil {
 		return err
+	}
+	// A file keeps the columns that programs expect, unless the request has a newer parameter.
+	if search.WithListed || len(search.Labels) > 0 || !asCSV && s.describesMeters() {
+		return s.sendMatches(c, search, page, asCSV)
 	}
 	found, caveats, err := s.queries.Series(c.ctx, filter, page)
 	if err != nil {

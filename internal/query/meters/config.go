@@ -1,6 +1,7 @@
 package meters
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -74,4 +75,12 @@ func (c CatalogConfig) validate() error {
 		return setting.Errorf(key+"encoding", "%w", err)
 	}
 	return nil
+}
+
+// StampOf returns a type's stamp, or its default.
+func StampOf(t consumption.Type) string {
+	if t.Stamp == "" && t.Kind == consumption.Interval {
+		return "start"
+	}
+	return cmp.Or(t.Stamp, "end")
 }
