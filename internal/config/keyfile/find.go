@@ -19,6 +19,9 @@ const (
 	maxVisits = 1_000_000
 )
 
+// ErrNoMatch says that a pattern matches no file.
+var ErrNoMatch = errors.New("no file matches")
+
 // File is a file as it was when it was found.
 type File struct {
 	Path string
@@ -66,7 +69,7 @@ func Find(ctx context.Context, patterns []string) ([]File, error) {
 		}
 		if s.matches == 0 {
 			full, _ := filepath.Abs(pattern)
-			return nil, fmt.Errorf("no file matches %s; a pattern names files, as in config/**/*.yaml", cmp.Or(full, pattern))
+			return nil, fmt.Errorf("%w %s; a pattern names files, as in config/**/*.yaml", ErrNoMatch, cmp.Or(full, pattern))
 		}
 	}
 	return slices.SortedFunc(maps.Values(s.found), func(a, b File) int { return strings.Compare(a.Path, b.Path) }), nil
@@ -150,7 +153,7 @@ func (s *search) add(file File) error {
 	}
 	s.matches++
 	if s.found[file.Path] = file; len(s.found) > maxFiles {
-		return fmt.Errorf("the patterns match more than %d files, the limit for a catalog", maxFiles)
+		return fmt.Errorf("the patterns match more than %d files, which is the limit", maxFiles)
 	}
 	return nil
 }
