@@ -20,7 +20,12 @@ func (a *attempt) addRows(ctx context.Context, p *rows.Page) error {
 	a.pageAt = a.job.loader.now()
 	a.decoder.SetPage(p, a.pageAt)
 	a.writer.from.Has = nil
-	if a.highest != a.lowest.Cursor && a.lastID.Less(a.highest) {
+	if a.leg != nil {
+		a.hasRowsPastCursor = true
+		if a.leg.until != nil {
+			a.writer.from.Has = a.leg.leavesOut
+		}
+	} else if a.changes == nil && a.highest != a.lowest.Cursor && a.lastID.Less(a.highest) {
 		a.writer.from.Has = a.shardHasRow
 	}
 	addRow := a.addReading
@@ -40,8 +45,11 @@ func (a *attempt) addRows(ctx context.Context, p *rows.Page) error {
 			return err
 		}
 		a.lastID = id
-		if skipReason != nil && !errors.Is(skipReason, rows.ErrPastCutoff) {
-			a.reject(skipReason, row, firstRead)
+		if a.leg != nil {
+			a.leg.passRow(p.Key(row), a.decoder.LastTime(), skipReason == nil)
+		}
+		if skipReason != nil && !rows.IsLeftOut(skipReason) {
+			a.reject(skipReason, p, row, firstRead)
 		}
 		if firstRead {
 			r.highestRead = id
@@ -112,27 +120,31 @@ func (a *attempt) readFirstStreamed(ctx context.Context) (err error) {
 // reject counts a rejected row in the run's result. Redis counts it only when the
 // job's cursor first passes it, so reading the overlap does not count it again.
 // A row that is first rejected in the overlap is not counted, but it does flag answers.
-func (a *attempt) reject(cause error, row int, firstRead bool) {
+// A later pass over a table that is paged by key counts the rows that it has not seen rejected.
+func (a *attempt) reject(cause error, p *rows.Page, row int, firstRead bool) {
 	rejection, result := rows.RejectionOf(cause), &a.run.result
 	if firstRead {
 		result.Rejected++
 		if result.Rejected <= loggedRejections {
-			a.job.logger.Warn("a row is rejected", "id", a.lastID.String(), "reason", rejection.Reason, "message", rejection.Message)
+			a.job.logger.Warn("a row is rejected", "id", p.Name(row), "reason", rejection.Reason, "message", rejection.Message)
 		}
 	}
 	batch, from, isRange := a.writer.batch, &a.writer.from, a.run.options.isRange()
-	counted := a.lowest.Cursor.Less(a.lastID) && !isRange && batch.Count(from, change.Tally{Reason: rejection.Reason}, 1)
 	subject := a.decoder.Subject(row)
 	// A row that has only grown older than the retention was loaded in its time.
 	remember := !isRange && !a.job.isUsage() && !subject.Expired
-	isNew := remember && a.rejected.add(a.lastID)
-	isLate := isNew && !a.lowest.Cursor.Less(a.lastID)
+	isNew := remember && a.rejected.add(p.LastingID(row), a.leg != nil)
+	uncounted, isLate := a.tallied.Less(a.lastID), isNew && !a.lowest.Cursor.Less(a.lastID)
+	if a.leg != nil {
+		uncounted = isNew || a.leg.pass.isFirst()
+	}
+	counted := uncounted && !isRange && batch.Count(from, change.Tally{Reason: rejection.Reason}, 1)
 	if counted || isLate || isRange && firstRead {
 		batch.AddOmission(from, jobs.Source(a.job.name), rejection.Reason, subject, 1)
 	}
 	if counted {
 		batch.Note(from, change.Reject{
-			Source: a.run.positionName, Offset: a.lastID.String(), Reason: rejection.Reason, Message: rejection.Message, Time: a.pageAt.UnixMilli(),
+			Source: a.run.positionName, Offset: p.Name(row), Reason: rejection.Reason, Message: rejection.Message, Time: a.pageAt.UnixMilli(),
 		})
 	}
 }
@@ -145,11 +157,7 @@ func (a *attempt) flush(ctx context.Context, complete bool) error {
 		return err
 	}
 	to := jobs.Position{
-		Cursor: rowid.Higher(a.lastID, a.lowest.Cursor), Complete: complete || a.inOverlap(), Definition: a.job.definition(a.run.source),
-	}
-	// A job that finds no rows writes only to drop the cursor of its earlier settings.
-	if to.Cursor == rowid.None && (!complete || !a.ledgers.hasStored()) {
-		return nil
+		Cursor: rowid.Higher(a.lastID, a.lowest.Cursor), Complete: complete || a.inOverlap() && a.lowest.Complete, Definition: a.job.definition(a.run.source),
 	}
 	if a.inOverlap() && !complete {
 		// The cursor stays. Change the position anyway, so that another run which is
@@ -158,12 +166,24 @@ func (a *attempt) flush(ctx context.Context, complete bool) error {
 	}
 	if a.job.isUsage() {
 		to.Detail = a.cutoffs.String()
+	}
+	stays := func(shard int) bool { return a.changes == nil && to.Cursor.Less(a.ledgers.positions[shard].Cursor) }
+	if a.leg != nil {
+		to, stays = a.leg.position(to), a.leg.leavesOut
+	} else if a.changes != nil {
+		to.Pass = a.changes.positionPart(complete || !a.inOverlap())
+	}
+	// A job that finds no rows writes only to drop the cursor of its earlier settings.
+	if to.Cursor == rowid.None && (!complete || !a.ledgers.hasStored()) {
+		return nil
+	}
+	if a.job.isUsage() {
 		if err := a.readFirstStreamed(ctx); err != nil {
 			return err
 		}
 	}
 	a.rejected.startWrite()
-	a.writer.startWrite(ctx, a.ledgers.advance(to), to.Cursor)
+	a.writer.startWrite(ctx, a.ledgers.advance(to, stays), to.Cursor)
 	return nil
 }
 

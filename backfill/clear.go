@@ -149,6 +149,9 @@ func (l *Loader) removeReadings(ctx context.Context) error {
 	if err := l.dropRejections(ctx, writers...); err != nil {
 		return err
 	}
+	if err := s.Jobs.DropTables(ctx); err != nil {
+		return err
+	}
 	moves := []ledger.Move{{Source: jobs.ClearSource, From: marks, To: everywhere(jobs.MarkCleared + token)}}
 	for _, name := range writers {
 		stored, err := s.Ledger.Positions(ctx, jobs.Source(name))

@@ -19,9 +19,12 @@ var definingKeys = []string{"kind", "table", "where", "columns", "timezone", "be
 // values print is part of the storage format.
 func (j *job) definition(about rows.Description) string {
 	m := j.mapping
-	columns := []any{m.Columns.ID, m.Selected()}
+	columns := []any{strings.Join(m.Columns.IDs(), ","), m.Selected()}
 	if extras := m.Extras(); extras != "" {
 		columns = append(columns, extras)
+	}
+	if m.Columns.Updated != "" {
+		columns = append(columns, "updated", m.Columns.Updated)
 	}
 	for _, option := range about.CellOptions {
 		columns = append(columns, option)

@@ -111,15 +111,20 @@ func (j *job) withReader(ctx context.Context, use func(*rows.Reader) error) erro
 	return j.wrapError(use(reader))
 }
 
-// newDecoder checks a reading's age against the retention that is stored in Redis, if there is one.
-func (j *job) newDecoder(ctx context.Context) (*rows.Decoder, error) {
-	retention, err := j.loader.store.Ledger.Retention(ctx)
-	if err != nil {
-		return nil, err
-	}
-	rules := j.loader.rules
+// presentRules has the retention that is stored in Redis, if there is one.
+func (l *Loader) presentRules(ctx context.Context) (schema.Rules, error) {
+	retention, err := l.store.Ledger.Retention(ctx)
+	rules := l.rules
 	if retention.Known() || retention.ReadingDays > 0 {
 		rules.ReadingRetentionDays = retention.ReadingDays
+	}
+	return rules, err
+}
+
+func (j *job) newDecoder(ctx context.Context) (*rows.Decoder, error) {
+	rules, err := j.loader.presentRules(ctx)
+	if err != nil {
+		return nil, err
 	}
 	return rows.NewDecoder(j.mapping, rules)
 }

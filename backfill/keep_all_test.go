@@ -40,7 +40,7 @@ func TestVerifyRepairAndClearTakeEachTimeOnItsOwnWhenAllAreKept(t *testing.T) {
 	r.stream(`{"site": "a", "time": "2024-01-01T00:00:00Z", "value": 40}`, `{"site": "a", "time": "2024-01-01T11:00:00Z", "value": 5}`)
 	r.run(everyJob, result{Rows: 4, Cursor: 4, Complete: true})
 	r.wantOnlyBlocks()
-	r.verify(everyRow, backfill.Verdict{Checked: 4, Superseded: 2})
+	r.verify(everyRow, backfill.Verdict{Checked: 4, Superseded: 2, Disputed: 1})
 
 	r.exec("UPDATE t SET v = 10 WHERE id = 1")
 	r.insert("5, 'a', '2024-01-01 12:00:00', 6")

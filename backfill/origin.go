@@ -95,7 +95,7 @@ func (r *run) checkOrigin(ctx context.Context, s *ledgerState) (map[string]jobs.
 			is.FirstID, is.FirstTime, is.FirstRow = was.FirstID, was.FirstTime, was.FirstRow
 		}
 		is.EarliestID, is.LostRows = cmp.Or(was.EarliestID, is.FirstID), cmp.Or(r.goneRows(s, was), was.LostRows)
-		is.CursorPastEnd = was.CursorPastEnd
+		is.CursorPastEnd, is.LateRows = was.CursorPastEnd, was.LateRows
 	}
 	origins[j.name] = is
 	return origins, j.loader.store.Jobs.SetOrigin(ctx, j.name, is)
@@ -118,11 +118,17 @@ func (r *run) goneRows(s *ledgerState, was jobs.Origin) *jobs.LostRows {
 func (r *run) noteOverrun(ctx context.Context, cursor, lastID rowid.ID) error {
 	j := r.job
 	j.logger.Warn("the cursor is past the last row; if IDs have started again, new rows are being missed", "cursor", cursor.String())
+	return j.editOrigin(ctx, func(o *jobs.Origin) {
+		o.CursorPastEnd = &jobs.CursorPastEnd{Cursor: cursor.Big(), LastID: lastID.Big()}
+	})
+}
+
+func (j *job) editOrigin(ctx context.Context, edit func(*jobs.Origin)) error {
 	origins, err := j.loader.store.Jobs.Origins(ctx)
 	if err != nil {
 		return err
 	}
 	origin := origins[j.name]
-	origin.CursorPastEnd = &jobs.CursorPastEnd{Cursor: cursor.Big(), LastID: lastID.Big()}
+	edit(&origin)
 	return j.loader.store.Jobs.SetOrigin(ctx, j.name, origin)
 }

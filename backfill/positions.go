@@ -24,6 +24,8 @@ type ledgerState struct {
 	positions []jobs.Position
 	// guard is the mark of --clear for a readings job, and the table's claims for a usage job.
 	guard ledger.Move
+	// noPrune is for a readings job. It fails a flush in a shard where a prune is under way.
+	noPrune []ledger.Move
 	// unmoved are other jobs' positions, on which the first flush relies.
 	unmoved []ledger.Move
 }
@@ -57,6 +59,7 @@ func (j *job) readLedgers(ctx context.Context, name string, about rows.Descripti
 		}
 	}
 	if !j.isUsage() {
+		s.noPrune = []ledger.Move{{Source: jobs.PruneSource, From: make([]string, len(s.stored))}}
 		s.guard.To, err = j.loader.checkClearMarks(ctx, s.guard.From)
 	}
 	return s, err
@@ -68,16 +71,17 @@ func (s *ledgerState) highest() rowid.ID { return jobs.Highest(s.positions) }
 // hasStored reports whether any shard has a position, even one that no longer applies.
 func (s *ledgerState) hasStored() bool { return slices.Max(s.stored) != "" }
 
-// advance returns the moves that take each shard to a position, unless the shard
-// is already past it. From then on, s expects those moves to have been made.
-func (s *ledgerState) advance(to jobs.Position) []ledger.Move {
+// advance returns the moves that take each shard to a position, unless it is to stay
+// where it is. From then on, s expects those moves to have been made.
+func (s *ledgerState) advance(to jobs.Position, stays func(shard int) bool) []ledger.Move {
 	move := ledger.Move{Source: s.name, From: s.stored, To: slices.Clone(s.stored)}
-	for shard, p := range s.positions {
-		if !to.Cursor.Less(p.Cursor) {
-			move.To[shard] = to.String()
+	text := to.String()
+	for shard := range s.positions {
+		if !stays(shard) {
+			move.To[shard] = text
 		}
 	}
-	moves := append([]ledger.Move{move, s.guard}, s.unmoved...)
+	moves := slices.Concat([]ledger.Move{move, s.guard}, s.noPrune, s.unmoved)
 	s.stored, s.unmoved = move.To, nil
 	if s.guard.To != nil {
 		s.guard = ledger.Move{Source: s.guard.Source, From: s.guard.To}

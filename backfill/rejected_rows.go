@@ -29,10 +29,11 @@ func readRejectedRows(ctx context.Context, j *job, fromStart bool) (*rejectedRow
 	return &rejectedRows{job: j, stored: stored}, err
 }
 
-// add reports whether a row is newly rejected. A row below the kept IDs counts as known.
-func (r *rejectedRows) add(id rowid.ID) (isNew bool) {
+// add reports whether a row is newly rejected. A row below the kept IDs counts as known,
+// unless the IDs are hashes of keys, which say nothing of a row's age.
+func (r *rejectedRows) add(id rowid.ID, isHash bool) (isNew bool) {
 	i, found := slices.BinarySearchFunc(r.stored, id, rowid.ID.Compare)
-	if found || i == 0 && len(r.stored) == keptRejectedRows {
+	if found || i == 0 && len(r.stored) == keptRejectedRows && !isHash {
 		return false
 	}
 	r.filling = append(highestRejected(r.filling), id)

@@ -46,6 +46,8 @@ type Result struct {
 	Cursor *big.Int `json:"cursor"`
 	// Complete says that the run reached the last row.
 	Complete bool `json:"complete"`
+	// ByKey says that the job's table has no integer ID, so that Cursor counts the rows that its runs have read.
+	ByKey bool `json:"by_key,omitempty"`
 }
 
 // Run loads the jobs one after another, and returns a Result for each that

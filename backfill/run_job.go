@@ -41,6 +41,10 @@ type run struct {
 	cursor       rowid.ID // the ID that all shards have reached
 	madeProgress bool     // the present attempt has seen the cursor advance
 	passedChecks bool     // an earlier attempt found the run to be safe
+
+	// These are for a table that is paged by key. Each is the Taken of a pass's mark.
+	begunPass    int64 // the pass that this run has begun
+	finishedPass int64 // the pass whose end is to be the end of this run
 }
 
 // openRun opens a job's source. If that takes all of max_time, the run will load nothing.
@@ -63,7 +67,10 @@ func openRun(ctx context.Context, j *job, options RunOptions) (*run, error) {
 		defer cancel()
 	}
 	reader, err := j.open(ctx)
-	if err == nil {
+	if err == nil && options.isRange() && reader.Source.Describe().ByKey {
+		reader.Close()
+		return nil, j.refuse("columns.id", "is not one integer column, so --start-id and --end-id cannot bound it: use verify --repair")
+	} else if err == nil {
 		r.reader, r.source = reader, reader.Source.Describe()
 	} else if retry.GaveUp(err) || !errors.Is(context.Cause(ctx), errLimit) {
 		return nil, err
@@ -99,9 +106,9 @@ func (r *run) perform(ctx context.Context) error {
 			return false, r.readCursor(ctx)
 		}
 		r.madeProgress = false
-		a, err := newAttempt(ctx, r)
-		if err == nil {
-			err = a.load(ctx)
+		err := r.attempt(ctx)
+		for errors.Is(err, errNextLeg) {
+			err = r.attempt(ctx)
 		}
 		return r.madeProgress, err
 	})
@@ -111,8 +118,17 @@ func (r *run) perform(ctx context.Context) error {
 		r.endRange(ctx)
 	}
 	r.result.Cursor, r.result.Complete = r.cursor.Big(), r.result.Complete && err == nil
+	r.result.ByKey = r.source.ByKey
 	r.recordEnd(ctx, entry, err)
 	return err
+}
+
+func (r *run) attempt(ctx context.Context) error {
+	a, err := newAttempt(ctx, r)
+	if err != nil {
+		return err
+	}
+	return a.load(ctx)
 }
 
 func (r *run) recordEnd(ctx context.Context, entry jobs.Run, err error) {

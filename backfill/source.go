@@ -38,6 +38,9 @@ type userSource struct {
 
 func userSourceOpener(source Source) sourceOpener {
 	return func(_ context.Context, j *job) (rows.Source, error) {
+		if j.settings.Columns.Updated != "" {
+			return nil, j.refuse("columns.updated", "is for SQL tables only")
+		}
 		return &userSource{source: source, identity: "source " + cmp.Or(j.settings.Table, j.name), columns: j.mapping.Selected()}, nil
 	}
 }

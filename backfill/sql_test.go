@@ -178,7 +178,7 @@ func TestSQLPageIsReadAgainAfterADroppedConnection(t *testing.T) {
 	})
 }
 
-func TestSQLIDColumnMustHoldUniqueIntegers(t *testing.T) {
+func TestSQLIDColumnMustBeUniqueAndNeverNull(t *testing.T) {
 	onEachDatabase(t, func(r *rig) {
 		r.exec("CREATE TABLE t (id INT, site VARCHAR(9), at DATE, v INT)")
 		r.insert("1, '1', '2024-01-01', 1", "2, '2', '2024-01-01', 2", "3, '10', '2024-01-01', 3")
@@ -191,8 +191,6 @@ func TestSQLIDColumnMustHoldUniqueIntegers(t *testing.T) {
 		}
 		r.insert("NULL, '4', '2024-01-01', 5")
 		r.wantRefusal(everyJob, "columns.id", "NULL")
-		r.job.Columns.ID = "site"
-		r.wantRefusal(everyJob, "columns.id", "integers")
 	})
 }
 

@@ -54,8 +54,13 @@ func (j Job) validateSQL(name string) error {
 }
 
 func (j Job) validateColumns(name string) error {
-	if len(j.rowMapping().Columns.IDs()) == 0 {
-		return setting.Errorf("backfill.jobs."+name+".columns.id", "is required: a unique, indexed column")
+	ids := j.rowMapping().Columns.IDs()
+	if err := firstFault(name, []jobFault{
+		{len(ids) == 0, "columns.id", "is required: a column, or a list of columns, that is unique and indexed"},
+		{!distinctColumns(ids), "columns.id", "takes up to 32 different column names"},
+		{j.Kind == "usage" && j.Columns.Updated != "", "columns.updated", "is for readings only: a use that has been counted cannot be changed"},
+	}); err != nil {
+		return err
 	}
 	return j.validateMapping(name)
 }

@@ -2,6 +2,7 @@ package backfill
 
 import (
 	"context"
+	"io"
 	"slices"
 
 	"github.com/tallymeter/tallymeter/backfill/internal/verify"
@@ -21,6 +22,14 @@ type VerifyOptions struct {
 	Sample int64
 	// Repair writes what is missing or different. It never replaces what the stream wrote.
 	Repair bool
+	// Extra also counts the readings that a backfill wrote and no job's row accounts for, and
+	// Prune removes them. Both are refused unless every job that has ever loaded readings is checked.
+	Extra, Prune bool
+	// From and To bound Extra and Prune. They are spelled as in records, in the app's zone.
+	// A date in To includes that day, and a time excludes that instant.
+	From, To string
+	// Corrections, if set, gets each disputed row as a record, in a line of JSON.
+	Corrections io.Writer
 	// Progress is as for RunOptions.
 	Progress func(job string, rowCount int64, done float64)
 }
@@ -36,8 +45,14 @@ type Verdict struct {
 	Different int64 `json:"different"`
 	// Superseded rows rightly lost their slot, to the stream or to another row.
 	Superseded int64 `json:"superseded"`
+	// Disputed rows are those of the superseded whose series and time the stream has with other numbers.
+	Disputed int64 `json:"disputed,omitempty"`
 	// Repaired rows were missing or different, and now are not.
 	Repaired int64 `json:"repaired"`
+	// Extra counts the readings that have no row, and Pruned those of them that were removed.
+	// They belong to no job, so only the first Verdict has them.
+	Extra  int64 `json:"extra,omitempty"`
+	Pruned int64 `json:"pruned,omitempty"`
 }
 
 // Verify compares Redis with the jobs' rows, and logs the first differences.
@@ -50,6 +65,9 @@ func (l *Loader) Verify(ctx context.Context, options VerifyOptions) ([]Verdict, 
 	if options.Sample < 0 {
 		return nil, setting.Errorf("--sample", "must be 0 or more")
 	}
+	if options.From+options.To != "" && !options.Extra && !options.Prune {
+		return nil, setting.Errorf("--from, --to", "bound the search for extra readings, so they need --extra or --prune")
+	}
 	const onlyReadings = "verify is for readings jobs: in Redis, a table's uses are summed with the stream's"
 	for _, j := range chosen {
 		if j.isUsage() && (len(options.Jobs) > 0 || !slices.ContainsFunc(chosen, func(j *job) bool { return !j.isUsage() })) {
@@ -58,6 +76,12 @@ func (l *Loader) Verify(ctx context.Context, options VerifyOptions) ([]Verdict, 
 	}
 	if err := chosen[0].retry.Do(ctx, func() error { return l.store.Ledger.CheckSettings(ctx) }); err != nil {
 		return nil, err
+	}
+	var extra, pruned int64
+	if options.Extra || options.Prune {
+		if extra, pruned, err = l.findExtra(ctx, slices.DeleteFunc(slices.Clone(chosen), (*job).isUsage), options); err != nil {
+			return nil, err
+		}
 	}
 	var verdicts []Verdict
 	for _, j := range chosen {
@@ -68,6 +92,7 @@ func (l *Loader) Verify(ctx context.Context, options VerifyOptions) ([]Verdict, 
 		err := j.withReader(ctx, func(reader *rows.Reader) error {
 			verdict, err := j.verify(ctx, reader, j.ids, options)
 			if err == nil {
+				verdict.Extra, verdict.Pruned, extra, pruned = extra, pruned, 0, 0
 				verdicts = append(verdicts, verdict)
 			}
 			return err
@@ -81,22 +106,28 @@ func (l *Loader) Verify(ctx context.Context, options VerifyOptions) ([]Verdict, 
 
 // verify compares the rows that have the given IDs with Redis.
 func (j *job) verify(ctx context.Context, reader *rows.Reader, ids rowid.Range, options VerifyOptions) (Verdict, error) {
+	c, err := verify.Run(ctx, j.verifyJob(reader), verify.Options{
+		IDs: ids, Sample: options.Sample, Repair: options.Repair, Corrections: options.Corrections, Memory: j.loader.config.Memory,
+		Progress: newProgress(j, reader.Source.Describe(), options.Progress).report,
+	})
+	return Verdict{
+		Job: j.name, Checked: c.Checked, Missing: c.Missing, Different: c.Different, Superseded: c.Superseded, Disputed: c.Disputed, Repaired: c.Repaired,
+	}, err
+}
+
+func (j *job) verifyJob(reader *rows.Reader) verify.Job {
 	l, about := j.loader, reader.Source.Describe()
 	repairGuard := func(ctx context.Context) ([]ledger.Move, error) {
 		s, err := j.readLedgers(ctx, jobs.Source(j.name), about)
 		if err != nil {
 			return nil, err
 		}
-		return []ledger.Move{{Source: s.name, From: s.stored, To: s.stored}, s.guard}, nil
+		return append([]ledger.Move{{Source: s.name, From: s.stored, To: s.stored}, s.guard}, s.noPrune...), j.beginWriting(ctx, s, about)
 	}
-	c, err := verify.Run(ctx, verify.Job{
-		Name: j.name, Input: j.verifyInput(reader), Store: l.store, Retry: j.retry, Logger: j.logger, Now: l.now,
+	return verify.Job{
+		Input: j.verifyInput(reader), Store: l.store, Retry: j.retry, Logger: j.logger, Now: l.now,
 		Others: j.otherReadingsJobs, RepairGuard: repairGuard,
-	}, verify.Options{
-		IDs: ids, Sample: options.Sample, Repair: options.Repair, Memory: l.config.Memory,
-		Progress: newProgress(j, about, options.Progress).report,
-	})
-	return Verdict{Job: j.name, Checked: c.Checked, Missing: c.Missing, Different: c.Different, Superseded: c.Superseded, Repaired: c.Repaired}, err
+	}
 }
 
 func (j *job) verifyInput(reader *rows.Reader) verify.Input {

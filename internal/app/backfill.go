@@ -29,6 +29,8 @@ type Backfill struct {
 	JSON bool
 	// Terminal, if set, gets a progress bar in place of the log's lines of progress.
 	Terminal io.Writer
+	// Corrections, if set, names the file to which Verify writes the rows that disagree with the stream.
+	Corrections string
 }
 
 // LimitMemory makes the garbage collector keep the process under twice backfill.memory,
@@ -84,7 +86,7 @@ func (b Backfill) Run(ctx context.Context, options backfill.RunOptions) error {
 		results, err := loader.Run(ctx, options)
 		bar.close()
 		for _, r := range results {
-			err = errors.Join(err, b.print(r, "%s: %d rows read, %d rejected; %s", r.Job, r.Rows, r.Rejected, describeCursor(r.Cursor, r.Complete)))
+			err = errors.Join(err, b.print(r, "%s: %d rows read, %d rejected; %s", r.Job, r.Rows, r.Rejected, describeCursor(r.Cursor, r.ByKey, r.Complete)))
 		}
 		return err
 	})
@@ -98,30 +100,6 @@ func (b Backfill) Forget(ctx context.Context, jobs []string) error {
 		}
 		for _, job := range jobs {
 			err = errors.Join(err, b.print(map[string]any{"job": job, "forgotten": true}, "%s: forgotten; what it loaded stays", job))
-		}
-		return err
-	})
-}
-
-// Verify compares Redis with the tables, and fails if differences remain.
-func (b Backfill) Verify(ctx context.Context, options backfill.VerifyOptions) error {
-	return b.withLoader(ctx, func(loader *backfill.Loader) error {
-		bar := progressBar{out: b.Terminal}
-		options.Progress = bar.updater()
-		verdicts, err := loader.Verify(ctx, options)
-		bar.close()
-		if err != nil && ctx.Err() != nil {
-			b.Logger.Warn("stopped before the last row, so there is no verdict on the rest")
-			err = nil
-		}
-		var remaining int64
-		for _, v := range verdicts {
-			remaining += v.Missing + v.Different - v.Repaired
-			err = errors.Join(err, b.print(v, "%s: %d rows checked, %d missing, %d different, %d superseded, %d repaired",
-				v.Job, v.Checked, v.Missing, v.Different, v.Superseded, v.Repaired))
-		}
-		if remaining > 0 {
-			err = errors.Join(err, fmt.Errorf("rows that are missing or different: %d; verify --repair mends them", remaining))
 		}
 		return err
 	})

@@ -44,16 +44,18 @@ func (b Backfill) Status(ctx context.Context, names []string) error {
 		if !known {
 			return setting.Errorf("--job", "there is no job %q; the jobs are [%s]", name, strings.Join(all, ", "))
 		}
-		if err := b.print(job, "%s (%s): %s%s", name, job.Kind, describeCursor(job.Cursor, job.Complete), describeRuns(job.Runs)); err != nil {
+		if err := b.print(job, "%s (%s): %s%s", name, job.Kind, describeCursor(job.Cursor, job.ByKey, job.Complete), describeRuns(job.Runs)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func describeCursor(cursor *big.Int, complete bool) string {
+func describeCursor(cursor *big.Int, byKey, complete bool) string {
 	text := "no cursor"
-	if cursor != nil {
+	if cursor != nil && byKey {
+		text = "paged by key, " + cursor.String() + " rows read by all runs"
+	} else if cursor != nil {
 		text = "cursor at ID " + cursor.String()
 	}
 	if complete {

@@ -3,6 +3,7 @@ package rows
 import (
 	"context"
 	"fmt"
+	"hash/crc64"
 	"slices"
 
 	"github.com/tallymeter/tallymeter/internal/rows/rowid"
@@ -18,6 +19,10 @@ type Page struct {
 	columns int
 	cells   []cell
 	start   int
+
+	// keys holds each row's Key, if the source is paged by key.
+	keys    []byte
+	keyEnds []int
 }
 
 type cell struct{ start, end int } // end is -1 for NULL
@@ -39,6 +44,35 @@ func (p *Page) Cell(row, column int) ([]byte, bool) {
 	}
 	return p.Text[c.start:c.end:c.end], true
 }
+
+// Key returns the bytes of a row's Key, or nil if the source is not paged by key.
+func (p *Page) Key(row int) []byte {
+	switch {
+	case len(p.keyEnds) == 0:
+		return nil
+	case row == 0:
+		return p.keys[:p.keyEnds[0]]
+	}
+	return p.keys[p.keyEnds[row-1]:p.keyEnds[row]]
+}
+
+// Name spells a row's key or ID for people.
+func (p *Page) Name(row int) string {
+	if key := p.Key(row); key != nil {
+		return Key(key).String()
+	}
+	return p.IDs[row].String()
+}
+
+// LastingID stands for the same row in every scan. It is the row's ID, or a hash of its key.
+func (p *Page) LastingID(row int) rowid.ID {
+	if key := p.Key(row); key != nil {
+		return rowid.Signed(int64(crc64.Checksum(key, keyHash)))
+	}
+	return p.IDs[row]
+}
+
+var keyHash = crc64.MakeTable(crc64.ECMA)
 
 // fill reads up to limit rows of r, and returns what is left of r. It asks for
 // one extra row, so that it also notices an ID that repeats across two pages.

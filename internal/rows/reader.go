@@ -95,6 +95,9 @@ type query struct {
 // went on as densely. A range that proves too full or too thin ends the
 // guessing. The next query then has no upper bound, so it crosses any gap at once.
 func (r *Reader) Scan(ctx context.Context, ids rowid.Range, visit func(*Page) error) error {
+	if r.Source.Describe().ByKey {
+		return r.ScanSpan(ctx, Span{}, ids.First, visit)
+	}
 	ctx, cancel := context.WithCancel(ctx)
 	var running sync.WaitGroup
 	defer running.Wait()
@@ -198,6 +201,9 @@ func (r *Reader) wait(ctx context.Context, rows int, pace Pace) error {
 // two, and ranges take turns, so a gap in the IDs does not draw the sample to
 // the row after it.
 func (r *Reader) Sample(ctx context.Context, ids rowid.Range, visit func(*Page) error) error {
+	if r.Source.Describe().ByKey {
+		return r.sampleKeys(ctx, ids.Last, visit)
+	}
 	var p Page
 	for ranges := []rowid.Range{ids}; len(ranges) > 0; ranges = ranges[1:] {
 		part := ranges[0]

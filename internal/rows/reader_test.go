@@ -19,6 +19,8 @@ type idSource struct {
 	queries atomic.Int64
 }
 
+func (*idSource) Describe() Description { return Description{} }
+
 func (s *idSource) Read(_ context.Context, r rowid.Range, limit int, p *Page) error {
 	s.queries.Add(1)
 	for _, id := range s.ids {

@@ -2,8 +2,9 @@
 //
 // A [Reader] gives out each row of a range of IDs once and in ID order, however
 // many pages it reads at a time. It fails on a repeated ID rather than skip a
-// row. A [Decoder] applies the same checks to a row as the consumer applies to a
-// record. Only the files named sql*.go know about SQL, and none knows about Redis.
+// row. It pages a [Table] that has no integer ID by its [Key]. A [Decoder] applies
+// the same checks to a row as the consumer applies to a record.
+// Only the files named sql*.go know about SQL, and none knows about Redis.
 package rows
 
 import (
@@ -45,6 +46,11 @@ type Description struct {
 	// ForwardOnly says that the source cannot find its last row. Its Bounds are
 	// then every possible ID, and Back counts IDs in place of rows.
 	ForwardOnly bool
+	// Missing are the files that have loaded readings, and can no longer be read.
+	Missing []string
+	// ByKey says that the source is a Table whose rows have a Key in place of an integer ID.
+	// It is then ForwardOnly, and a Reader numbers its rows from 1.
+	ByKey bool
 }
 
 // Fault is something wrong with a source that trying again will not mend.

@@ -1,11 +1,13 @@
 package rows
 
 import (
+	"bytes"
 	"context"
 	"database/sql/driver"
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/tallymeter/tallymeter/internal/conn/sqldb"
@@ -18,9 +20,18 @@ const queryTimeout = 5 * time.Minute
 // SQL is the Source for a table or a view.
 type SQL struct {
 	db *sqldb.DB
-	// The parts of a query, quoted.
+	// The parts of a query, quoted. id lists the columns of key.
 	table, id, where, selected string
-	types                      []columnType // of the columns after the ID
+	whereArgs                  []any
+	// selected has an integer ID first, then the cells, and then what else a Key needs.
+	types   []columnType // of the cells
+	commas  []int        // the cells whose numbers are spelled with a decimal comma
+	key     []keyColumn
+	updated keyColumn
+	// knownUnique says that an index keeps the key unique, so that pages need no check.
+	knownUnique bool
+	// speaksUTF8 says that MySQL's text arrives without loss.
+	speaksUTF8 bool
 	// binary says to use MySQL's binary protocol. As text, a FLOAT has only six digits.
 	binary bool
 
@@ -40,6 +51,9 @@ func (s *SQL) Close() error { return s.db.Close() }
 
 // Bounds ignores the job's condition, so that an index answers at once.
 func (s *SQL) Bounds(ctx context.Context) (rowid.Range, error) {
+	if s.about.ByKey {
+		return rowid.Range{First: rowid.Signed(1), Last: rowid.Max}, nil
+	}
 	r := rowid.Range{First: rowid.Min, Last: rowid.None}
 	for order, end := range map[string]*rowid.ID{"ASC": &r.First, "DESC": &r.Last} {
 		query := fmt.Sprintf("SELECT %s FROM %s WHERE %[1]s IS NOT NULL ORDER BY %[1]s %[3]s LIMIT 1", s.id, s.table, order)
@@ -59,12 +73,21 @@ func (s *SQL) Read(ctx context.Context, r rowid.Range, limit int, p *Page) error
 	return s.each(ctx, s.pageQuery(s.selected, r, "ASC", int64(limit)), func(row []driver.Value) error {
 		id, err := s.idOf(row[0])
 		p.IDs = append(p.IDs, id)
-		for i, value := range row[1:] {
-			p.Text = s.types[i].appendText(p.Text, value)
-			p.EndCell(value == nil)
-		}
+		s.appendCells(p, row[1:])
 		return err
-	})
+	}, s.whereArgs...)
+}
+
+func (s *SQL) appendCells(p *Page, values []driver.Value) {
+	for i, t := range s.types {
+		p.Text = t.appendText(p.Text, values[i])
+		if slices.Contains(s.commas, i) && t.isNumber(values[i]) {
+			if point := bytes.IndexByte(p.Text[p.start:], '.'); point >= 0 {
+				p.Text[p.start+point] = ','
+			}
+		}
+		p.EndCell(values[i] == nil)
+	}
 }
 
 // Back implements Source. It reads IDs only.
@@ -76,7 +99,7 @@ func (s *SQL) Back(ctx context.Context, r rowid.Range, n int64) (rowid.ID, error
 			id, err := s.idOf(row[0])
 			r.Last, found = id.Minus(1), found+1
 			return err
-		})
+		}, s.whereArgs...)
 		if err != nil || found < limit {
 			return r.First, err
 		}
@@ -101,12 +124,13 @@ func (s *SQL) idOf(value driver.Value) (rowid.ID, error) {
 	if id, ok := rowid.Parse(text); ok && s.db.Kind != sqldb.SQLite {
 		return id, nil
 	}
-	return rowid.ID{}, &Fault{"columns.id", fmt.Sprintf("must be a column of 64-bit integers, and %s holds %.40q", s.id, text)}
+	return rowid.ID{}, &Fault{"columns.id", fmt.Sprintf("%s begins and ends with 64-bit integers, but also holds %.40q: "+
+		"list a second column after it, so that the table is paged by key", s.id, text)}
 }
 
 // each visits a query's rows as the driver gives them. This avoids the
 // conversion and the copy that Rows.Scan makes of each cell.
-func (s *SQL) each(ctx context.Context, query string, visit func([]driver.Value) error) error {
+func (s *SQL) each(ctx context.Context, query string, visit func([]driver.Value) error, args ...any) error {
 	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
 	conn, err := s.db.Conn(ctx)
@@ -115,7 +139,7 @@ func (s *SQL) each(ctx context.Context, query string, visit func([]driver.Value)
 	}
 	defer func() { _ = conn.Close() }()
 	_ = conn.Raw(func(raw any) error {
-		if err = s.run(ctx, raw, query, visit); err != nil {
+		if err = s.run(ctx, raw, query, args, visit); err != nil {
 			return driver.ErrBadConn // so that the pool drops it
 		}
 		return nil
@@ -123,8 +147,12 @@ func (s *SQL) each(ctx context.Context, query string, visit func([]driver.Value)
 	return err
 }
 
-func (s *SQL) run(ctx context.Context, conn any, query string, visit func([]driver.Value) error) error {
-	start := func() (driver.Rows, error) { return conn.(driver.QueryerContext).QueryContext(ctx, query, nil) }
+func (s *SQL) run(ctx context.Context, conn any, query string, args []any, visit func([]driver.Value) error) error {
+	var parameters []driver.NamedValue // MySQL's queries have none
+	for i, value := range args {
+		parameters = append(parameters, driver.NamedValue{Ordinal: i + 1, Value: value})
+	}
+	start := func() (driver.Rows, error) { return conn.(driver.QueryerContext).QueryContext(ctx, query, parameters) }
 	if s.binary {
 		statement, err := conn.(driver.ConnPrepareContext).PrepareContext(ctx, query)
 		if err != nil {

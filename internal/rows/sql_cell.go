@@ -19,6 +19,7 @@ const (
 	date
 	float32Bits // a 32-bit float, which would gain false digits if printed as 64 bits
 	padded      // text that PostgreSQL fills up with spaces
+	decimal     // an exact number, which arrives as text
 )
 
 func typeOf(kind sqldb.Kind, name string) columnType {
@@ -31,8 +32,19 @@ func typeOf(kind sqldb.Kind, name string) columnType {
 		return float32Bits
 	case "postgres BPCHAR":
 		return padded
+	case "mysql DECIMAL", "postgres NUMERIC":
+		return decimal
 	}
 	return plain
+}
+
+// isNumber reports whether the database holds a value as a number with a decimal point, and not as text.
+func (t columnType) isNumber(value driver.Value) bool {
+	switch value.(type) {
+	case float32, float64:
+		return true
+	}
+	return t == decimal
 }
 
 // appendText spells a value as a record would.

@@ -14,7 +14,7 @@ import (
 
 // The memory that a row and a bucket take while they are held, not counting their text.
 const (
-	rowBytes    = 96
+	rowBytes    = 128
 	bucketBytes = 160
 )
 
@@ -32,7 +32,7 @@ func (v *verifier) addPending(bucket []byte, row slotRow) {
 		v.pendingBytes += int64(bucketBytes + len(bucket))
 	}
 	*pending = append(*pending, row)
-	v.pendingBytes += int64(rowBytes + len(row.element))
+	v.pendingBytes += int64(rowBytes + len(row.key) + len(row.element))
 	v.counts.Checked++
 }
 
@@ -59,7 +59,9 @@ func (v *verifier) comparePending(ctx context.Context) error {
 		}
 		for i, bucket := range part {
 			for j, row := range *v.pending[bucket] {
-				v.compare(bucket, row, held[i][j])
+				if err := v.compare(ctx, bucket, row, held[i][j]); err != nil {
+					return err
+				}
 			}
 			delete(v.pending, bucket)
 		}
@@ -74,15 +76,22 @@ func (v *verifier) comparePending(ctx context.Context) error {
 }
 
 // compare counts a row by what its slot holds, or leaves it to the second pass.
-func (v *verifier) compare(bucket string, row slotRow, held format.Element) {
+func (v *verifier) compare(ctx context.Context, bucket string, row slotRow, held format.Element) error {
 	switch {
 	case held == row.element:
 	case held.FromStream():
 		// If only the stream's flag differs, Redis has this same reading.
 		const fromStream = 0x80
-		if held[0]&^fromStream != row.element[0] || held[1:] != row.element[1:] {
-			v.counts.Superseded++
+		if held[0]&^fromStream == row.element[0] && held[1:] == row.element[1:] {
+			break
 		}
+		v.counts.Superseded++
+		// A later row of the same time may agree with the stream, which only the second pass can tell.
+		disputed, err := v.dispute(ctx, bucket, row, held)
+		if disputed != nil {
+			v.addMismatch(bucket, row, held)
+		}
+		return err
 	case held == "":
 		v.counts.Missing++
 		v.logDifference("missing", bucket, row, held)
@@ -92,6 +101,7 @@ func (v *verifier) compare(bucket string, row slotRow, held format.Element) {
 	default:
 		v.addMismatch(bucket, row, held)
 	}
+	return nil
 }
 
 func (v *verifier) logDifference(kind, bucket string, row slotRow, held format.Element) {
@@ -112,6 +122,6 @@ func (v *verifier) logDifference(kind, bucket string, row slotRow, held format.E
 		}
 		return "several fields at " + at
 	}
-	v.job.Logger.Warn("a row is "+kind, "id", row.id.String(), "site", site, "meter", meter, "address", address,
+	v.job.Logger.Warn("a row is "+kind, "id", row.name(), "site", site, "meter", meter, "address", address,
 		"table", describe(row.element), "redis", describe(held))
 }

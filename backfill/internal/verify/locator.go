@@ -3,6 +3,7 @@ package verify
 import (
 	"encoding/binary"
 
+	"github.com/tallymeter/tallymeter/internal/rows"
 	"github.com/tallymeter/tallymeter/internal/rows/rowid"
 	"github.com/tallymeter/tallymeter/internal/store/format"
 	"github.com/tallymeter/tallymeter/internal/store/readings"
@@ -11,10 +12,34 @@ import (
 
 // slotRow is a row as Redis would store it.
 type slotRow struct {
-	id      rowid.ID
-	index   int // of its slot in the bucket
+	id      rowid.ID // as Page.LastingID gives it
+	key     rows.Key // "" if the row has an integer ID
+	index   int      // of its slot in the bucket
 	time    int64
 	element format.Element
+	shape   string // in its stored form, or "" if the element needs none
+}
+
+func (r slotRow) name() string {
+	if r.key != "" {
+		return r.key.String()
+	}
+	return r.id.String()
+}
+
+func (r slotRow) content() (_ format.Content, err error) {
+	var shape *format.Shape
+	if r.shape != "" {
+		if shape, err = format.ParseShape(r.shape); err != nil {
+			return format.Content{}, err
+		}
+	}
+	return r.element.Decode(shape)
+}
+
+type knownShape struct {
+	id   format.ShapeID
+	text string
 }
 
 // locator finds the slot in which a reading belongs. Its other methods are about
@@ -27,8 +52,7 @@ type locator struct {
 	time       int64
 	key        []byte
 	scratch    []byte
-	shape      []byte // of the last element, or empty
-	shapes     map[string]format.ShapeID
+	shapes     map[string]knownShape
 }
 
 func (s *locator) locate(r *schema.Reading) {
@@ -58,22 +82,22 @@ func appendPlace(bucketKey []byte, l *format.Layout, index int, time int64) []by
 	return appendNumber(bucketKey, int64(index))
 }
 
-func (s *locator) row(rowID rowid.ID, r *schema.Reading) slotRow {
-	var id format.ShapeID
-	s.shape = s.shape[:0]
+// row takes the reading that was decoded from a row of a page.
+func (s *locator) row(p *rows.Page, row int, r *schema.Reading) slotRow {
+	var shape knownShape
 	if format.NeedsShape(r) {
-		s.shape = format.AppendShape(s.shape, r)
+		s.scratch = format.AppendShape(s.scratch[:0], r)
 		var known bool
-		if id, known = s.shapes[string(s.shape)]; !known {
-			id = format.ShapeIDOf(s.shape)
+		if shape, known = s.shapes[string(s.scratch)]; !known {
+			shape = knownShape{format.ShapeIDOf(s.scratch), string(s.scratch)}
 			if s.shapes == nil || len(s.shapes) > 1000 {
-				s.shapes = map[string]format.ShapeID{}
+				s.shapes = map[string]knownShape{}
 			}
-			s.shapes[string(s.shape)] = id
+			s.shapes[shape.text] = shape
 		}
 	}
-	s.scratch = format.AppendElement(s.scratch[:0], r, false, uint32(r.Time-s.start), id)
-	return slotRow{rowID, s.at.Index, r.Time, format.Element(s.scratch)}
+	s.scratch = format.AppendElement(s.scratch[:0], r, false, uint32(r.Time-s.start), shape.id)
+	return slotRow{id: p.LastingID(row), key: rows.Key(p.Key(row)), index: s.at.Index, time: r.Time, element: format.Element(s.scratch), shape: shape.text}
 }
 
 const numberBytes = 8

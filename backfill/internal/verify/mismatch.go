@@ -9,10 +9,11 @@ import (
 	"github.com/tallymeter/tallymeter/internal/rows/rowid"
 	"github.com/tallymeter/tallymeter/internal/store/format"
 	"github.com/tallymeter/tallymeter/internal/store/ledger"
+	"github.com/tallymeter/tallymeter/schema"
 )
 
 // mismatchBytes is the memory that a mismatch and its map entry take, not counting their text.
-const mismatchBytes = 400
+const mismatchBytes = 432
 
 // mismatch is a slot that does not hold some of its rows. Each such row was either
 // edited after it was loaded, or superseded by another row. Redis does not store
@@ -23,11 +24,9 @@ type mismatch struct {
 	unmatched []slotRow
 
 	// winner is the row that should hold the slot. Its ID is rowid.None until one is found.
-	winner      slotRow
-	winnerShape string
+	winner slotRow
 	// loser is a row that loses the slot to a later one. Its element is "" if there is none.
-	loser      slotRow
-	loserShape string
+	loser slotRow
 	// heldByOtherJob says that the slot rightly holds a row of another job.
 	heldByOtherJob bool
 }
@@ -36,15 +35,18 @@ type mismatch struct {
 func (m *mismatch) isCorrect() bool { return m.heldByOtherJob || m.held == m.winner.element }
 
 // compete takes the slot's rows in the order of their IDs.
-func (m *mismatch) compete(row slotRow, shape []byte) {
+func (m *mismatch) compete(row slotRow) {
+	if m.held.FromStream() && row.element.Offset() != m.held.Offset() {
+		return // only a row of the same time can dispute the stream's reading
+	}
 	if !row.element.Beats(m.winner.element) {
-		m.loser, m.loserShape = row, string(shape)
+		m.loser = row
 		return
 	}
 	if row.element.Displaces(m.winner.element) {
-		m.loser, m.loserShape = m.winner, m.winnerShape
+		m.loser = m.winner
 	}
-	m.winner, m.winnerShape = row, string(shape)
+	m.winner = row
 }
 
 func (v *verifier) addMismatch(bucket string, row slotRow, held format.Element) {
@@ -56,7 +58,7 @@ func (v *verifier) addMismatch(bucket string, row slotRow, held format.Element) 
 		v.mismatchBytes += int64(mismatchBytes + 2*len(slot) + len(held))
 	}
 	m.unmatched = append(m.unmatched, row)
-	v.mismatchBytes += int64(rowBytes + 2*len(row.element))
+	v.mismatchBytes += int64(rowBytes + 2*len(row.key) + 2*len(row.element))
 }
 
 // resolveMismatches is the second pass. It finds each slot's winner, and then counts and repairs.
@@ -85,6 +87,12 @@ func (v *verifier) resolveMismatches(ctx context.Context) error {
 	var wrong []*mismatch
 	for _, slot := range slices.Sorted(maps.Keys(v.mismatches)) {
 		m := v.mismatches[slot]
+		if m.held.FromStream() {
+			if err := v.countDispute(ctx, m); err != nil {
+				return err
+			}
+			continue
+		}
 		v.countMismatch(m)
 		if len(m.unmatched) > 0 && m.winner.id != rowid.None {
 			wrong = append(wrong, m)
@@ -98,30 +106,12 @@ func (v *verifier) resolveMismatches(ctx context.Context) error {
 }
 
 // scanMismatched visits each row of input that belongs in a mismatched slot.
-func (v *verifier) scanMismatched(ctx context.Context, input Input, visit func(m *mismatch, row slotRow, shape []byte)) error {
-	ids, err := input.Reader.Present(ctx, input.IDs)
-	if err != nil {
-		return err
-	}
-	decoder, err := input.NewDecoder(ctx)
-	if err != nil {
-		return err
-	}
+func (v *verifier) scanMismatched(ctx context.Context, input Input, visit func(m *mismatch, row slotRow)) error {
 	slots := locator{layout: v.job.Store.Layout}
-	return input.Reader.Scan(ctx, ids, func(p *rows.Page) error {
-		decoder.SetPage(p, v.job.Now())
-		for row, id := range p.IDs {
-			reading, err := decoder.Reading(row)
-			if err != nil {
-				continue
-			}
-			slots.locate(reading)
-			if m := v.mismatches[string(slots.placeKey())]; m != nil {
-				found := slots.row(id, reading)
-				visit(m, found, slots.shape)
-			}
+	return input.eachReading(ctx, v.job.Now, &slots, func(p *rows.Page, row int, r *schema.Reading) {
+		if m := v.mismatches[string(slots.placeKey())]; m != nil {
+			visit(m, slots.row(p, row, r))
 		}
-		return nil
 	})
 }
 
@@ -141,7 +131,7 @@ func (v *verifier) searchOtherJobs(ctx context.Context) error {
 			break
 		}
 		err := other(ctx, func(input Input) error {
-			return v.scanMismatched(ctx, input, func(m *mismatch, row slotRow, _ []byte) {
+			return v.scanMismatched(ctx, input, func(m *mismatch, row slotRow) {
 				m.heldByOtherJob = m.heldByOtherJob || row.element == m.held && m.held.Beats(m.winner.element)
 			})
 		})
@@ -154,7 +144,7 @@ func (v *verifier) searchOtherJobs(ctx context.Context) error {
 
 func (v *verifier) anyMayBeFromOtherJob() bool {
 	for _, m := range v.mismatches {
-		if m.held != "" && !m.isCorrect() && m.held.Beats(m.winner.element) {
+		if m.held != "" && !m.held.FromStream() && !m.isCorrect() && m.held.Beats(m.winner.element) {
 			return true
 		}
 	}

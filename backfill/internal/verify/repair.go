@@ -29,7 +29,7 @@ func (v *verifier) repair(ctx context.Context, wrong []*mismatch, guard []ledger
 		filled  int64
 		changed []*mismatch
 	)
-	add := func(bucket string, row slotRow, shape string) {
+	add := func(bucket string, row slotRow) {
 		id := bucketOf(bucket)
 		shard := &shards[s.Layout.ShardOf([]byte(id.Series))]
 		if last == nil || last.Series != id.Series || last.Number != id.Number {
@@ -41,18 +41,18 @@ func (v *verifier) repair(ctx context.Context, wrong []*mismatch, guard []ledger
 			if shard.Shapes == nil {
 				shard.Shapes = map[format.ShapeID]string{}
 			}
-			shard.Shapes[shapeID] = shape
+			shard.Shapes[shapeID] = row.shape
 		}
 	}
 	for _, m := range wrong {
 		if m.loser.element != "" {
-			add(m.bucket, m.loser, m.loserShape)
+			add(m.bucket, m.loser)
 		}
 		if m.held != "" {
 			changed = append(changed, m)
 			continue
 		}
-		add(m.bucket, m.winner, m.winnerShape)
+		add(m.bucket, m.winner)
 		filled += int64(len(m.unmatched))
 	}
 	// These come first, because a loser could take the place of what was compared.
@@ -74,7 +74,7 @@ func (v *verifier) repair(ctx context.Context, wrong []*mismatch, guard []ledger
 func (v *verifier) fill(ctx context.Context, shards []change.Shard, guard []ledger.Move) error {
 	s := v.job.Store
 	return v.job.Retry.Do(ctx, func() error {
-		if err := errors.Join(s.Ledger.SaveSettings(ctx), s.Jobs.AddWriter(ctx, v.job.Name)); err != nil {
+		if err := s.Ledger.SaveSettings(ctx); err != nil {
 			return err
 		}
 		err := s.Flush(ctx, shards, guard)
@@ -89,7 +89,7 @@ func (v *verifier) replace(ctx context.Context, wrong []*mismatch) error {
 	s := v.job.Store
 	replacements := make([]readings.Replacement, len(wrong))
 	for i, m := range wrong {
-		replacements[i] = readings.Replacement{BucketID: bucketOf(m.bucket), Index: m.winner.index, Old: m.held, New: m.winner.element, Shape: m.winnerShape}
+		replacements[i] = readings.Replacement{BucketID: bucketOf(m.bucket), Index: m.winner.index, Old: m.held, New: m.winner.element, Shape: m.winner.shape}
 	}
 	return v.job.Retry.Do(ctx, func() error {
 		done, err := s.ReplaceReadings(ctx, replacements)

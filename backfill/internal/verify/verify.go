@@ -6,11 +6,15 @@
 // (mismatch.go). A repair writes only that row, and never replaces a reading from
 // the stream (repair.go). Memory stays bounded however many rows differ. In an app
 // that keeps all readings, each millisecond takes the part of a slot.
+//
+// dispute.go counts the rows that disagree with the stream. extra.go goes the other
+// way, and finds the readings that have no row.
 package verify
 
 import (
 	"context"
 	"errors"
+	"io"
 	"log/slog"
 	"time"
 
@@ -19,6 +23,7 @@ import (
 	"github.com/tallymeter/tallymeter/internal/rows/rowid"
 	"github.com/tallymeter/tallymeter/internal/store"
 	"github.com/tallymeter/tallymeter/internal/store/ledger"
+	"github.com/tallymeter/tallymeter/schema"
 )
 
 // Input is a job's rows, open for reading.
@@ -29,12 +34,33 @@ type Input struct {
 	NewDecoder func(context.Context) (*rows.Decoder, error)
 }
 
+// eachReading visits every row that a run would load, after it has located the row's reading.
+func (input Input) eachReading(ctx context.Context, now func() time.Time, slots *locator, visit func(p *rows.Page, row int, r *schema.Reading)) error {
+	ids, err := input.Reader.Present(ctx, input.IDs)
+	if err != nil {
+		return err
+	}
+	decoder, err := input.NewDecoder(ctx)
+	if err != nil {
+		return err
+	}
+	return input.Reader.Scan(ctx, ids, func(p *rows.Page) error {
+		decoder.SetPage(p, now())
+		for row := range p.IDs {
+			if reading, err := decoder.Reading(row); err == nil {
+				slots.locate(reading)
+				visit(p, row, reading)
+			}
+		}
+		return nil
+	})
+}
+
 // OtherJob opens another job's rows, calls use, and closes them again.
 type OtherJob func(ctx context.Context, use func(Input) error) error
 
 // Job is the job to verify.
 type Job struct {
-	Name   string
 	Input  Input
 	Store  *store.Store
 	Retry  retry.Policy
@@ -42,8 +68,8 @@ type Job struct {
 	Now    func() time.Time
 	// Others returns the other jobs that may have readings in Redis.
 	Others func(context.Context) ([]OtherJob, error)
-	// RepairGuard returns moves that leave the job's cursor where it is. A flush
-	// with them fails if a run has written since they were returned.
+	// RepairGuard notes that the job is about to write, and returns moves that leave its cursor
+	// where it is. A flush with them fails if a run has written since they were returned.
 	RepairGuard func(context.Context) ([]ledger.Move, error)
 }
 
@@ -53,15 +79,19 @@ type Options struct {
 	IDs rowid.Range
 	// Sample, unless 0, is how many random rows to check.
 	Sample int64
+	// Only, unless nil, leaves out the rows of all other places.
+	Only   Places
 	Repair bool
+	// Corrections, unless nil, gets a line of JSON for each disputed row.
+	Corrections io.Writer
 	// Memory is how many bytes of rows may be held at once.
 	Memory int64
-	// Progress is called after each page, unless there is a Sample.
+	// Progress, if set, is called after each page, unless there is a Sample.
 	Progress func(checked int64, ids rowid.Range, at rowid.ID)
 }
 
 // Counts are the rows by how Redis compares with them. backfill.Verdict documents each.
-type Counts struct{ Checked, Missing, Different, Superseded, Repaired int64 }
+type Counts struct{ Checked, Missing, Different, Superseded, Disputed, Repaired int64 }
 
 // verifier is the state of one Run.
 type verifier struct {
@@ -120,12 +150,14 @@ func (v *verifier) scan(ctx context.Context) error {
 	var drawn int64
 	return read(ctx, ids, func(p *rows.Page) error {
 		decoder.SetPage(p, v.job.Now())
-		for row, id := range p.IDs {
+		for row := range p.IDs {
 			if reading, err := decoder.Reading(row); err == nil {
 				slots.locate(reading)
-				v.addPending(slots.bucketKey(), slots.row(id, reading))
-			} else if !errors.Is(err, rows.ErrPastCutoff) {
-				v.countRejected(id, err)
+				if v.options.Only == nil || v.options.Only[string(slots.placeKey())] {
+					v.addPending(slots.bucketKey(), slots.row(p, row, reading))
+				}
+			} else if !rows.IsLeftOut(err) {
+				v.countRejected(p, row, err)
 			}
 		}
 		drawn += int64(len(p.IDs))
@@ -135,7 +167,7 @@ func (v *verifier) scan(ctx context.Context) error {
 		case sample > 0 && drawn/maxDrawsPerSampledRow >= sample:
 			v.job.Logger.Warn("the sample is short, since few rows can be checked: verify without --sample", "drawn", drawn)
 			return errSampleEnded
-		case sample == 0 && len(p.IDs) > 0:
+		case sample == 0 && len(p.IDs) > 0 && v.options.Progress != nil:
 			v.options.Progress(v.counts.Checked, ids, p.IDs[len(p.IDs)-1])
 		}
 		if v.pendingBytes < v.options.Memory/2 {
@@ -145,10 +177,10 @@ func (v *verifier) scan(ctx context.Context) error {
 	})
 }
 
-func (v *verifier) countRejected(id rowid.ID, err error) {
+func (v *verifier) countRejected(p *rows.Page, row int, err error) {
 	v.rejected++
 	if v.rejected == 1 {
 		r := rows.RejectionOf(err)
-		v.firstRejected = []any{"first_id", id.String(), "reason", r.Reason, "message", r.Message}
+		v.firstRejected = []any{"first_id", p.Name(row), "reason", r.Reason, "message", r.Message}
 	}
 }

@@ -43,6 +43,7 @@ type Load struct {
 	Missed        *Run
 	LostRows      *LostRows
 	CursorPastEnd *CursorPastEnd
+	LateRows      int64
 
 	lowest  Position
 	highest rowid.ID
@@ -105,6 +106,7 @@ func (l *Log) Loads(ctx context.Context, configured map[string]change.Scope) ([]
 			}
 		}
 		load.LostRows, load.CursorPastEnd = origins[load.Job].LostRows, origins[load.Job].CursorPastEnd
+		load.LateRows = origins[load.Job].LateRows
 		if err := l.findMissedRun(ctx, load); err != nil {
 			return nil, err
 		}

@@ -61,6 +61,8 @@ type Job struct {
 	Kind     string   `json:"kind"`
 	Cursor   *big.Int `json:"cursor"`
 	Complete bool     `json:"complete"`
+	// ByKey says that the job's table is paged by key, so that Cursor counts the rows that runs have read.
+	ByKey bool `json:"-"`
 	// LastSuccess is when a run, other than of a range, last ended without an error.
 	LastSuccess time.Time `json:"last_success,omitzero"`
 	Runs        []Run     `json:"runs"`
@@ -159,6 +161,7 @@ func (l *Log) Status(ctx context.Context) (Status, error) {
 			return Status{}, err
 		}
 		job := Job{Job: load.Job, Kind: string(load.Scope.Kind), Cursor: load.lowest.Cursor.Big(), Complete: load.Condition == Loaded, Runs: load.runs}
+		job.ByKey = load.lowest.ByKey
 		for i := range job.Runs {
 			run := &job.Runs[i]
 			run.Started, run.Finished = run.Started.Truncate(time.Millisecond).In(zone), run.Finished.Truncate(time.Millisecond).In(zone)

@@ -24,6 +24,8 @@ type Origin struct {
 	LostRows *LostRows `json:"lost_rows,omitempty"`
 	// CursorPastEnd is set once a run has found the table ending before the job's cursor.
 	CursorPastEnd *CursorPastEnd `json:"cursor_past_end,omitempty"`
+	// LateRows is how many rows a usage job has found before its cursor that it has not counted.
+	LateRows int64 `json:"late_rows,omitempty"`
 	// Forgotten is set once a usage job that has counted uses is forgotten. It is
 	// the part of the job's definition that stands for the table's name.
 	Forgotten string `json:"forgotten,omitempty"`
@@ -31,6 +33,7 @@ type Origin struct {
 
 // LostRows is rows that Redis has lost and that no run can load again.
 type LostRows struct {
+	// First and Last are nil if the table is paged by key.
 	First *big.Int `json:"first"`
 	Last  *big.Int `json:"last"`
 	// Found is when a run noticed, in Unix milliseconds.

@@ -25,6 +25,11 @@ const (
 	MarkCleared  = "cleared "
 )
 
+// PruneSource holds a token while a prune decides what to remove, and each removal compares it.
+// Whoever writes a backfill's readings deletes the token first, and each flush checks that it is
+// absent. So a prune cannot remove a reading that was loaded after it began to read the rows.
+const PruneSource = "backfill-prune"
+
 // Position is how far one shard has a job's rows.
 type Position struct {
 	// Cursor is the last row's ID, or rowid.None.
@@ -36,7 +41,18 @@ type Position struct {
 	Definition string
 	// Detail is whatever else the writer keeps with the cursor. It has no space.
 	Detail string
+	// Pass is what a job keeps with the cursor if its table is paged by key, or has a
+	// column "updated". It has no space.
+	Pass string
+	// ByKey says that the table is paged by key. Cursor then counts the rows that have been read.
+	ByKey bool
 }
+
+// These stand before a position's Pass.
+const (
+	passByKey = " key:"
+	passByID  = " id:"
+)
 
 // String is the position's form in a ledger.
 func (p Position) String() string {
@@ -47,7 +63,14 @@ func (p Position) String() string {
 	case p.Complete:
 		state = " complete "
 	}
-	return strings.TrimSpace(p.Cursor.String() + state + p.Definition + " " + p.Detail)
+	text := strings.TrimSpace(p.Cursor.String() + state + p.Definition + " " + p.Detail)
+	switch {
+	case p.ByKey:
+		return text + passByKey + p.Pass
+	case p.Pass != "":
+		return text + passByID + p.Pass
+	}
+	return text
 }
 
 // ParsePositions reads a job's position in each shard.
@@ -63,8 +86,12 @@ func ParsePositions(stored []string) ([]Position, error) {
 		if !ok || len(parts) != 3 {
 			return nil, fmt.Errorf("the ledger of shard %d holds %q, which is not a backfill's position", shard, text)
 		}
-		definition, detail, _ := strings.Cut(parts[2], " ")
-		positions[shard] = Position{cursor, parts[1] == "complete", definition, detail}
+		p, rest := Position{Cursor: cursor, Complete: parts[1] == "complete"}, ""
+		if rest, p.Pass, p.ByKey = strings.Cut(parts[2], passByKey); !p.ByKey {
+			rest, p.Pass, _ = strings.Cut(rest, passByID)
+		}
+		p.Definition, p.Detail, _ = strings.Cut(rest, " ")
+		positions[shard] = p
 	}
 	return positions, nil
 }
