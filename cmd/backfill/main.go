@@ -43,6 +43,11 @@ func main() {
 	verify := program.Subcommand("verify", "Compare Redis with the rows of readings jobs, and exit 1 if any is missing or different.")
 	verify.Int64Var(&checks.Sample, "sample", 0, "Check `N` random rows of each job. Default: all.")
 	verify.Switch(&checks.Repair, "repair", "Write the rows that are missing or different. What the stream wrote stays.")
+	verify.Switch(&checks.Extra, "extra", "Also count the backfilled readings that no job's row accounts for, and exit 1 if there are any.")
+	verify.Switch(&checks.Prune, "prune", "Remove those readings. What the stream wrote stays.")
+	verify.StringVar(&checks.From, "from", "", "Search for extra readings from this `DATE` or time on. Use it if old rows are archived.")
+	verify.StringVar(&checks.To, "to", "", "Search for extra readings up to the end of this `DATE`, or before this time.")
+	corrections := verify.String("corrections", "", "Write the rows that disagree with the stream to this `FILE`, as records to send.")
 
 	program.Subcommand("schedule", "Stay up, run jobs on their cron, and serve /metrics on backfill.listen.")
 	program.Subcommand("status", "Show each job's cursor and recent runs.")
@@ -62,6 +67,7 @@ func main() {
 		b.LimitMemory()
 		switch command {
 		case "verify":
+			b.Corrections = *corrections
 			return b.Verify(ctx, checks)
 		case "schedule":
 			return b.Schedule(ctx, jobs)
