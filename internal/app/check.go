@@ -90,6 +90,9 @@ func (c Consumer) Check(ctx context.Context, out io.Writer) error {
 	if categories := p.catalogs.Categories(); len(categories) > 0 {
 		try("catalogs of "+strings.Join(categories, ", "), p.catalogs.Check)
 	}
+	if p.meters.HasCatalog() {
+		try("catalog of meters", p.meters.Check)
+	}
 	return errors.Join(failures...)
 }
 

@@ -18,6 +18,7 @@ import (
 	"github.com/tallymeter/tallymeter/internal/conn/redisconn"
 	"github.com/tallymeter/tallymeter/internal/ingest"
 	"github.com/tallymeter/tallymeter/internal/progress"
+	"github.com/tallymeter/tallymeter/internal/query/meters"
 	"github.com/tallymeter/tallymeter/internal/query/report"
 	"github.com/tallymeter/tallymeter/internal/store"
 )
@@ -65,6 +66,7 @@ func (c Consumer) Run(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return serve(ctx, listener, handler) })
 	group.Go(func() error { p.catalogs.Run(ctx); return nil })
+	group.Go(func() error { p.meters.Run(ctx); return nil })
 	group.Go(func() error { return watchStore(ctx, p.store, log) })
 	awaitRedis := func(ctx context.Context) error {
 		if err := awaitStore(ctx, p.store, log); err != nil {
@@ -111,6 +113,7 @@ type clients struct {
 	monitor   *progress.Monitor
 	erases    *ingest.EraseTopic // nil if there is none
 	catalogs  *report.Catalogs
+	meters    *meters.Source
 	registry  *prometheus.Registry
 }
 
@@ -122,6 +125,9 @@ func topicsOf(cfg config.Config) []string {
 func newClients(cfg config.Config, log *slog.Logger) (p *clients, err error) {
 	p = &clients{registry: newRegistry()}
 	if p.catalogs, err = report.OpenCatalogs(cfg.Usage.Catalogs, cfg.Calendar().Zone(), log); err != nil {
+		return nil, err
+	}
+	if p.meters, err = meters.Open(cfg.Readings.Meters(), cfg.Calendar(), log); err != nil {
 		return nil, err
 	}
 	if p.kafka, err = kafka.Open(cfg.Kafka, topicsOf(cfg)); err != nil {

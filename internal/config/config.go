@@ -12,6 +12,8 @@ import (
 	"github.com/tallymeter/tallymeter/internal/config/setting"
 	"github.com/tallymeter/tallymeter/internal/conn/kafka"
 	"github.com/tallymeter/tallymeter/internal/conn/redisconn"
+	"github.com/tallymeter/tallymeter/internal/query/consumption"
+	"github.com/tallymeter/tallymeter/internal/query/meters"
 	"github.com/tallymeter/tallymeter/internal/query/report"
 	"github.com/tallymeter/tallymeter/schema"
 )
@@ -100,6 +102,18 @@ type Readings struct {
 	// EraseTopic holds the erases of whole series, and must never expire. Default: none, so
 	// that series cannot be erased.
 	EraseTopic string `key:"erase_topic"`
+	// Types say what the series' numbers mean, by name. They apply when reading, so they can
+	// change at any time. Default: none, so that each question about consumption needs a kind.
+	Types map[string]consumption.Type `key:"types"`
+	// Tariffs cut the week into bands, by name. Default: none.
+	Tariffs map[string]consumption.Tariff `key:"tariffs"`
+	// Catalog lists the meters that should exist, with their labels. Default: none.
+	Catalog meters.CatalogConfig `key:"catalog"`
+}
+
+// Meters returns the settings that say what the series' numbers mean.
+func (r Readings) Meters() meters.Config {
+	return meters.Config{Types: r.Types, Tariffs: r.Tariffs, Catalog: r.Catalog}
 }
 
 // KeepsAll reports whether readings that share a slot are all kept.
@@ -126,7 +140,7 @@ func Default() Config {
 		HTTP:      HTTP{Listen: "127.0.0.1:8080", QueryTimeout: 30 * time.Second, MaxQueries: 4},
 		Batch:     Batch{MaxWait: 200 * time.Millisecond, Memory: 256 * setting.MiB},
 		Usage:     Usage{Topics: []string{"config-usage"}, RetentionDays: 30, Readers: true},
-		Readings:  Readings{Topics: []string{"meter-readings"}},
+		Readings:  Readings{Topics: []string{"meter-readings"}, Catalog: meters.DefaultCatalogConfig()},
 		Backfill:  backfill.DefaultConfig(),
 	}
 }

@@ -20,7 +20,8 @@ var appName = regexp.MustCompile(`^[A-Za-z0-9_.-]{1,64}$`)
 func (c *Config) Validate() error {
 	for _, check := range []func() error{
 		c.validateApp, c.validateLimits, c.Kafka.Validate, c.Redis.Validate, c.HTTP.Validate,
-		c.validateTopics, c.validateFields, c.validateInputs, c.validateCatalogs, c.validateUsageRules, c.Backfill.Validate, c.validateJobTimes,
+		c.validateTopics, c.validateFields, c.validateInputs, c.validateCatalogs, c.validateUsageRules,
+		c.Readings.Meters().Validate, c.Backfill.Validate, c.validateJobTimes,
 	} {
 		if err := check(); err != nil {
 			return err
