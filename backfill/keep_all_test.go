@@ -44,8 +44,8 @@ func TestVerifyRepairAndClearTakeEachTimeOnItsOwnWhenAllAreKept(t *testing.T) {
 
 	r.exec("UPDATE t SET v = 10 WHERE id = 1")
 	r.insert("5, 'a', '2024-01-01 12:00:00', 6")
-	r.verify(repair, backfill.Verdict{Checked: 5, Missing: 1, Different: 1, Superseded: 2, Repaired: 2})
-	r.verify(everyRow, backfill.Verdict{Checked: 5, Superseded: 2})
+	r.verify(repair, backfill.Verdict{Checked: 5, Missing: 1, Different: 1, Superseded: 2, Disputed: 1, Repaired: 2})
+	r.verify(everyRow, backfill.Verdict{Checked: 5, Superseded: 2, Disputed: 1})
 	streamed := []string{"a 2024-01-01T00:00:00Z 40", "a 2024-01-01T11:00:00Z 5"}
 	r.wantReadings(append(streamed, "a 2024-01-01T10:00:00Z 3", "a 2024-01-01T12:00:00Z 6", "a 2024-01-01T18:00:00Z 10")...)
 
