@@ -67,6 +67,17 @@ func Open(c Config, topics []string) (*Client, error) {
 // Close ends the client's connections.
 func (c *Client) Close() { c.transport.CloseIdleConnections() }
 
+// RequestError says that a request to Kafka got no usable reply.
+type RequestError struct {
+	// Request is the request's name in Kafka's protocol, such as "Metadata".
+	Request string
+	Err     error
+}
+
+func (e *RequestError) Error() string { return fmt.Sprintf("kafka %s: %v", e.Request, e.Err) }
+
+func (e *RequestError) Unwrap() error { return e.Err }
+
 // request sends req to a broker, and waits out any throttle that keeps it from being answered.
 func request[R kmsg.Response](ctx context.Context, c *Client, broker int32, version int16, req kmsg.Request) (none R, err error) {
 	req.SetVersion(version)
@@ -77,7 +88,7 @@ func request[R kmsg.Response](ctx context.Context, c *Client, broker int32, vers
 			again, err = c.waitOutThrottle(ctx, req, reply)
 		}
 		if err != nil {
-			return none, fmt.Errorf("kafka %s: %w", kmsg.NameForKey(req.Key()), err)
+			return none, &RequestError{Request: kmsg.NameForKey(req.Key()), Err: err}
 		}
 		if !again {
 			return reply.(R), nil
