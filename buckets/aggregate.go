@@ -5,7 +5,6 @@ import (
 	"iter"
 	"time"
 
-	"github.com/tallymeter/tallymeter/internal/calendar"
 	"github.com/tallymeter/tallymeter/internal/query/rollup"
 	"github.com/tallymeter/tallymeter/internal/store/readings"
 	"github.com/tallymeter/tallymeter/schema"
@@ -51,117 +50,49 @@ func (f *Finder) Aggregate(ctx context.Context, q Query, a Aggregation) iter.Seq
 	if a.Combine != "" || a.GroupBy != "" {
 		return f.combine(ctx, q, a)
 	}
-	return f.aggregate(ctx, q, a, readings.BySite)
+	return withError(func(yield func(Result[Period]) bool) error {
+		r, err := f.reduction(ctx, q, a)
+		if err != nil {
+			return err
+		}
+		return inBatches(ctx, r.batchSize(), f.names(ctx, q.Filter, readings.BySite), r.results, yieldEach(yield))
+	})
 }
 
-func (f *Finder) aggregate(ctx context.Context, q Query, a Aggregation, order readings.By) iter.Seq2[Result[Period], error] {
-	return answer(ctx, f, q, func(w window) (p plan[Period], err error) {
-		step, err := calendar.ParseStep(a.Step)
-		if err != nil {
-			return p, badQuery("step: %v", err)
+// batchPeriods bounds the periods that are worked out for a batch before the caller asks for them.
+const batchPeriods = 4096
+
+// results reduces the first series of a batch at once. From the first that has too many periods
+// or fails, each is reduced only when the caller ranges over its items.
+func (r *reduction) results(ctx context.Context, names []string) ([]Result[Period], error) {
+	reduce, err := r.open(ctx, names)
+	if err != nil {
+		return nil, err
+	}
+	results, periods := make([]Result[Period], 0, len(names)), make([]Period, 0, len(names))
+	collect := rollup.SinkFunc(func(p rollup.Period) bool {
+		periods = append(periods, r.periodOfSeries(&p))
+		return len(periods) < batchPeriods
+	})
+	for i, name := range names {
+		start := len(periods)
+		if err := reduce(i, collect); err != nil || len(periods) >= batchPeriods {
+			break
 		}
-		r := reduction{Finder: f, window: w, periods: rollup.Periods{Calendar: f.layout.Calendar, Step: step}, openStart: q.From.IsZero()}
-		fn, isFold := rollup.Funcs[a.Agg]
-		switch {
-		case !isFold && a.Agg != "delta":
-			return p, badQuery("agg: %q is not an aggregate: use sum, avg, min, max, count, first, last or delta", a.Agg)
-		case a.Rollover.Sign() < 0 || a.MaxRise.Sign() < 0:
-			return p, badQuery("rollover and max_rise must be above 0")
-		case isFold && a.Rollover.Sign()+a.MaxRise.Sign() > 0:
-			return p, badQuery("rollover and max_rise are for agg=delta only")
-		case isFold:
-			p = r.fold(ctx, fn)
-		default:
-			if r.keepsAll, err = f.ledger.KeepsAll(ctx); err != nil {
-				return p, err
+		results = append(results, Result[Period]{seriesNamed(name), inMemory(periods[start:])})
+	}
+	for i, interrupted := len(results), len(results); i < len(names); i++ {
+		results = append(results, Result[Period]{seriesNamed(names[i]), withError(func(yield func(Period) bool) error {
+			sink := rollup.SinkFunc(func(p rollup.Period) bool { return yield(r.periodOfSeries(&p)) })
+			if i != interrupted {
+				return reduce(i, sink)
 			}
-			p = r.delta(ctx, rollup.Rules{Rollover: a.Rollover, MaxRise: a.MaxRise})
-		}
-		p.order = order
-		return p, nil
-	})
-}
-
-// reduction feeds scans to package rollup.
-type reduction struct {
-	*Finder
-	window    window
-	periods   rollup.Periods
-	openStart bool
-	keepsAll  bool // set for a delta
-}
-
-func (r *reduction) fold(ctx context.Context, fn rollup.Func) plan[Period] {
-	return forward(ctx, r.Finder, r.window, func(scan *readings.Scan, yield func(Period) bool) error {
-		fold := rollup.NewFold(r.periods, fn, func(p rollup.Period) bool { return yield(r.period(&p)) })
-		err := scan.Finish(ctx, func(next *readings.Reading) bool {
-			return !r.window.pick(next) || !next.HasValue || fold.Add(rollup.Reading{Time: next.Time, Value: next.Value})
-		})
-		if err == nil {
-			fold.Close()
-		}
-		return err
-	})
-}
-
-// delta reads on both sides of the window, for as long as package rollup asks.
-func (r *reduction) delta(ctx context.Context, rules rollup.Rules) plan[Period] {
-	w, ahead := r.window, r.window.slots()+rollup.LookBack
-	split := w.from
-	if !r.keepsAll {
-		// A reading just before the window can count as taken inside it.
-		split, _ = r.layout.Calendar.Boundaries(r.layout.Slot, w.from)
+			again, err := r.open(ctx, names[i:i+1])
+			if err != nil {
+				return err
+			}
+			return again(0, sink)
+		})})
 	}
-	before, onward := r.windowOf(minTime.UnixMilli(), split, w.field), r.windowOf(split, maxTime.UnixMilli(), w.field)
-	return plan[Period]{slots: ahead, open: func(names []string) ([]source[Period], error) {
-		deltas, scans := make([]*rollup.Delta, len(names)), make([]*readings.Scan, len(names))
-		sources := make([]source[Period], len(names))
-		for i, name := range names {
-			deltas[i], scans[i] = rollup.NewDelta(r.periods, rules, w.from, w.to), r.scanForward(name, onward)
-			sources[i] = func(yield func(Period) bool) error { return r.sumRises(ctx, scans[i], deltas[i], yield) }
-		}
-		err := r.lookBack(ctx, names, before, rollup.LookBack, func(i int, earlier *readings.Reading) bool {
-			return !before.pick(earlier) || !earlier.HasValue || deltas[i].AddEarlier(rollup.Reading{Time: earlier.Time, Value: earlier.Value})
-		})
-		if err != nil {
-			return nil, err
-		}
-		return sources, r.reader.Fetch(ctx, ahead, scans...)
-	}}
-}
-
-func (r *reduction) sumRises(ctx context.Context, scan *readings.Scan, delta *rollup.Delta, yield func(Period) bool) error {
-	delta.Start(func(p rollup.Period) bool {
-		period := r.period(&p)
-		period.First = &Point{Time: r.layout.Calendar.Time(p.First.Time), Value: p.First.Value, HasValue: true}
-		period.Last = &Point{Time: r.layout.Calendar.Time(p.Last.Time), Value: p.Last.Value, HasValue: true}
-		return yield(period)
-	})
-	err := scan.Finish(ctx, func(next *readings.Reading) bool {
-		return !r.window.pick(next) || !next.HasValue || delta.Add(rollup.Reading{Time: next.Time, Value: next.Value}, r.takenAt(next.Time))
-	})
-	if err == nil {
-		delta.Close()
-	}
-	return err
-}
-
-// takenAt returns the time at which a delta takes a reading. An app that keeps one reading
-// for each slot expects it at a boundary of the slot.
-func (r *reduction) takenAt(ms int64) int64 {
-	if r.keepsAll {
-		return ms
-	}
-	return r.layout.Calendar.NearestBoundary(r.layout.Slot, ms)
-}
-
-func (r *reduction) period(p *rollup.Period) Period {
-	start := p.Start
-	if r.periods.Step == calendar.StepAll {
-		start = r.window.from
-		if r.openStart {
-			start = p.First.Time
-		}
-	}
-	return Period{Start: r.layout.Calendar.Time(start), Value: p.Value, Count: p.Count, Skipped: p.Skipped, Resets: p.Resets}
+	return results, nil
 }

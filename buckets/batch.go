@@ -3,17 +3,8 @@ package buckets
 import (
 	"context"
 	"iter"
-	"slices"
 
 	"github.com/tallymeter/tallymeter/internal/store/readings"
-)
-
-// Series are read in batches, which grow while the caller goes on asking, up to
-// so many series or so many slots read ahead.
-const (
-	firstBatch  = 16
-	batchSeries = 256
-	batchSlots  = 1 << 16
 )
 
 // source yields one series' items.
@@ -21,9 +12,8 @@ type source[T any] func(yield func(T) bool) error
 
 // plan is how one kind of query reads its series.
 type plan[T any] struct {
-	order readings.By
 	slots int // that it reads ahead for a series, before rounding up to buckets
-	// open reads ahead for a batch, and returns a source for each series.
+	// open reads ahead for a batch, and returns a source for each series. Several calls run at once.
 	open func(names []string) ([]source[T], error)
 }
 
@@ -43,37 +33,46 @@ func answer[T any](ctx context.Context, f *Finder, q Query, prepare func(window)
 }
 
 func (p plan[T]) run(ctx context.Context, f *Finder, filter Filter, yield func(Result[T]) bool) error {
-	var (
-		names   []string
-		openErr error
-		most    = min(max(batchSlots/(p.slots+f.layout.BucketSlots), 1), batchSeries)
-		size    = min(firstBatch, most)
-	)
-	flush := func() bool {
-		batch := names
-		names, size = nil, min(2*size, most)
-		var sources []source[T]
-		if sources, openErr = p.open(batch); openErr != nil {
-			return false
+	open := func(_ context.Context, names []string) ([]Result[T], error) {
+		sources, err := p.open(names)
+		if err != nil {
+			return nil, err
 		}
-		for i, name := range batch {
-			if !yield(Result[T]{seriesNamed(name), withError(sources[i])}) {
+		results := make([]Result[T], len(names))
+		for i, name := range names {
+			results[i] = Result[T]{seriesNamed(name), withError(sources[i])}
+		}
+		return results, nil
+	}
+	return inBatches(ctx, f.batchSize(p.slots), f.names(ctx, filter, readings.BySite), open, yieldEach(yield))
+}
+
+// names lists the series that match, for inBatches.
+func (f *Finder) names(ctx context.Context, filter Filter, order readings.By) func(yield func(string) bool) error {
+	return func(yield func(string) bool) error { return f.find(ctx, filter, order, yield) }
+}
+
+// yieldEach makes a function that yields a batch's items one by one.
+func yieldEach[T any](yield func(T) bool) func([]T) bool {
+	return func(items []T) bool {
+		for _, item := range items {
+			if !yield(item) {
 				return false
 			}
 		}
 		return true
 	}
-	err := f.find(ctx, filter, p.order, func(name string) bool {
-		names = append(names, name)
-		return len(names) < size || flush()
-	})
-	if err != nil {
-		return err
+}
+
+// inMemory yields items that have been read already.
+func inMemory[T any](items []T) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		for i := range items {
+			if !yield(items[i], nil) {
+				return
+			}
+		}
 	}
-	if len(names) > 0 {
-		flush()
-	}
-	return openErr
 }
 
 // forward is the plan that reads each series' window once, oldest first.
@@ -86,28 +85,4 @@ func forward[T any](ctx context.Context, f *Finder, w window, read func(*reading
 		}
 		return sources, f.reader.Fetch(ctx, w.slots(), scans...)
 	}}
-}
-
-// lookBack reads a window of all the series together, latest first, each until take refuses
-// more of it.
-func (f *Finder) lookBack(ctx context.Context, names []string, w window, slots int, take func(series int, r *readings.Reading) bool) error {
-	scans := make([]*readings.Scan, len(names))
-	for i, name := range names {
-		scans[i] = f.scanBackward(name, w)
-	}
-	for pending := slices.Clone(scans); len(pending) > 0; pending = slices.DeleteFunc(pending, (*readings.Scan).Done) {
-		if err := f.reader.Fetch(ctx, slots, pending...); err != nil {
-			return err
-		}
-		for i, scan := range scans {
-			if scan.Done() {
-				continue
-			}
-			if err := scan.Deliver(ctx, func(r *readings.Reading) bool { return take(i, r) }); err != nil {
-				return err
-			}
-		}
-		slots = min(2*slots, max(batchSlots/len(pending), 1), readings.SoloSlots)
-	}
-	return nil
 }

@@ -3,10 +3,8 @@ package buckets
 import (
 	"context"
 	"iter"
-	"maps"
-	"slices"
 
-	"github.com/tallymeter/tallymeter/internal/calendar"
+	"github.com/tallymeter/tallymeter/internal/query/rollup"
 	"github.com/tallymeter/tallymeter/internal/store/readings"
 )
 
@@ -40,63 +38,86 @@ func (f *Finder) combine(ctx context.Context, q Query, a Aggregation) iter.Seq2[
 		case !known:
 			return badQuery("group_by: %q is not a part of a series: use site, meter or address", a.GroupBy)
 		}
-		var open *group
-		for result, err := range f.aggregate(ctx, q, a, by.order) {
-			if err != nil {
-				return err
-			}
-			if name := by.fill(result.Series, ""); open == nil || name != open.name {
-				if open != nil && !yield(open.result()) {
-					return nil
-				}
-				open = &group{name: name, whole: a.Step == string(calendar.StepAll), totals: map[int64]*Period{}}
-			}
-			for period, err := range result.Items {
-				if err != nil {
-					return err
-				}
-				open.add(period)
-			}
+		r, err := f.reduction(ctx, q, a)
+		if err != nil {
+			return err
 		}
-		if open != nil {
-			yield(open.result())
+		c := combination{reduction: r, by: by, yield: yield}
+		if err := inBatches(ctx, r.batchSize(), f.names(ctx, q.Filter, by.order), c.read, yieldEach(c.add)); err != nil {
+			return err
 		}
-		return nil
+		if !c.stopped {
+			c.finishGroup()
+		}
+		return c.err
 	})
 }
 
-// group sums the periods of some series.
-type group struct {
-	name   Series
-	whole  bool // there is one period, though its start may differ by series
-	totals map[int64]*Period
+// batchTotals bounds the periods that a batch holds for groups, beyond those of its first.
+const batchTotals = 1 << 14
+
+// combination adds up groups from the parts that the batches give.
+type combination struct {
+	*reduction
+	by    grouping
+	yield func(Result[Period]) bool
+
+	name    Series         // of the open group
+	totals  *rollup.Totals // nil if no group is open
+	stopped bool
+	err     error
 }
 
-func (g *group) add(p Period) {
-	key := p.Start.UnixMilli()
-	if g.whole {
-		key = 0
-	}
-	total := g.totals[key]
-	if total == nil {
-		total = &Period{Start: p.Start}
-		g.totals[key] = total
-	}
-	if p.Start.Before(total.Start) {
-		total.Start = p.Start
-	}
-	total.Value = total.Value.Add(p.Value)
-	total.Count += p.Count
-	total.Skipped += p.Skipped
-	total.Resets += p.Resets
+// groupPart is some series of one group.
+type groupPart struct {
+	group Series
+	addTo func(*rollup.Totals) error
 }
 
-func (g *group) result() Result[Period] {
-	return Result[Period]{g.name, func(yield func(Period, error) bool) {
-		for _, key := range slices.Sorted(maps.Keys(g.totals)) {
-			if !yield(*g.totals[key], nil) {
-				return
+// read adds up a batch's series by group. Once it holds many periods, it leaves each further
+// series to be read when its part is added.
+func (c *combination) read(ctx context.Context, names []string) (parts []groupPart, err error) {
+	reduce, err := c.open(ctx, names)
+	if err != nil {
+		return nil, err
+	}
+	groupOf := func(i int) Series { return c.by.fill(seriesNamed(names[i]), "") }
+	i := 0
+	for held := 0; i < len(names) && held < batchTotals; {
+		group, own := groupOf(i), rollup.NewTotals(c.periods)
+		for ; i < len(names) && groupOf(i) == group; i++ {
+			if err := reduce(i, own); err != nil { // the groups before this one are still right
+				return append(parts, groupPart{group, func(*rollup.Totals) error { return err }}), nil
 			}
 		}
-	}}
+		held += own.Len()
+		parts = append(parts, groupPart{group, func(totals *rollup.Totals) error {
+			totals.Merge(own)
+			return nil
+		}})
+	}
+	for later := i; later < len(names); later++ {
+		parts = append(parts, groupPart{groupOf(later), func(totals *rollup.Totals) error { return reduce(later, totals) }})
+	}
+	return parts, nil
+}
+
+// add takes the next part, and reports whether more are wanted.
+func (c *combination) add(part groupPart) bool {
+	if c.totals == nil || part.group != c.name {
+		if c.finishGroup(); c.stopped {
+			return false
+		}
+		c.name, c.totals = part.group, rollup.NewTotals(c.periods)
+	}
+	c.err = part.addTo(c.totals)
+	c.stopped = c.err != nil
+	return !c.stopped
+}
+
+func (c *combination) finishGroup() {
+	totals := c.totals
+	c.stopped = totals != nil && !c.yield(Result[Period]{c.name, func(yield func(Period, error) bool) {
+		totals.Periods(func(p rollup.Period) bool { return yield(c.period(&p), nil) })
+	}})
 }

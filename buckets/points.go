@@ -77,17 +77,17 @@ func (f *Finder) Readings(ctx context.Context, q Query) iter.Seq2[Result[Point],
 func (f *Finder) Latest(ctx context.Context, q Query) iter.Seq2[Result[Point], error] {
 	return answer(ctx, f, q, func(w window) (plan[Point], error) {
 		return plan[Point]{open: func(names []string) ([]source[Point], error) {
-			sources := make([]source[Point], len(names))
+			latest, sources := make([]Point, len(names)), make([]source[Point], len(names))
 			for i := range sources {
-				sources[i] = func(func(Point) bool) error { return nil }
+				sources[i] = noPoint
 			}
 			return sources, f.lookBack(ctx, names, w, 1, func(i int, r *readings.Reading) bool {
 				if !w.pick(r) {
 					return true
 				}
-				latest := f.point(r)
+				f.fill(&latest[i], r)
 				sources[i] = func(yield func(Point) bool) error {
-					yield(latest)
+					yield(latest[i])
 					return nil
 				}
 				return false
@@ -95,3 +95,5 @@ func (f *Finder) Latest(ctx context.Context, q Query) iter.Seq2[Result[Point], e
 		}}, nil
 	})
 }
+
+func noPoint(func(Point) bool) error { return nil }

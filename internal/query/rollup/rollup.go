@@ -1,12 +1,14 @@
 // Package rollup owns the aggregates of readings. It reduces a series to one exact value for
 // each period, and a period's value does not depend on where the query began to read. It takes
-// readings one at a time, oldest first, and does no I/O.
+// readings in runs or one at a time, oldest first, and does no I/O.
 package rollup
 
 import (
 	"math"
+	"slices"
 
 	"github.com/tallymeter/tallymeter/internal/calendar"
+	"github.com/tallymeter/tallymeter/internal/store/format"
 	"github.com/tallymeter/tallymeter/schema"
 )
 
@@ -35,31 +37,70 @@ type Periods struct {
 	Step     calendar.Step
 }
 
+// Sink takes a series' finished periods, oldest first.
+type Sink interface {
+	// Add reports whether more are wanted.
+	Add(Period) bool
+}
+
+// SinkFunc makes a Sink of a function.
+type SinkFunc func(Period) bool
+
+// Add calls f.
+func (f SinkFunc) Add(p Period) bool { return f(p) }
+
 // Func is a way to reduce a period's readings.
 type Func struct {
-	// next gives the running value after a further reading. Nil keeps the first.
-	next func(running, value schema.Decimal) schema.Decimal
-	// result gives the final value. Nil takes the running one.
-	result func(p *Period) schema.Decimal
+	// add takes the readings of a run from index start to before end. It is nil if the period's
+	// count and its first and last reading are enough.
+	add func(f *Fold, run *format.Run, start, end int)
+	// result gives the period's value.
+	result func(f *Fold) schema.Decimal
+	isSum  bool
 }
 
 // Funcs holds every aggregate but delta, by name.
 var Funcs = map[string]Func{
-	"sum":   {next: schema.Decimal.Add},
-	"avg":   {next: schema.Decimal.Add, result: func(p *Period) schema.Decimal { return p.Value.Div(p.Count, averagePlaces) }},
-	"min":   {next: extreme(-1)},
-	"max":   {next: extreme(+1)},
-	"count": {result: func(p *Period) schema.Decimal { return schema.NewDecimal(p.Count, 0) }},
-	"first": {},
-	"last":  {result: func(p *Period) schema.Decimal { return p.Last.Value }},
+	"sum":   {add: addUp, result: func(f *Fold) schema.Decimal { return f.sum.Value() }, isSum: true},
+	"avg":   {add: addUp, result: func(f *Fold) schema.Decimal { return f.sum.Value().Div(f.open.Count, averagePlaces) }},
+	"min":   extreme(-1, slices.Min),
+	"max":   extreme(+1, slices.Max),
+	"count": {result: func(f *Fold) schema.Decimal { return schema.NewDecimal(f.open.Count, 0) }},
+	"first": {result: func(f *Fold) schema.Decimal { return f.open.First.Value }},
+	"last":  {result: func(f *Fold) schema.Decimal { return f.open.Last.Value }},
 }
 
-func extreme(sign int) func(running, value schema.Decimal) schema.Decimal {
-	return func(running, value schema.Decimal) schema.Decimal {
-		if value.Cmp(running) == sign {
-			return value
+func addUp(f *Fold, run *format.Run, start, end int) {
+	if len(run.Wide) > 0 {
+		for _, value := range run.Wide[start:end] {
+			f.sum.AddDecimal(value)
 		}
-		return running
+		return
+	}
+	var sum int64
+	for _, units := range run.Units[start:end] {
+		sum += units
+	}
+	f.sum.Add(sum, run.Exp)
+}
+
+func extreme(sign int, ofUnits func([]int64) int64) Func {
+	offer := func(f *Fold, value schema.Decimal) {
+		if value.Cmp(f.open.Value) == sign {
+			f.open.Value = value
+		}
+	}
+	return Func{
+		add: func(f *Fold, run *format.Run, start, end int) {
+			if len(run.Wide) == 0 {
+				offer(f, schema.NewDecimal(ofUnits(run.Units[start:end]), run.Exp))
+				return
+			}
+			for _, value := range run.Wide[start:end] {
+				offer(f, value)
+			}
+		},
+		result: func(f *Fold) schema.Decimal { return f.open.Value },
 	}
 }
 
@@ -67,29 +108,41 @@ func extreme(sign int) func(running, value schema.Decimal) schema.Decimal {
 type Fold struct {
 	periods Periods
 	fn      Func
-	yield   func(Period) bool
-	open    Period
+	sink    Sink
+	open    Period // whose Value is at first that of its first reading
+	sum     Sum
 	end     int64
 }
 
-// NewFold returns a Fold that hands each finished period to yield, until that returns false.
-func NewFold(periods Periods, fn Func, yield func(Period) bool) *Fold {
-	return &Fold{periods: periods, fn: fn, yield: yield, end: math.MinInt64}
+// NewFold returns a Fold that hands each finished period to a sink.
+func NewFold(periods Periods, fn Func, sink Sink) *Fold {
+	return &Fold{periods: periods, fn: fn, sink: sink, end: math.MinInt64}
 }
 
-// Add takes the next reading, and reports whether more are wanted.
-func (f *Fold) Add(r Reading) bool {
-	if r.Time >= f.end {
-		if !f.finish() {
-			return false
-		}
-		f.open = Period{Value: r.Value, First: r}
-		f.open.Start, f.end = f.periods.Calendar.Period(f.periods.Step, r.Time)
-	} else if f.fn.next != nil {
-		f.open.Value = f.fn.next(f.open.Value, r.Value)
+// Add takes the next readings, and reports whether more are wanted.
+func (f *Fold) Add(run *format.Run) bool {
+	if totals, ok := f.sink.(*Totals); ok && f.fn.isSum {
+		totals.addRun(run)
+		return true
 	}
-	f.open.Count++
-	f.open.Last = r
+	for start, end := 0, 0; start < len(run.Times); start = end {
+		if run.Times[start] >= f.end {
+			if !f.finish() {
+				return false
+			}
+			first := Reading{run.Times[start], run.Value(start)}
+			f.open, f.sum = Period{Value: first.Value, First: first}, Sum{exp: run.Exp}
+			f.open.Start, f.end = f.periods.Calendar.Period(f.periods.Step, first.Time)
+		}
+		for end < len(run.Times) && run.Times[end] < f.end {
+			end++
+		}
+		if f.fn.add != nil {
+			f.fn.add(f, run, start, end)
+		}
+		f.open.Count += int64(end - start)
+		f.open.Last = Reading{run.Times[end-1], run.Value(end - 1)}
+	}
 	return true
 }
 
@@ -101,9 +154,7 @@ func (f *Fold) finish() bool {
 	if p.Count == 0 {
 		return true
 	}
-	if f.fn.result != nil {
-		p.Value = f.fn.result(&f.open)
-	}
+	p.Value = f.fn.result(f)
 	f.open.Count = 0
-	return f.yield(p)
+	return f.sink.Add(p)
 }

@@ -49,38 +49,48 @@ func AppendBlock(dst []byte, entries []Entry) []byte {
 // only the frames that hold such times. An error wraps ErrDamaged, and comes with dst at its
 // old length. The entries share no memory with block.
 func DecodeBlock(dst []Entry, block string, from, to int64) ([]Entry, error) {
-	head, r, err := openBlock(block)
-	if err != nil || from > head.last() || to < head.first || from > to {
+	d := decoders.Get().(*decoder)
+	defer decoders.Put(d)
+	if err := d.findFrames(block, from, to); err != nil {
 		return dst, err
 	}
 	out := dst
-	if from <= head.first && to >= head.last() {
-		out = slices.Grow(out, head.count)
-	}
-	// rest describes the entries from the next frame on.
-	rest := head
-	for rest.count > frameEntries {
-		body := bitReader{bytes: r.sized()}
-		frame := blockHead{first: rest.first, step: rest.step, count: frameEntries, slack: body.number()}
-		if frame.slack > rest.slack || body.failed() {
+	for _, f := range d.frames {
+		d.readColumns(&f)
+		if !d.readShapes(&f.body) {
 			return dst, errBlockLayout
 		}
-		rest.first = frame.last() + rest.step
-		rest.count -= frame.count
-		rest.slack -= frame.slack
-		if from < rest.first {
-			if out = readFrame(out, &body, frame, false, from, to); !body.finished() {
-				return dst, errBlockLayout
-			}
-		}
-		if to < rest.first {
-			return out, nil
-		}
-	}
-	if out = readFrame(out, &r, rest, true, from, to); !r.finished() {
-		return dst, errBlockLayout
+		out = d.appendEntries(out, from, to)
 	}
 	return out, nil
+}
+
+// findFrames sets d.frames to those of a block's frames that can hold a time from from to to.
+func (d *decoder) findFrames(block string, from, to int64) error {
+	d.frames = d.frames[:0]
+	// rest describes the entries from the next frame on.
+	rest, r, err := openBlock(block)
+	if err != nil || from > rest.last() || to < rest.first || from > to {
+		return err
+	}
+	for rest.count > frameEntries {
+		f := frame{body: bitReader{bytes: r.sized()}}
+		f.blockHead = blockHead{first: rest.first, step: rest.step, count: frameEntries, slack: f.body.number()}
+		if f.slack > rest.slack || f.body.failed() {
+			return errBlockLayout
+		}
+		rest.first = f.last() + rest.step
+		rest.count -= f.count
+		rest.slack -= f.slack
+		if from < rest.first {
+			d.frames = append(d.frames, f)
+		}
+		if to < rest.first {
+			return nil
+		}
+	}
+	d.frames = append(d.frames, frame{blockHead: rest, body: r, final: true})
+	return nil
 }
 
 // BlockSpan returns the times of a block's first and last entries, and the number of its

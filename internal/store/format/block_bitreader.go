@@ -69,12 +69,41 @@ func (r *bitReader) fillBounded(values []int64, base int64, limit uint64) {
 		return
 	}
 	top := (width - 1) & 63
-	for i := range values {
-		word := r.peek()
-		value := word & (1<<top - 1)
-		long := (short - 1 - value) >> 63 // 1 if value >= short
-		values[i] = base + int64(value+(word>>top&long)*(1<<top-short))
-		r.position += top + uint(long)
+	mask, extra := uint64(1)<<top-1, 1<<top-short
+	for each := int(peekBits / width); len(values) > 0; {
+		word, used, n := r.peek(), uint(0), min(each, len(values))
+		for i := range values[:n] {
+			value := word & mask
+			long := (short - 1 - value) >> 63 // 1 if value >= short
+			word >>= top
+			values[i] = base + int64(value+extra&-(word&long))
+			word >>= long
+			used += top + uint(long)
+		}
+		r.position, values = r.position+used, values[n:]
+	}
+}
+
+// fillGolomb sets each of values to base plus a Golomb code. It takes as many codes from each
+// peek as that holds.
+func (r *bitReader) fillGolomb(values []int64, base int64, order uint) {
+	for i := 0; i < len(values); {
+		word, used := r.peek(), uint(0)
+		for ; i < len(values); i++ {
+			zeros := uint(bits.TrailingZeros64(word))
+			top := (zeros + 127) >> 7 // 1 if there are any
+			width := order + zeros - top
+			total := zeros + 1 + width
+			if used+total > peekBits {
+				break
+			}
+			values[i] = base + int64(word>>((zeros+1)&63)&(1<<(width&63)-1)|uint64(top)<<(width&63))
+			word, used = word>>(total&63), used+total
+		}
+		if r.position += used; used == 0 {
+			values[i] = base + int64(r.longGolomb(order))
+			i++
+		}
 	}
 }
 

@@ -45,6 +45,17 @@ func readColumn(r *bitReader, values []int64) {
 	}
 }
 
+// readConstant reads a column that repeats one integer in the shortest form. If the column has
+// another form, it reads nothing.
+func readConstant(r *bitReader) (value int64, ok bool) {
+	const flags = 2 // for differences and for runs
+	if r.peek()&lowBits(flags+codeBits) != codeConstant<<flags {
+		return 0, false
+	}
+	r.position += flags + codeBits
+	return r.signed(), true
+}
+
 // sequencePlan says how to write some integers, and about how many bits that takes.
 type sequencePlan struct {
 	asRuns  bool
@@ -102,8 +113,12 @@ func (p *sequencePlan) write(w *bitWriter, values []int64) {
 func readSequence(r *bitReader, values []int64) {
 	if !r.flag() {
 		readPacked(r, values)
-		return
+	} else {
+		readRuns(r, values)
 	}
+}
+
+func readRuns(r *bitReader, values []int64) {
 	var heads, lengths [frameEntries]int64
 	runs := r.atMost(uint64(len(values)))
 	readPacked(r, heads[:runs])

@@ -120,40 +120,67 @@ func writeExponent(w *bitWriter, exp int) {
 
 func readExponent(r *bitReader) int { return int(r.bounded(textExponent-minExponent)) + minExponent }
 
-// readDecimals fills values with what writeDecimals wrote.
-func readDecimals(r *bitReader, values []schema.Decimal) {
-	if len(values) == 0 {
+// decimalColumn is what writeDecimals wrote. A value is its integer times ten to exp, unless it
+// is an exception.
+type decimalColumn struct {
+	integers   []int64
+	exp        int
+	exceptions []exception // by rising index
+	space      [frameEntries]int64
+}
+
+type exception struct {
+	index int
+	value schema.Decimal
+}
+
+// read reads count values.
+func (c *decimalColumn) read(r *bitReader, count int) {
+	c.integers, c.exceptions = c.space[:count], c.exceptions[:0]
+	if count == 0 {
 		return
 	}
-	common := readExponent(r)
-	if common == textExponent {
+	if c.exp = readExponent(r); c.exp == textExponent {
 		r.fail()
 	}
-	var integers [frameEntries]int64
-	readColumn(r, integers[:len(values)])
-	for i := range values {
-		values[i] = schema.NewDecimal(integers[i], common)
-	}
+	readColumn(r, c.integers)
 
-	next, exp := 0, common
-	for range r.atMost(uint64(len(values))) {
-		if next == len(values) {
+	next, exp := 0, c.exp
+	for range r.atMost(uint64(count)) {
+		if next == count {
 			r.fail()
 			return
 		}
-		i := next + int(r.bounded(uint64(len(values)-1-next)))
+		e := exception{index: next + int(r.bounded(uint64(count-1-next)))}
 		if r.flag() {
 			exp = readExponent(r)
 		}
 		if exp == textExponent {
 			var err error
-			if values[i], err = schema.ParseDecimal(string(r.sized())); err != nil {
+			if e.value, err = schema.ParseDecimal(string(r.sized())); err != nil {
 				r.fail()
 				return
 			}
 		} else {
-			values[i] = schema.NewDecimal(integers[i]*exceptionRatio(common, exp)+r.signed(), exp)
+			e.value = schema.NewDecimal(c.integers[e.index]*exceptionRatio(c.exp, exp)+r.signed(), exp)
 		}
-		next = i + 1
+		c.exceptions, next = append(c.exceptions, e), e.index+1
 	}
+}
+
+// decimalCursor reads the values of a column at rising indexes.
+type decimalCursor struct {
+	column *decimalColumn
+	passed int // the number of exceptions at lower indexes
+}
+
+func (c *decimalCursor) at(index int) schema.Decimal {
+	for ; c.passed < len(c.column.exceptions); c.passed++ {
+		if e := &c.column.exceptions[c.passed]; e.index == index {
+			return e.value
+		} else if e.index > index {
+			break
+		}
+	}
+	return schema.NewDecimal(c.column.integers[index], c.column.exp)
 }

@@ -66,8 +66,8 @@ func writeAttributes(w *bitWriter, rows shapeRows, column int) {
 	writeColumn(w, indexes[:len(rows)])
 }
 
-// readFields reads what writeFields wrote for count rows.
-func readFields(r *bitReader, count int) []Fields {
+// readFields reads what writeFields wrote for count rows. It overwrites scratch.
+func readFields(r *bitReader, count int, scratch *decimalColumn) []Fields {
 	var shape ShapeID
 	binary.LittleEndian.PutUint64(shape[:], r.bits(64))
 	valuesEach, attributesEach := int(r.atMost(schema.MaxValues)), int(r.atMost(schema.MaxAttributes))
@@ -82,11 +82,11 @@ func readFields(r *bitReader, count int) []Fields {
 			rows[i].Attributes, attributes = attributes[:attributesEach:attributesEach], attributes[attributesEach:]
 		}
 	}
-	var decimals [frameEntries]schema.Decimal
 	for column := range valuesEach {
-		readDecimals(r, decimals[:count])
+		scratch.read(r, count)
+		decimals := decimalCursor{column: scratch}
 		for i := range rows {
-			rows[i].Values[column] = decimals[i]
+			rows[i].Values[column] = decimals.at(i)
 		}
 	}
 	for column := range attributesEach {

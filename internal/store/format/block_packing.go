@@ -109,14 +109,11 @@ func readPacked(r *bitReader, values []int64) {
 	case codeBounded:
 		r.fillBounded(values, base, r.number())
 	case codeAbove:
-		order := uint(r.atMost(63))
-		for i := range values {
-			values[i] = base + int64(r.golomb(order))
-		}
+		r.fillGolomb(values, base, uint(r.atMost(63)))
 	case codeAround:
-		order := uint(r.atMost(63))
-		for i := range values {
-			values[i] = unzigzag(r.golomb(order))
+		r.fillGolomb(values, 0, uint(r.atMost(63)))
+		for i, value := range values {
+			values[i] = unzigzag(uint64(value))
 		}
 	}
 }

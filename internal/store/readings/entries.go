@@ -96,11 +96,15 @@ func (r *Reader) visit(ctx context.Context, v *view, from, to int64, backward bo
 		return false, err
 	}
 	from, to = max(from, v.low), min(to, v.high)
-	length := int64(2 * noLimit)
+	usual := int64(2 * noLimit)
 	if count > 2*firstStretch {
-		length = (last - first + 1) / int64(count) * firstStretch
+		usual = (last - first + 1) / int64(count) * firstStretch
 	}
-	for ; from <= to; length = min(8*length, 2*noLimit) {
+	length := usual
+	if backward && count > 0 && to >= last {
+		length = 0 // most such scans want only the last entry
+	}
+	for ; from <= to; length = min(max(8*length, usual), 2*noLimit) {
 		low, high := from, to
 		if backward {
 			low = max(from, min(to, last)-length)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"sync/atomic"
 
 	"github.com/redis/go-redis/v9"
 
@@ -20,6 +21,9 @@ type Reader struct {
 	layout *format.Layout
 	// appFormat chooses the cheaper way to read. No result depends on it.
 	appFormat func() int
+
+	// deniedPlain says that Redis's ACL has refused the commands of plain.go.
+	deniedPlain atomic.Bool
 
 	mutex  sync.RWMutex
 	shapes map[format.ShapeID]*format.Shape

@@ -3,6 +3,7 @@ package readings
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
 
 	"github.com/redis/go-redis/v9"
@@ -33,7 +34,7 @@ type Scan struct {
 	low, high   int64   // the slots not yet fetched, both included
 	numbers     []int64 // the next buckets to fetch
 	moreBuckets bool    // more buckets may follow those
-	views       []*view // fetched, not yet delivered
+	views       []view  // fetched, not yet delivered
 }
 
 // Forward starts a scan from slot low up to slot high.
@@ -64,10 +65,14 @@ func (s *Scan) aim(low, high int64) *Scan {
 		return s
 	}
 	first, last := s.reader.layout.PlaceOf(low).Bucket, s.reader.layout.PlaceOf(high).Bucket
-	s.moreBuckets = last-first >= maxGuessedBuckets
-	if s.moreBuckets {
-		return s
+	if s.moreBuckets = last-first >= maxGuessedBuckets; !s.moreBuckets {
+		s.guess(first, last)
 	}
+	return s
+}
+
+// guess takes it that the buckets from first to last exist, which saves asking.
+func (s *Scan) guess(first, last int64) {
 	s.numbers = make([]int64, last-first+1)
 	for i := range s.numbers {
 		s.numbers[i] = first + int64(i)
@@ -75,7 +80,6 @@ func (s *Scan) aim(low, high int64) *Scan {
 			s.numbers[i] = last - int64(i)
 		}
 	}
-	return s
 }
 
 // Done reports whether the scan has delivered its last slot, or was stopped.
@@ -83,8 +87,8 @@ func (s *Scan) Done() bool { return len(s.views) == 0 && len(s.numbers) == 0 && 
 
 // Fetched is the number of slots that wait to be delivered.
 func (s *Scan) Fetched() (slots int) {
-	for _, v := range s.views {
-		slots += v.count
+	for i := range s.views {
+		slots += s.views[i].count
 	}
 	return slots
 }
@@ -95,11 +99,15 @@ func (r *Reader) Fetch(ctx context.Context, slots int, scans ...*Scan) error {
 	if err := r.list(ctx, min(slots/r.layout.BucketSlots+3, listedBuckets), scans); err != nil {
 		return err
 	}
-	var views []*view
+	views := make([]*view, 0, len(scans))
 	for _, s := range scans {
+		waiting := len(s.views)
+		s.views = slices.Grow(s.views, min(len(s.numbers), slots/r.layout.BucketSlots+2))
 		for fetched := 0; fetched < slots && len(s.numbers) > 0; {
-			v := s.nextView()
-			views, fetched = append(views, v), fetched+v.count
+			fetched += s.nextView().count
+		}
+		for i := waiting; i < len(s.views); i++ {
+			views = append(views, &s.views[i])
 		}
 	}
 	return r.fetch(ctx, views)
@@ -159,13 +167,13 @@ func (s *Scan) nextView() *view {
 	if s.low > s.high {
 		s.numbers, s.moreBuckets = nil, false
 	}
-	v := &view{BucketID: BucketID{s.series, number}, keys: s.keys, index: int(first - start), count: int(last - first + 1)}
+	s.views = append(s.views, view{BucketID: BucketID{s.series, number}, keys: s.keys, index: int(first - start), count: int(last - first + 1)})
+	v := &s.views[len(s.views)-1]
 	from, to := s.timesOf(v)
 	v.at = from
 	if s.backward {
 		v.at = to
 	}
-	s.views = append(s.views, v)
 	return v
 }
 

@@ -56,20 +56,28 @@ func (v *view) listKey() string {
 	return v.keys.secondList(v.BucketID)
 }
 
-// fetch reads views, usually in one round trip.
+// fetch reads views, usually in one round trip. Plain commands cost Redis far less than the read
+// script, so each view is first read as what it most likely is, and the script takes the rest.
 func (r *Reader) fetch(ctx context.Context, views []*view) error {
-	var lists, others []*view
-	now := time.Now().UnixMilli()
+	var lists, sealed, others []*view
+	present, onlyLists := r.layout.BucketOf(time.Now().UnixMilli()), r.appFormat() == 1
 	for _, v := range views {
-		if r.appFormat() == 1 || v.end(r.layout) > now && v.kind != kindBlocks {
-			lists = append(lists, v)
-		} else {
+		switch {
+		case v.kind == kindBlocks:
 			others = append(others, v)
+		case onlyLists || v.Number >= present:
+			lists = append(lists, v)
+		default:
+			sealed = append(sealed, v)
 		}
 	}
-	for eval := readScript.EvalSha; len(lists)+len(others) > 0; lists = nil {
-		p, calls := r.client.Pipeline(), groupByShard(others)
-		ranges, cmds := queueRanges(ctx, p, lists), make([]*redis.Cmd, len(calls))
+	// One call of the script is cheaper than the round trip that a wrong guess costs.
+	if len(sealed) <= callViews || r.deniedPlain.Load() {
+		others, sealed = append(others, sealed...), nil
+	}
+	for eval := readScript.EvalSha; len(lists)+len(sealed)+len(others) > 0; sealed = nil {
+		p, calls := r.client.Pipeline(), groupByShard(others, callViews)
+		ranges, blocks, cmds := queueRanges(ctx, p, lists), queueBlocks(ctx, p, sealed), make([]*redis.Cmd, len(calls))
 		for i, call := range calls {
 			names, args := make([]string, 0, 2*len(call)), make([]any, 0, 3*len(call))
 			for _, v := range call {
@@ -79,9 +87,13 @@ func (r *Reader) fetch(ctx context.Context, views []*view) error {
 			cmds[i] = eval(ctx, p, names, args...)
 		}
 		_, pipeErr := p.Exec(ctx)
-		others = takeRanges(ranges, lists)
 		if len(cmds) == 0 && pipeErr != nil {
 			return pipeErr
+		}
+		others = takeRanges(ranges, lists)
+		lists = nil
+		for _, b := range blocks {
+			lists, others = r.takeBlocks(b, lists, others)
 		}
 		for i, cmd := range cmds {
 			err := cmd.Err()
@@ -105,17 +117,23 @@ func (r *Reader) fetch(ctx context.Context, views []*view) error {
 	return nil
 }
 
-// groupByShard divides views into the calls of the read script.
-func groupByShard(views []*view) (calls [][]*view) {
-	open := map[keys]int{}
-	for _, v := range views {
-		i, ok := open[v.keys]
-		if !ok || len(calls[i]) == callViews {
-			i, open[v.keys], calls = len(calls), len(calls), append(calls, nil)
+// groupByShard divides views into groups of one shard, each with up to so many.
+func groupByShard(views []*view, most int) (groups [][]*view) {
+	var (
+		open = map[keys]int{}
+		i    int
+	)
+	for n, v := range views {
+		ok := n > 0 && v.keys == views[n-1].keys
+		if !ok {
+			i, ok = open[v.keys]
 		}
-		calls[i] = append(calls[i], v)
+		if !ok || len(groups[i]) == most {
+			i, open[v.keys], groups = len(groups), len(groups), append(groups, make([]*view, 0, min(callViews, len(views))))
+		}
+		groups[i] = append(groups[i], v)
 	}
-	return calls
+	return groups
 }
 
 // fetchKeyByKey is for a cluster whose slot is moving, which refuses a script of several keys.
