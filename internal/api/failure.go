@@ -6,8 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
+	"time"
 
 	"github.com/tallymeter/tallymeter/buckets"
+	"github.com/tallymeter/tallymeter/internal/conn/kafka"
 )
 
 // failure is an error with its own reply. Any other error from a handler means
@@ -48,6 +51,23 @@ func (f *failure) send(w http.ResponseWriter) {
 	_ = json.NewEncoder(w).Encode(body) // it fails only if the client has gone
 }
 
+// pingTimeout is how long a request that has failed waits to hear whether Redis is the cause.
+const pingTimeout = time.Second
+
+// explainOutage names the server that is behind err, since a driver's error often says only "EOF"
+// or "i/o timeout". The page shows one line for all messages that begin with the same server.
+func (s *server) explainOutage(ctx context.Context, err error) string {
+	if errors.As(err, new(*kafka.RequestError)) {
+		return fmt.Sprintf("Kafka at %s cannot answer: %v", strings.Join(s.KafkaServers, ", "), err)
+	}
+	ctx, cancel := context.WithTimeout(ctx, pingTimeout)
+	defer cancel()
+	if pingErr := s.Store.Ping(ctx); pingErr != nil {
+		return fmt.Sprintf("Redis at %s cannot answer: %v", strings.Join(s.RedisServers, ", "), pingErr)
+	}
+	return err.Error()
+}
+
 func (s *server) fail(c *call, err error) {
 	f, known := errors.AsType[*failure](err)
 	switch {
@@ -57,7 +77,7 @@ func (s *server) fail(c *call, err error) {
 	case errors.Is(context.Cause(c.ctx), errTimeout):
 		f = errTimeout
 	default:
-		f = &failure{http.StatusServiceUnavailable, "unavailable", "a store cannot answer: " + err.Error()}
+		f = &failure{http.StatusServiceUnavailable, "unavailable", s.explainOutage(c.ctx, err)}
 	}
 	if (c.started || f.status >= http.StatusInternalServerError) && c.r.Context().Err() == nil {
 		s.Logger.Warn("request failed", "route", c.r.Pattern, "error", err)

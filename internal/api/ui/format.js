@@ -1,7 +1,7 @@
 // Numbers and times stay the text that the API sent. Its times are in the app's
 // zone, so they are cut up, never converted.
 
-const MONTHS = 'Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec'.split(' ');
+const MONTHS = 'January February March April May June July August September October November December'.split(' ');
 const WEEKDAYS = 'Sun Mon Tue Wed Thu Fri Sat'.split(' ');
 
 export const number = (text) => String(text).replace(/\d+/, (whole) => whole.replace(/\B(?=(\d{3})+$)/g, ','));
@@ -9,7 +9,8 @@ export const count = (n, one, many = `${one}s`) => `${number(n)} ${String(n) ===
 export const sum = (counts) => String(counts.reduce((total, n) => total + BigInt(n), 0n));
 
 export const year = (time) => time.slice(0, 4);
-const monthName = (time) => MONTHS[time.slice(5, 7) - 1];
+const monthName = (time) => MONTHS[time.slice(5, 7) - 1].slice(0, 3);
+export const fullMonth = (time) => `${MONTHS[time.slice(5, 7) - 1]} ${year(time)}`;
 export const month = (time) => `${monthName(time)} ${year(time)}`;
 export const shortDate = (time) => `${Number(time.slice(8, 10))} ${monthName(time)}`;
 export const date = (time) => `${shortDate(time)} ${year(time)}`;
@@ -47,4 +48,5 @@ export function duration(seconds) {
   return seconds < 5400 ? `${Math.round(seconds / 60)} min` : `${Math.round(seconds / 3600)} h`;
 }
 
-export const words = (code) => code[0].toUpperCase() + code.slice(1).replaceAll('_', ' ');
+export const capital = (text) => text[0].toUpperCase() + text.slice(1);
+export const words = (code) => capital(code).replaceAll('_', ' ');

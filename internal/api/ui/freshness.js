@@ -31,8 +31,14 @@ function showAge(element, regions) {
   element.classList.toggle('late', isLate);
 }
 
+// distinctFailures keeps one message for each server that is down, though each request may have met another error there.
+export function distinctFailures(messages) {
+  const subject = (message) => message.match(/^.*? cannot answer(?=: )/)?.[0] ?? message;
+  return [...new Map(messages.filter(Boolean).sort().map((message) => [subject(message), message])).values()];
+}
+
 function showFailures(element, regions) {
-  const messages = [...new Set(regions.map((region) => region.failure).filter(Boolean))].sort();
+  const messages = distinctFailures(regions.map((region) => region.failure));
   const shown = [...element.querySelectorAll('li')].map((item) => item.textContent);
   if (String(shown) === String(messages)) return;
   element.replaceChildren(messages.length === 0 ? '' : h('div.notice.bad', { role: 'alert' },

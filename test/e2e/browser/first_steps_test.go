@@ -25,6 +25,7 @@ func TestBrowserLeadsAnEmptyInstallationToItsFirstRecords(t *testing.T) {
 	b.seePart(".first-steps", "Kafka has no topic "+topic)
 	b.open("health")
 	b.see(".tile .badge", "Topic missing")
+	b.see(".summary strong", "Kafka has no topic "+topic+".")
 
 	stack.Kafka.CreateNamedTopic(b.t, topic, 1)
 	stack.Send(topic, 0, `{"name":"a"}`)

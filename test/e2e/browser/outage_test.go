@@ -106,14 +106,16 @@ func checkRedisOutage(b *browser, stack *apptest.Stack) {
 	// The old figures must not stay to pass for present ones.
 	b.skip(time.Minute)
 	b.see(".tile")
-	b.see(".trouble strong", "Some answers could not be loaded. The page keeps trying.")
+	outage := "Redis at " + stack.Redis.Addr + " cannot answer"
+	b.see(".notice strong", outage+".")
 	b.open("usage?category=config&state=unused&group=shop")
 	b.see(".report", "This could not be loaded.")
+	b.see(".trouble strong", "Some answers could not be loaded. The page keeps trying.")
 	b.settle()
 	b.click(".retry", 2)
 	b.settle()
 	// The second click cancels the first one's requests, which is no failure.
-	b.await(`[...new Set([...document.querySelectorAll('.trouble li')].map((item) => item.innerText.split(':')[0]))]`, "a store cannot answer")
+	b.await(`[...document.querySelectorAll('.trouble li')].map((item) => item.innerText.split(': ')[0])`, outage)
 
 	stack.Redis.Start()
 	testenv.Eventually(b.t, func() error {

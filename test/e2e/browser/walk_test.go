@@ -44,12 +44,14 @@ func TestBrowserWalksBothQuestions(t *testing.T) {
 	checkCharts(b)
 
 	b.press(`nav a[href="#health"]`, kb.Enter)
-	b.see(".causes", "None. No fault is known that could make an answer wrong.")
+	b.see(".summary strong", "Nothing is wrong.")
+	b.see(".causes p", "None. No fault is known that could make an answer wrong.")
 	stack.Send(stack.Readings, 0, "not json")
 	server.CatchUp()
 	b.press("#refresh", kb.Enter)
 	b.see(".tile strong", "0", "0", "1", "0")
 	b.see("td .badge.bad", "malformed")
+	b.see(".summary strong", "Answers are flagged “records rejected”.")
 
 	server.Stop()
 	walkCaveats(b, loseRecords(b, stack))
