@@ -21,7 +21,17 @@ func (s *Source) jobs(ctx context.Context, _ Kind) ([]Cause, error) {
 			lost := c
 			lost.ID = NewID("backfill", load.Job, gone.Found)
 			lost.Message = fmt.Sprintf("Redis lacks some rows of the backfill %s with the IDs %v to %v, and its table no longer has them.", load.Job, gone.First, gone.Last)
+			if gone.First == nil {
+				lost.Message = fmt.Sprintf("Redis lacks some rows of the backfill %s, and its table no longer has them.", load.Job)
+			}
 			causes = append(causes, lost)
+		}
+		if load.LateRows > 0 {
+			late := c
+			late.ID = NewID("late", load.Job, load.LateRows)
+			late.Message = fmt.Sprintf("The table of the backfill %s has gained rows among those that the job had already read, at least %d, "+
+				"and their uses are not counted. To count them, load the table into a new app.", load.Job, load.LateRows)
+			causes = append(causes, late)
 		}
 		if overrun := load.CursorPastEnd; overrun != nil {
 			skipped := c
