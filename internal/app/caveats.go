@@ -1,6 +1,7 @@
 package app
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,7 +25,7 @@ func enabledJobs(cfg config.Config) map[string]caveat.Scope {
 			before = t.UnixMilli()
 		}
 		if job.Enabled {
-			scopes[name] = jobs.ScopeOf(job.Kind, job.Columns.Category, before)
+			scopes[name] = jobs.ScopeOf(job.Kind, cmp.Or(job.Columns.Category, job.Constants["category"], job.File), before)
 		}
 	}
 	return scopes
