@@ -64,7 +64,7 @@ func (s *server) deleteSeries(c *call, topic EraseTopic) error {
 	if err != nil {
 		return err
 	}
-	planned, series, err := s.Store.PlanErases(c.ctx, filter, until)
+	plan, err := s.Store.PlanErases(c.ctx, filter, until)
 	if errors.Is(err, store.ErrTooManyErases) {
 		return badParameter("%v", err)
 	} else if err != nil {
@@ -73,16 +73,17 @@ func (s *server) deleteSeries(c *call, topic EraseTopic) error {
 	// A client that leaves from here on does not cut its erase short.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(c.ctx), c.timeout)
 	defer cancel()
-	if err := topic.Publish(ctx, planned); errors.Is(err, kafka.ErrExpires) {
+	if err := topic.Publish(ctx, plan.Erases); errors.Is(err, kafka.ErrExpires) {
 		return &failure{http.StatusBadRequest, "disabled", err.Error() + "; nothing was erased"}
 	} else if err != nil {
 		return &failure{http.StatusServiceUnavailable, "unavailable", kafka.Explain(err).Error() + "; the erase may be incomplete, so send it again"}
 	}
 	return c.jsonStatus(http.StatusAccepted, struct {
 		Series  int             `json:"series"`
+		Later   int             `json:"later"`
 		Until   string          `json:"until"`
 		Caveats []caveat.Caveat `json:"caveats"`
-	}{series, s.timeText(until), caveats})
+	}{plan.Series, plan.Later, s.timeText(until), caveats})
 }
 
 // unseenSeries says why Redis may not yet hold every series of a filter. Those are not counted,

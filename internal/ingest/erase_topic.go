@@ -44,6 +44,14 @@ type EraseTopic struct {
 	wake chan struct{}
 }
 
+// topicRead is the result of reading the erase topic to its end.
+type topicRead struct {
+	found []erases.Erase
+	ends  map[kafka.Partition]int64
+	// written counts all the records that the topic has had, and dropped those that it has no longer.
+	written, dropped int64
+}
+
 // NewEraseTopic does no I/O.
 func NewEraseTopic(o EraseTopicOptions) *EraseTopic {
 	return &EraseTopic{EraseTopicOptions: o, reading: make(chan struct{}, 1), wake: make(chan struct{}, 1)}
@@ -108,8 +116,8 @@ func (t *EraseTopic) Check(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	found, _, err := t.read(ctx, nil)
-	if lost := len(stored.Without(new(erases.Set).With(found...))); err == nil && lost > 0 {
+	read, err := t.read(ctx, nil)
+	if lost := len(stored.Without(new(erases.Set).With(read.found...))); err == nil && lost > 0 {
 		return fmt.Errorf("it lacks %d erases that Redis has, so a replay would bring their readings back: "+
 			"copy them to it as docs/erasing.md describes", lost)
 	}
@@ -128,46 +136,50 @@ func (t *EraseTopic) catchUp(ctx context.Context) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	found, next, err := t.read(ctx, t.next)
+	read, err := t.read(ctx, t.next)
 	if err != nil {
 		return kafkaError{t.explain(err)}
 	}
-	t.Store.Erases.Learn(found...)
-	t.next = next
+	t.Store.Erases.Learn(read.found...)
+	t.next = read.ends
 	if t.ReadOnly {
 		return nil
+	}
+	// This comes first, since Save lets readings be written.
+	if err := t.Store.Erases.NoteDropped(ctx, read.written, read.dropped); err != nil {
+		return err
 	}
 	return t.Store.Erases.Save(ctx)
 }
 
-// read returns the erases from some offsets to the topic's end, and the offsets of that end.
-func (t *EraseTopic) read(ctx context.Context, from map[kafka.Partition]int64) (found []erases.Erase, next map[kafka.Partition]int64, err error) {
+// read reads the topic from some offsets on.
+func (t *EraseTopic) read(ctx context.Context, from map[kafka.Partition]int64) (topicRead, error) {
 	partitions, missing, err := t.Client.Partitions(ctx, []string{t.Name})
 	if err != nil {
-		return nil, nil, err
+		return topicRead{}, err
 	}
 	if len(missing) > 0 {
-		return nil, nil, errors.New("it does not exist, and no reading is applied without it: create it with retention.ms=-1")
+		return topicRead{}, errors.New("it does not exist, and no reading is applied without it: create it with retention.ms=-1")
 	}
-	next = map[kafka.Partition]int64{}
+	read := topicRead{ends: map[kafka.Partition]int64{}}
 	all := t.Client.Bounds(ctx, partitions)
 	for _, p := range partitions {
 		bounds := all[p.ID]
 		if bounds.Err != nil {
-			return nil, nil, bounds.Err
+			return topicRead{}, bounds.Err
 		}
 		at := kafka.PartitionOffset{Partition: p, Offset: from[p]}
 		if at.Offset < bounds.Start || at.Offset > bounds.End {
 			at.Offset = bounds.Start
 		}
 		for at.Offset < bounds.End {
-			if found, at.Offset, err = t.fetch(ctx, found, at); err != nil {
-				return nil, nil, err
+			if read.found, at.Offset, err = t.fetch(ctx, read.found, at); err != nil {
+				return topicRead{}, err
 			}
 		}
-		next[p] = at.Offset
+		read.ends[p], read.written, read.dropped = at.Offset, read.written+at.Offset, read.dropped+bounds.Start
 	}
-	return found, next, nil
+	return read, nil
 }
 
 // fetch appends the erases of one reply, and returns the offset after them.

@@ -27,6 +27,10 @@ func (s *Store) ApplyErases(ctx context.Context) error {
 func (s *Store) removeErased(ctx context.Context, shard int, set *erases.Set) error {
 	return errors.Join(
 		s.rewriter.Erase(ctx, shard, set.Until),
+		// A prune can leave the mark of a bucket that it has emptied.
+		s.Readings.RemoveMarks(ctx, shard, func(m readings.Mark) bool {
+			return set.Covers(m.Series, s.Layout.SlotStart(m.Slots[len(m.Slots)-1]+1)-1)
+		}),
 		s.Ledger.RemoveOmissions(ctx, shard, set.Erases),
 		s.Ledger.RedactRejects(ctx, shard, set.Redact),
 		s.redactDamage(ctx, shard, set),

@@ -2,10 +2,13 @@ package store
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/tallymeter/tallymeter/internal/store/change"
 	"github.com/tallymeter/tallymeter/internal/store/erases"
@@ -19,13 +22,20 @@ const maxErases = 100_000
 // ErrTooManyErases says that a filter has too many names to be erased at once.
 var ErrTooManyErases = fmt.Errorf("the filter stands for over %d names: erase them in parts", maxErases)
 
-// PlanErases returns the erases that remove the series of a filter up to a time, and how many
-// series match now. The filter must have a condition. PlanErases writes nothing.
+// ErasePlan is what it takes to erase the series of a filter up to a time.
+type ErasePlan struct {
+	Erases []erases.Erase
+	// Series counts the series that match now, and Later those of them that will stay, because
+	// they have a reading after that time.
+	Series, Later int
+}
+
+// PlanErases takes a filter that has a condition. It writes nothing.
 //
 // An erase compares only the parts that the filter names, so it also covers series that Redis
 // has not seen yet. A hash cannot stand for a prefix, so a filter with one takes an erase for
 // each matching name that Redis holds.
-func (s *Store) PlanErases(ctx context.Context, filter readings.Filter, until int64) (planned []erases.Erase, series int, err error) {
+func (s *Store) PlanErases(ctx context.Context, filter readings.Filter, until int64) (plan ErasePlan, err error) {
 	var parts erases.Parts
 	hasPrefix := false
 	for by, c := range filter {
@@ -41,8 +51,9 @@ func (s *Store) PlanErases(ctx context.Context, filter readings.Filter, until in
 		}
 		return len(found) <= maxErases
 	}
+	var series []string
 	err = s.Readings.Find(ctx, filter, readings.BySite, "", func(name string) bool {
-		series++
+		series = append(series, name)
 		return add(name)
 	})
 	if err == nil && hasPrefix {
@@ -50,10 +61,40 @@ func (s *Store) PlanErases(ctx context.Context, filter readings.Filter, until in
 	} else if err == nil {
 		eachCombination(filter, add)
 	}
-	if len(found) > maxErases {
-		return nil, 0, ErrTooManyErases
+	if err != nil {
+		return plan, err
 	}
-	return slices.Collect(maps.Keys(found)), series, err
+	if len(found) > maxErases {
+		return plan, ErrTooManyErases
+	}
+	plan = ErasePlan{Erases: slices.Collect(maps.Keys(found)), Series: len(series)}
+	plan.Later, err = s.countWithLater(ctx, series, until)
+	return plan, err
+}
+
+// countWithLater counts the series that have a reading after a time, as those of a meter whose
+// clock is ahead do.
+func (s *Store) countWithLater(ctx context.Context, series []string, until int64) (count int, err error) {
+	const together, century = 200, 100 * 365 * 24 * time.Hour
+	for some := range slices.Chunk(series, together) {
+		scans := make([]*readings.Scan, len(some))
+		for i, name := range some {
+			scans[i] = s.Readings.Forward(name, math.MinInt64/4, math.MaxInt64/4).Within(until+1, until+century.Milliseconds())
+		}
+		if err := s.Readings.Fetch(ctx, 1, scans...); err != nil {
+			return 0, err
+		}
+		for _, scan := range scans {
+			err := scan.Finish(ctx, func(*readings.Reading) bool {
+				count++
+				return false
+			})
+			if err != nil && !errors.Is(err, format.ErrDamaged) { // damage must not prevent an erase
+				return 0, err
+			}
+		}
+	}
+	return count, nil
 }
 
 func matches(filter readings.Filter, name string) bool {

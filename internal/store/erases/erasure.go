@@ -92,12 +92,9 @@ func (r *Registry) Finish(ctx context.Context, e Erasure, remove func(*Set) erro
 	return nil
 }
 
-// Pending reports whether Redis may still hold something that is erased. It asks Redis nothing
-// for an app that has no erase topic, and sends one command for one that has no erases.
+// Pending reports whether Redis may still hold something that is erased. It sends one command
+// for an app that has no erases.
 func (r *Registry) Pending(ctx context.Context) (bool, error) {
-	if !r.Required {
-		return false, nil
-	}
 	stored, err := r.client.ZCard(ctx, r.erasesKey()).Result()
 	count := max(int(stored), r.Known().Len())
 	if err != nil || count == 0 {

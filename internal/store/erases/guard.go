@@ -3,6 +3,8 @@ package erases
 import (
 	"context"
 	_ "embed" // the script
+	"errors"
+	"slices"
 	"strconv"
 
 	"github.com/tallymeter/tallymeter/internal/store/change"
@@ -13,6 +15,10 @@ import (
 //
 //go:embed guard.lua
 var Script string
+
+// ErrMissing says that readings cannot be written, because erased ones could come back.
+var ErrMissing = errors.New("the erases of readings.erase_topic are not in Redis, so erased readings could come back: " +
+	"a running consumer with that setting copies them there")
 
 // Guard keeps erased data out of the calls that write one shard's part of a batch. Its zero
 // value is ready for the first call.
@@ -43,6 +49,23 @@ func (g *Guard) Write(r *Registry, c *ledger.Call, shard int, changes *change.Sh
 	} else {
 		c.Arg("", false)
 	}
+}
+
+// Ready returns ErrMissing if the erases are Required and a flush would now be refused for lack of
+// them. A backfill asks before it reads any row.
+func (r *Registry) Ready(ctx context.Context) error {
+	if !r.Required {
+		return nil
+	}
+	erasures, err := r.Erasures(ctx)
+	if err != nil {
+		return err
+	}
+	known, err := r.Refresh(ctx)
+	if err == nil && slices.ContainsFunc(erasures, func(e Erasure) bool { return e.stage == "" || e.Count > known.Len() }) {
+		return ErrMissing
+	}
+	return err
 }
 
 // Refused takes the number with which check_erases has refused a call, and loads the erases

@@ -2,30 +2,18 @@ package erases
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"log/slog"
 	"slices"
 	"sync/atomic"
-	"time"
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/tallymeter/tallymeter/internal/conn/waiting"
 	"github.com/tallymeter/tallymeter/internal/store/format"
 	"github.com/tallymeter/tallymeter/internal/store/ledger"
 )
 
-const (
-	// page is how many erases one command reads or writes.
-	page = 1000
-	// awaitLimit is how long Await waits for a consumer.
-	awaitLimit = 30 * time.Second
-)
-
-// ErrMissing says that readings cannot be written, because erased ones could come back.
-var ErrMissing = errors.New("the erases of readings.erase_topic are not in Redis, so erased readings could come back: " +
-	"start a consumer with that setting, which copies them there")
+// page is how many erases one command reads or writes.
+const page = 1000
 
 // Registry is an app's erases, in Redis and in this program's memory. The program never forgets
 // one, whatever Redis loses. It is safe for concurrent use.
@@ -85,6 +73,15 @@ func (r *Registry) Load(ctx context.Context) (*Set, error) {
 	}
 }
 
+// Refresh returns the erases that this program knows, after it has learned any more that Redis has.
+func (r *Registry) Refresh(ctx context.Context) (*Set, error) {
+	count, err := r.client.ZCard(ctx, r.erasesKey()).Result()
+	if err == nil && int(count) > r.Known().Len() {
+		_, err = r.Load(ctx)
+	}
+	return r.Known(), err
+}
+
 // Save makes Redis and this program know the same erases, and makes every shard require them of
 // its writers. Call it only once the whole erase topic has been learned. It writes nothing if
 // nothing has changed.
@@ -135,39 +132,4 @@ func (r *Registry) saveErases(ctx context.Context) (*Set, error) {
 	err = ledger.Exec(ctx, p)
 	r.saved.Store(err == nil)
 	return known, err
-}
-
-// Await loads the erases for a program that does not read Kafka. If they are Required, it waits
-// for a consumer to copy them to Redis, and fails with ErrMissing if none does.
-func (r *Registry) Await(ctx context.Context, log *slog.Logger) error {
-	wait, began := waiting.For(log, "the erases"), time.Now()
-	for {
-		switch err := r.loadAll(ctx); {
-		case err == nil:
-			wait.Succeed()
-			return nil
-		case !errors.Is(err, ErrMissing) || time.Since(began) > awaitLimit:
-			return err
-		}
-		wait.Fail(ErrMissing)
-		if !wait.Pause(ctx) {
-			return ctx.Err()
-		}
-	}
-}
-
-func (r *Registry) loadAll(ctx context.Context) (err error) {
-	var erasures []Erasure
-	if r.Required {
-		if erasures, err = r.Erasures(ctx); err != nil {
-			return err
-		}
-	}
-	if _, err := r.Load(ctx); err != nil {
-		return err
-	}
-	if slices.ContainsFunc(erasures, func(e Erasure) bool { return e.stage == "" || e.Count > r.Known().Len() }) {
-		return ErrMissing
-	}
-	return nil
 }

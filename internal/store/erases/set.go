@@ -58,10 +58,7 @@ func (s *Set) Until(series string) (until int64, erased bool) {
 }
 
 // Covers reports whether a series' reading of some time is erased.
-func (s *Set) Covers(series []byte, ms int64) bool {
-	if s.Len() == 0 || ms > s.latest {
-		return false
-	}
-	until, erased := s.Until(string(series))
+func (s *Set) Covers(series string, ms int64) bool {
+	until, erased := s.Until(series)
 	return erased && ms <= until
 }
