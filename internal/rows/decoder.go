@@ -135,6 +135,9 @@ func (d *Decoder) begin(row int) error {
 
 // Reading decodes a row of the page as a reading.
 func (d *Decoder) Reading(row int) (*schema.Reading, error) {
+	if ready := d.page.decoded; ready != nil {
+		return ready.reading(row)
+	}
 	if err := d.begin(row); err != nil {
 		return nil, err
 	}
@@ -143,6 +146,10 @@ func (d *Decoder) Reading(row int) (*schema.Reading, error) {
 
 // Usage decodes a row of the page as the uses of one key.
 func (d *Decoder) Usage(row int) (*schema.Usage, error) {
+	if ready := d.page.decoded; ready != nil {
+		d.lastTime = ready.time(row)
+		return ready.usage(row)
+	}
 	if err := d.begin(row); err != nil {
 		return nil, err
 	}
@@ -151,6 +158,9 @@ func (d *Decoder) Usage(row int) (*schema.Usage, error) {
 
 // Subject says which series or key a row is about, as far as that can be read.
 func (d *Decoder) Subject(row int) schema.Subject {
+	if ready := d.page.decoded; ready != nil {
+		return ready.subject(row)
+	}
 	d.fill(row)
 	return d.mapper.Subject(d.now)
 }

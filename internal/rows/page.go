@@ -23,6 +23,8 @@ type Page struct {
 	// keys holds each row's Key, if the source is paged by key.
 	keys    []byte
 	keyEnds []int
+	// decoded takes the place of the cells, if the source is CSV files.
+	decoded *decodedRows
 }
 
 type cell struct{ start, end int } // end is -1 for NULL
@@ -77,7 +79,7 @@ var keyHash = crc64.MakeTable(crc64.ECMA)
 // fill reads up to limit rows of r, and returns what is left of r. It asks for
 // one extra row, so that it also notices an ID that repeats across two pages.
 func (p *Page) fill(ctx context.Context, source Source, r rowid.Range, limit int) (rest rowid.Range, err error) {
-	*p = Page{IDs: slices.Grow(p.IDs[:0], min(limit, 1<<13)+1), Text: p.Text[:0], cells: p.cells[:0]}
+	*p = Page{IDs: slices.Grow(p.IDs[:0], min(limit, 1<<13)+1), Text: p.Text[:0], cells: p.cells[:0], decoded: p.decoded}
 	if err := source.Read(ctx, r, limit+1, p); err != nil {
 		return r, err
 	}

@@ -77,17 +77,22 @@ func Open(path string, options Options) (*Reader, error) {
 	if err != nil {
 		return nil, errors.Unwrap(err)
 	}
-	r, err := NewFileReader(file, path, options)
-	if err != nil {
-		_ = file.Close()
-		return nil, err
-	}
-	r.closer = file
-	return r, nil
+	return NewFileReader(file, path, options)
 }
 
 // NewFileReader is NewReader for the bytes of a file, which it decompresses if name ends in .gz.
-func NewFileReader(content io.Reader, name string, options Options) (*Reader, error) {
+// It closes content if it fails, and otherwise the Reader's Close does.
+func NewFileReader(content io.ReadCloser, name string, options Options) (*Reader, error) {
+	r, err := newUnpackingReader(content, name, options)
+	if err != nil {
+		_ = content.Close() // it was only read
+		return nil, err
+	}
+	r.closer = content
+	return r, nil
+}
+
+func newUnpackingReader(content io.Reader, name string, options Options) (*Reader, error) {
 	if !strings.EqualFold(filepath.Ext(name), ".gz") {
 		return NewReader(content, options)
 	}
