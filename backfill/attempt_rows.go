@@ -53,13 +53,25 @@ func (a *attempt) addRows(ctx context.Context, p *rows.Page) error {
 		}
 		if firstRead {
 			r.highestRead = id
-			r.result.Rows++
+			r.result.count(skipReason)
 		}
 	}
 	if a.writer.isOld() {
 		return a.flush(ctx, false)
 	}
 	return nil
+}
+
+// count adds a row that was read for the first time.
+func (r *Result) count(skipReason error) {
+	r.Rows++
+	switch {
+	case skipReason == nil:
+	case errors.Is(skipReason, rows.ErrBlank):
+		r.Blank++
+	case errors.Is(skipReason, rows.ErrFiltered):
+		r.Filtered++
+	}
 }
 
 // shardHasRow reports whether the batch should leave the present row out of a shard.

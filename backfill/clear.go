@@ -74,6 +74,10 @@ func (l *Loader) clear(ctx context.Context, runs []*run, force bool) error {
 				return setting.Errorf("--clear", "would also wipe the readings of the job %q, which is not in this configuration: add it, or give them up with --force", name)
 			}
 		}
+		clearedFiles, err := l.findClearedFiles(ctx, runs, force)
+		if err != nil {
+			return err
+		}
 		l.logger.Info("removing every reading that a backfill wrote")
 		if err := l.removeReadings(ctx); err != nil {
 			if ctx.Err() != nil {
@@ -81,6 +85,7 @@ func (l *Loader) clear(ctx context.Context, runs []*run, force bool) error {
 			}
 			return err
 		}
+		err = l.store.Jobs.UpdateFiles(ctx, "readings", clearedFiles)
 		for _, name := range writers {
 			if l.jobs[name] == nil {
 				err = errors.Join(err, l.store.Jobs.RemoveWriter(ctx, name))

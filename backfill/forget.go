@@ -69,7 +69,11 @@ func (l *Loader) forget(ctx context.Context, name string, claimSources []string)
 		}
 		moves = append(moves, move)
 	}
-	if hasClaims {
+	hasFiles, err := l.retireFiles(ctx, name, stored[0])
+	if err != nil {
+		return err
+	}
+	if hasClaims && !hasFiles {
 		if err := l.markForgotten(ctx, name, stored[0]); err != nil {
 			return err
 		}

@@ -1,6 +1,7 @@
 package backfill
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -13,7 +14,11 @@ import (
 func (j *job) record(ctx context.Context, entry jobs.Run) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
 	defer cancel()
-	entry.Details.Scope = jobs.ScopeOf(j.settings.Kind, j.settings.Columns.Category, j.mapping.Cutoff)
+	category := cmp.Or(j.settings.Columns.Category, j.settings.Constants["category"])
+	if j.mapping.HasOwnNames() {
+		category = "category" // a file's header may have it
+	}
+	entry.Details.Scope = jobs.ScopeOf(j.settings.Kind, category, j.mapping.Cutoff)
 	if err := j.loader.store.Jobs.Record(ctx, j.name, j.settings.Kind, entry); err != nil {
 		j.logger.Warn("the log of runs was not written", "error", err)
 	}

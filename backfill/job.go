@@ -24,6 +24,7 @@ type job struct {
 	mapping    rows.Mapping
 	ids        rowid.Range // from start_id to end_id
 	openSource sourceOpener
+	files      *fileSettings // nil unless the job reads files
 	retry      retry.Policy
 	logger     *slog.Logger
 }
@@ -66,6 +67,9 @@ func (j *job) withoutRetries() *job {
 
 // refuse returns the error for a setting of the job that forbids what was asked.
 func (j *job) refuse(key, message string, args ...any) error {
+	if j.files != nil && j.files.byFlags {
+		return setting.Errorf(flagOf(key), message, args...)
+	}
 	return setting.Errorf("backfill.jobs."+j.name+"."+key, message, args...)
 }
 
@@ -108,6 +112,14 @@ func (j *job) withReader(ctx context.Context, use func(*rows.Reader) error) erro
 		return j.wrapError(err)
 	}
 	defer reader.Close()
+	if files, ok := reader.Source.(*fileSource); ok {
+		if err := j.retry.Do(ctx, func() error { return files.makePlan(ctx) }); err != nil {
+			return j.wrapError(err)
+		}
+		if missing := files.plan.missing(); len(missing) > 0 {
+			j.logger.Warn("files that the job has loaded are gone, so their rows are not read", "files", len(missing), "first", missing[0])
+		}
+	}
 	return j.wrapError(use(reader))
 }
 

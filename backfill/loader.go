@@ -1,5 +1,5 @@
 // Package backfill loads history into Tallymeter's Redis, beside the live
-// stream, from SQL tables or from a [Source] of your own.
+// stream, from SQL tables, from CSV files or from a [Source] of your own.
 //
 // Rows are applied in ID order, and a job's cursor moves in the same atomic
 // step as its data. So a run may be killed, repeated or raced by another, and
@@ -10,7 +10,8 @@ package backfill
 
 // The parts of a backfill, and where to read each:
 //
-//	sources  source.go and source_sql.go each open a rows.Source. Nothing else knows where rows come from.
+//	sources  source.go, source_sql.go and source_file.go each open a rows.Source.
+//	files    file_*.go decide which of a job's files are new, corrected or already counted.
 //	the run  run.go, run_job.go, attempt.go, attempt_rows.go and writer.go, from the outside in.
 //	checks   positions.go, definition.go, origin.go and claim.go refuse a run that could skip or repeat rows.
 //	verify   verify.go, and the package backfill/internal/verify.
@@ -64,7 +65,7 @@ func DefaultSettings() Settings {
 	}
 }
 
-// Loader runs one app's jobs. Apart from Add, its methods are safe for concurrent use.
+// Loader runs one app's jobs. Apart from those that add jobs, its methods are safe for concurrent use.
 type Loader struct {
 	store  *store.Store
 	rules  schema.Rules
@@ -108,7 +109,12 @@ func New(client redis.UniversalClient, s Settings, config Config) (*Loader, erro
 		l.logger = slog.Default()
 	}
 	for name, settings := range config.Jobs {
-		if err := l.addJob(name, settings, openSQL); err != nil {
+		if settings.File != "" {
+			err = l.addFileJob(name, settings, fileSettings{pattern: settings.File})
+		} else {
+			err = l.addJob(name, settings, openSQL)
+		}
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -26,7 +26,7 @@ type RunOptions struct {
 	// count uses from a time that the stream has also counted, go on in a table that
 	// has moved, read a file that looks like a copy of another job's, or run after
 	// it was forgotten. It lets Clear remove the readings of jobs that this Loader
-	// does not have.
+	// does not have, and of files that are gone. It lets a file of uses cover the time of another.
 	Force bool
 	// Progress, if set, is called after each page in place of the log's lines.
 	// done is the share of the job's range of IDs that has been read.
@@ -42,6 +42,9 @@ type Result struct {
 	// Rows counts the rows that this run read, and Rejected those of them that it refused.
 	Rows     int64 `json:"rows"`
 	Rejected int64 `json:"rejected"`
+	// Blank counts the rows of files that have no number, and Filtered those that Only leaves out.
+	Blank    int64 `json:"blank,omitempty"`
+	Filtered int64 `json:"filtered,omitempty"`
 	// Cursor is the ID up to which the job is loaded, or nil for none.
 	Cursor *big.Int `json:"cursor"`
 	// Complete says that the run reached the last row.
@@ -69,6 +72,9 @@ func (l *Loader) Run(ctx context.Context, options RunOptions) ([]Result, error) 
 			return nil, j.recordOpenFailure(ctx, err, options.scheduled)
 		}
 		defer r.close()
+		if err := r.checkFiles(ctx); err != nil {
+			return nil, j.recordOpenFailure(ctx, err, options.scheduled)
+		}
 		runs = append(runs, r)
 	}
 	if err := chosen[0].retry.Do(ctx, func() error { return l.store.Ledger.SaveSettings(ctx) }); err != nil {
@@ -109,6 +115,8 @@ func (o *RunOptions) check(jobs []*job) ([]*job, error) {
 		return nil, setting.Errorf("--clear", "removes the readings of all IDs, so it does not go with --start-id or --end-id")
 	case o.isRange() && firstUsage >= 0:
 		return nil, setting.Errorf("--start-id, --end-id", "are for readings: %q is a usage job, and would count the range twice", jobs[firstUsage].name)
+	case o.isRange() && len(jobs) == 1 && jobs[0].files != nil:
+		return nil, setting.Errorf("--start-id, --end-id", "are IDs of a table, and the job %q reads files", jobs[0].name)
 	case o.isRange() && len(jobs) > 1:
 		return nil, setting.Errorf("--start-id, --end-id", "are IDs of one table: name its job with --job")
 	case o.Clear && firstUsage >= 0:

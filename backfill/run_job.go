@@ -113,6 +113,7 @@ func (r *run) perform(ctx context.Context) error {
 		return r.madeProgress, err
 	})
 	finishSealing(err == nil && r.result.Complete)
+	err = cmp.Or(err, r.finishFiles(ctx, err == nil && r.result.Complete))
 	err = j.wrapError(unlessStopped(ctx, err))
 	if r.options.isRange() {
 		r.endRange(ctx)

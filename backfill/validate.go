@@ -32,7 +32,11 @@ func (c Config) Validate() error {
 		return setting.Errorf("backfill.bloom.false_positive_rate", "must be at least 1e-12 and below 1")
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.Jobs)) {
-		if err := c.Jobs[name].validateSQL(name); err != nil {
+		validateSource := c.Jobs[name].validateSQL
+		if c.Jobs[name].File != "" {
+			validateSource = c.Jobs[name].validateFile
+		}
+		if err := validateSource(name); err != nil {
 			return err
 		}
 		if err := c.Jobs[name].validate(name); err != nil {
@@ -49,6 +53,9 @@ func (j Job) validateSQL(name string) error {
 	}
 	if j.Table == "" {
 		return setting.Errorf("backfill.jobs."+name+".table", "is required: a table or a view")
+	}
+	if j.Encoding != "" {
+		return setting.Errorf("backfill.jobs."+name+".encoding", "is only for a job with file")
 	}
 	return j.validateColumns(name)
 }

@@ -106,6 +106,9 @@ func (l *Loader) Verify(ctx context.Context, options VerifyOptions) ([]Verdict, 
 
 // verify compares the rows that have the given IDs with Redis.
 func (j *job) verify(ctx context.Context, reader *rows.Reader, ids rowid.Range, options VerifyOptions) (Verdict, error) {
+	if j.files != nil {
+		options.Sample = 0 // a file can only be read from its beginning, so all its rows cost less than a sample
+	}
 	c, err := verify.Run(ctx, j.verifyJob(reader), verify.Options{
 		IDs: ids, Sample: options.Sample, Repair: options.Repair, Corrections: options.Corrections, Memory: j.loader.config.Memory,
 		Progress: newProgress(j, reader.Source.Describe(), options.Progress).report,

@@ -1,4 +1,4 @@
-// Command backfill loads history from SQL tables into Redis, beside the live stream.
+// Command backfill loads history from SQL tables and CSV files into Redis, beside the live stream.
 package main
 
 import (
@@ -20,25 +20,30 @@ func main() {
 	var (
 		jobs    []string
 		asJSON  bool
+		dryRun  bool
+		file    backfill.File
 		loading backfill.RunOptions
 		checks  backfill.VerifyOptions
 	)
-	program := app.NewCommand("backfill", "Loads history from SQL tables into Redis, beside the live stream.\n"+
+	program := app.NewCommand("backfill", "Loads history from SQL tables and CSV files into Redis, beside the live stream.\n"+
 		"Exits 0 when done or stopped, 1 after a failure or with differences, and 2 for wrong flags or configuration.")
 	configFile := program.String("config", "", "A YAML or .properties `FILE`. Without it, the defaults and the environment apply.")
 	program.StringSliceVar(&jobs, "job", nil, "A `JOB` of backfill.jobs; repeat it for several. Default: every enabled job.")
 	program.Switch(&asJSON, "json", "Print one line of JSON for each job.")
 
 	run := program.Subcommand("run", "Load the rows that are new. This is the default command.\n"+
-		"Its flags are --start-id, --end-id, --max-rows, --max-time, --clear and --force.")
+		"Its flags are --dry-run, --file, --start-id, --end-id, --max-rows, --max-time, --clear and --force.\n"+
+		"backfill run --help also lists those that say how --file is read.")
+	run.Switch(&dryRun, "dry-run", "Write nothing, and show what the rows would become. For a file with no mapping, print a job to start from.")
+	run.FileFlags(&file)
 	startID := run.String("start-id", "", "Load a readings job from this `ID` on, and leave its cursor alone.")
 	endID := run.String("end-id", "", "Load a readings job up to this `ID`, and leave its cursor alone.")
 	run.Int64Var(&loading.MaxRows, "max-rows", 0, "Stop each job after `N` new rows. Default: its max_rows.")
 	run.DurationVar(&loading.MaxTime, "max-time", 0, "Stop each job after this `TIME`, such as 30m. Default: its max_time.")
 	run.Switch(&loading.Clear, "clear", "Remove every reading that any backfill wrote, then load all readings jobs afresh.")
 	run.Switch(&loading.Force, "force", "Load usage although the stream has counted uses from before the job's 'before', "+
-		"although its file has moved or looks like a copy, or although the job was forgotten. "+
-		"With --clear, also remove the readings of jobs that are no longer configured.")
+		"although its file has moved or looks like a copy, although a file has uses from the time of another, or although the job was forgotten. "+
+		"With --clear, also remove the readings of jobs that are no longer configured, and of files that are gone.")
 
 	verify := program.Subcommand("verify", "Compare Redis with the rows of readings jobs, and exit 1 if any is missing or different.")
 	verify.Int64Var(&checks.Sample, "sample", 0, "Check `N` random rows of each job. Default: all.")
@@ -60,7 +65,7 @@ func main() {
 		if err != nil {
 			return err
 		}
-		b := app.Backfill{Config: cfg, Logger: log, Out: os.Stdout, JSON: asJSON}
+		b := app.Backfill{Config: cfg, Logger: log, Out: os.Stdout, JSON: asJSON, File: file}
 		if term.IsTerminal(int(os.Stderr.Fd())) {
 			b.UseTerminal(os.Stderr)
 		}
@@ -81,6 +86,9 @@ func main() {
 		}
 		if loading.EndID, err = parseID("--end-id", *endID); err != nil {
 			return err
+		}
+		if dryRun {
+			return b.DryRun(ctx, loading)
 		}
 		return b.Run(ctx, loading)
 	})

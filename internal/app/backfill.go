@@ -31,6 +31,8 @@ type Backfill struct {
 	Terminal io.Writer
 	// Corrections, if set, names the file to which Verify writes the rows that disagree with the stream.
 	Corrections string
+	// File, if it has a Path, is loaded in place of the configured jobs.
+	File backfill.File
 }
 
 // LimitMemory makes the garbage collector keep the process under twice backfill.memory,
@@ -58,16 +60,21 @@ func (b Backfill) withLoader(ctx context.Context, use func(*backfill.Loader) err
 		return err
 	}
 	defer func() { _ = client.Close() }() // nothing is left to write
-	loader, err := backfill.New(client, backfill.Settings{
-		App: cfg.App, Timezone: cfg.Timezone, Earliest: cfg.Rules().Earliest, MaxFuture: cfg.MaxFuture,
-		Shards: cfg.Redis.Shards, Slot: cfg.Readings.Slot.String(), BucketSlots: cfg.Readings.SlotsInBucket(),
-		Keep: cfg.Readings.Keep, Format: s.Ledger.Format(), ReadingRetentionDays: cfg.Readings.RetentionDays, Logger: b.Logger,
-		EraseTopic: cfg.Readings.EraseTopic,
-	}, cfg.Backfill)
+	loader, err := backfill.New(client, b.settings(s.Ledger.Format()), cfg.Backfill)
 	if err != nil {
 		return err
 	}
 	return use(loader)
+}
+
+func (b Backfill) settings(format int) backfill.Settings {
+	cfg := b.Config
+	return backfill.Settings{
+		App: cfg.App, Timezone: cfg.Timezone, Earliest: cfg.Rules().Earliest, MaxFuture: cfg.MaxFuture,
+		Shards: cfg.Redis.Shards, Slot: cfg.Readings.Slot.String(), BucketSlots: cfg.Readings.SlotsInBucket(),
+		Keep: cfg.Readings.Keep, Format: format, ReadingRetentionDays: cfg.Readings.RetentionDays, Logger: b.Logger,
+		EraseTopic: cfg.Readings.EraseTopic,
+	}
 }
 
 func (b Backfill) print(value any, format string, args ...any) error {
@@ -80,13 +87,22 @@ func (b Backfill) print(value any, format string, args ...any) error {
 
 // Run loads the jobs once.
 func (b Backfill) Run(ctx context.Context, options backfill.RunOptions) error {
-	return b.withLoader(ctx, func(loader *backfill.Loader) error {
+	return b.withLoader(ctx, func(loader *backfill.Loader) (err error) {
+		if options.Jobs, err = b.chooseJobs(ctx, loader, options.Jobs); err != nil {
+			return err
+		}
+		// What --file has loaded before is no part of a run of every job, unless that run clears it.
+		if options.Clear || len(options.Jobs) > 0 {
+			if err := loader.AddLoadedFiles(ctx); err != nil {
+				return err
+			}
+		}
 		bar := progressBar{out: b.Terminal}
 		options.Progress = bar.updater()
 		results, err := loader.Run(ctx, options)
 		bar.close()
 		for _, r := range results {
-			err = errors.Join(err, b.print(r, "%s: %d rows read, %d rejected; %s", r.Job, r.Rows, r.Rejected, describeCursor(r.Cursor, r.ByKey, r.Complete)))
+			err = errors.Join(err, b.print(r, "%s: %d rows read, %d rejected%s; %s", r.Job, r.Rows, r.Rejected, describeLeftOut(r), describeCursor(r.Cursor, r.ByKey, r.Complete)))
 		}
 		return err
 	})

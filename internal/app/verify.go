@@ -21,6 +21,9 @@ func (b Backfill) Verify(ctx context.Context, options backfill.VerifyOptions) (e
 		options.Corrections = file
 	}
 	return b.withLoader(ctx, func(loader *backfill.Loader) error {
+		if err := loader.AddLoadedFiles(ctx); err != nil {
+			return err
+		}
 		bar := progressBar{out: b.Terminal}
 		options.Progress = bar.updater()
 		verdicts, err := loader.Verify(ctx, options)
