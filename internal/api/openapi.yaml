@@ -29,6 +29,7 @@ paths:
       operationId: postUsage
       summary: Write usage records to Kafka
       parameters:
+        - $ref: '#/components/parameters/input'
         - name: Idempotency-Key
           in: header
           description: Gives each record without an id one made of this key and its place in the body, so that a repeat within usage.dedupe_window counts once.
@@ -247,6 +248,8 @@ paths:
     post:
       operationId: postReadings
       summary: Write readings to Kafka
+      parameters:
+        - $ref: '#/components/parameters/input'
       description: All records are checked before any is written. The body may have 16 MiB.
       requestBody:
         required: true
@@ -437,6 +440,7 @@ components:
       content:
         application/json: {schema: {$ref: '#/components/schemas/Error'}}
   parameters:
+    input: {name: input, in: query, description: 'The name of an input in the configuration, by whose mapping the body is read.', schema: {type: string}}
     category: {name: category, in: path, required: true, schema: {type: string, maxLength: 64}}
     from:
       name: from
@@ -605,6 +609,7 @@ components:
       required: [accepted]
       properties:
         accepted: {type: integer}
+        filtered: {type: integer, description: 'Records that the mapping has left out, if there were any.'}
         warning: {type: string, description: 'Says that the Idempotency-Key was ignored, and why.'}
     Erased:
       type: object
@@ -889,6 +894,7 @@ components:
         lost: {type: array, items: {$ref: '#/components/schemas/Loss'}}
         rejected: {type: object, additionalProperties: {type: integer}}
         displaced: {type: integer}
+        filtered: {type: integer, description: 'Records that the mappings of topics have left out.'}
         duplicate: {type: integer, description: 'Usage records that changed nothing, because their IDs had been applied.'}
         topics:
           type: object

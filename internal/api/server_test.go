@@ -159,7 +159,7 @@ func TestStatusAndRejects(t *testing.T) {
 	s := newSite(t)
 	s.status = func(context.Context) (progress.Status, error) { return progress.Status{Missing: []string{"uses"}}, nil }
 	s.want(s.get("/v1/status"), 200, `{"caught_up":true,"lag":0,"partitions":[],"missing_topics":["uses"],"lost":[],"rejected":{},"displaced":0,`+
-		`"topics":{"usage":["uses"],"readings":["meters"]},"format":2,"sealed":true,"duplicate":0}`)
+		`"topics":{"usage":["uses"],"readings":["meters"]},"format":2,"sealed":true,"duplicate":0,"filtered":0}`)
 	s.want(s.get("/v1/rejects"), 200, `{"rejects":[]}`)
 	s.addProblems()
 	s.want(s.get("/v1/status"), 200, `{"caught_up":false,"lag":2,"partitions":[{"topic":"uses","partition":0,"applied":5,"end":7,"lag":2,`)

@@ -43,6 +43,7 @@ type statusReply struct {
 	Format        int                     `json:"format"`
 	Sealed        bool                    `json:"sealed"`
 	Duplicate     int64                   `json:"duplicate"`
+	Filtered      int64                   `json:"filtered"`
 }
 
 type topicNames struct {
@@ -83,7 +84,7 @@ func (s *server) getStatus(c *call) error {
 		Partitions: []partitionRow{}, MissingTopics: append([]string{}, status.Progress.Missing...),
 		Lost: []lossRow{}, Rejected: status.Tallies.Rejected, Displaced: status.Tallies.Displaced, Duplicate: status.Tallies.Duplicates,
 		Topics: topicNames{append([]string{}, s.UsageTopics...), append([]string{}, s.ReadingTopics...)},
-		Format: status.Format, Sealed: status.Sealed,
+		Format: status.Format, Sealed: status.Sealed, Filtered: status.Tallies.Filtered,
 	}
 	for _, p := range status.Progress.Partitions {
 		waited := float64(p.Waited.Milliseconds()) / 1000

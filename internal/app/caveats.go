@@ -37,7 +37,7 @@ const reuseCausesFor = 200 * time.Millisecond
 
 func (p *clients) queryOptions(cfg config.Config) query.Options {
 	return query.Options{
-		Store: p.store, UsageTopics: cfg.Usage.Topics, ReadingTopics: cfg.Readings.Topics,
+		Store: p.store, UsageTopics: cfg.UsageTopics(), ReadingTopics: cfg.ReadingTopics(),
 		Jobs: enabledJobs(cfg), Progress: p.monitor, Catalogs: p.catalogs, Meters: p.meters,
 		UsageRules: cfg.Usage.Rules, IgnoreReaders: !cfg.Usage.Readers, ReuseCausesFor: reuseCausesFor,
 	}

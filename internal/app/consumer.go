@@ -93,7 +93,7 @@ func (c Consumer) Run(ctx context.Context) error {
 			return p.checkKafkaAccess(ctx, cfg)
 		}
 		return ingest.Run(ctx, ingest.Options{
-			Kafka: cfg.Kafka, UsageTopics: cfg.Usage.Topics, ReadingTopics: cfg.Readings.Topics, Rules: cfg.Rules(),
+			Kafka: cfg.Kafka, UsageTopics: cfg.UsageTopics(), ReadingTopics: cfg.ReadingTopics(), Rules: cfg.Rules(),
 			MaxWait: cfg.Batch.MaxWait, Memory: int64(cfg.Batch.Memory), AwaitStore: awaitRedis,
 			Client: p.kafka, Publisher: p.publisher, Store: p.store, Monitor: p.monitor, Erases: p.erases,
 			Registry: p.registry, Logger: log,
@@ -118,7 +118,7 @@ type clients struct {
 }
 
 func topicsOf(cfg config.Config) []string {
-	return slices.Concat(cfg.Usage.Topics, cfg.Readings.Topics)
+	return slices.Concat(cfg.UsageTopics(), cfg.ReadingTopics())
 }
 
 // newClients connects to nothing yet. Its only I/O is to read certificates.

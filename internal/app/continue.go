@@ -31,7 +31,7 @@ func (c Consumer) ContinueFrom(ctx context.Context, out io.Writer, from string) 
 	moved, err := progress.Continuation{
 		Kafka: p.kafka, Store: p.store, Group: cfg.Kafka.Group, Topics: topicsOf(cfg), From: from,
 		KindOf: func(topic string) change.Kind {
-			if slices.Contains(cfg.Usage.Topics, topic) {
+			if slices.Contains(cfg.UsageTopics(), topic) {
 				return change.Usage
 			}
 			return change.Readings

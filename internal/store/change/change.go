@@ -138,6 +138,8 @@ type Tally struct {
 	Reason schema.Reason
 	// Duplicate marks records that changed nothing, because their IDs had been applied.
 	Duplicate bool
+	// Filtered marks records that an input's mapping leaves out.
+	Filtered bool
 	// Usage marks usage records from the stream. They are also counted by the
 	// Day of their arrival, so that a report can judge its evidence.
 	Usage bool

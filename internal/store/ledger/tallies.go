@@ -20,6 +20,7 @@ import (
 const (
 	displacedField     = "displaced"
 	duplicateField     = "duplicate"
+	filteredField      = "filtered"
 	rejectedField      = "rejected"       // :reason
 	usageAppliedField  = "usage-applied"  // :day
 	usageRejectedField = "usage-rejected" // :day
@@ -33,6 +34,10 @@ func tallyFields(tallies map[change.Tally]int64) map[string]int64 {
 	for t, count := range tallies {
 		if t.Duplicate {
 			fields[duplicateField] += count
+			continue
+		}
+		if t.Filtered {
+			fields[filteredField] += count
 			continue
 		}
 		daily := usageAppliedField
@@ -57,6 +62,8 @@ type Tallies struct {
 	Displaced int64
 	// Duplicates counts the usage records that changed nothing, because their IDs had been applied.
 	Duplicates int64
+	// Filtered counts the records that the mappings of topics have left out.
+	Filtered int64
 	// The stream's usage records, by the day of their Kafka timestamps.
 	UsageApplied, UsageRejected map[calendar.Day]int64
 	// Described counts the rejected records that were stored as omissions, and
@@ -92,6 +99,8 @@ func (l *Ledger) Tallies(ctx context.Context) (Tallies, error) {
 				t.Displaced += count
 			case duplicateField:
 				t.Duplicates += count
+			case filteredField:
+				t.Filtered += count
 			case rejectedField:
 				t.Rejected[schema.Reason(detail)] += count
 			case describedField:
