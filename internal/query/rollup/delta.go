@@ -7,13 +7,9 @@ import (
 	"github.com/tallymeter/tallymeter/schema"
 )
 
-// passes is how many fault filters a reading goes through. The second filter finds a fault
-// that another fault hid, as in 100, 99999, 101, 99999, 102.
-const passes = 2
-
-// LookBack is how many readings before a range are enough to decide which readings inside it
+// LookBack is how many different readings before a range are enough to decide which readings inside it
 // are faulty. More are needed if some of those are faulty themselves.
-const LookBack = 2*passes*radius + 1
+const LookBack = 2*FaultPasses*radius + 1
 
 // Rules say what to make of a register's falls and rises. A zero sets no rule.
 type Rules struct{ Rollover, MaxRise schema.Decimal }
@@ -26,14 +22,14 @@ type Delta struct {
 	rules    Rules
 	from, to int64
 
-	// history holds the readings given to AddEarlier, latest first. A run of zeros waits in
-	// zeros until the value before it shows whether it is faulty.
+	// history holds the readings given to AddEarlier, latest first, and of equal ones in a row
+	// only the latest. A run of zeros waits in zeros until the value before it shows whether it is faulty.
 	history, zeros []Reading
 	nextReplayAt   int // the length of history at which to check again whether it is enough
 	started        bool
 
 	positive bool // whether the latest reading other than 0 is above 0
-	filters  [passes]faultFilter
+	filters  [FaultPasses]faultFilter
 	last     Reading // the latest sound reading
 	hasLast  bool
 	open     []*Period // whose readings are still in the filters
@@ -52,7 +48,7 @@ func NewDelta(periods Periods, rules Rules, from, to int64) *Delta {
 func (d *Delta) AddEarlier(r Reading) bool {
 	sign := r.Value.Sign()
 	if sign == 0 {
-		if len(d.zeros) < LookBack { // more of the same would not change the result
+		if len(d.zeros) == 0 { // more of the same would not change the result
 			d.zeros = append(d.zeros, r)
 		}
 		return true
@@ -63,7 +59,10 @@ func (d *Delta) AddEarlier(r Reading) bool {
 	if sign < 0 {
 		d.history = append(d.history, d.zeros...)
 	}
-	d.history, d.zeros = append(d.history, r), d.zeros[:0]
+	if n := len(d.history); n == 0 || d.history[n-1].Value.Cmp(r.Value) != 0 {
+		d.history = append(d.history, r)
+	}
+	d.zeros = d.zeros[:0]
 	if len(d.history) < d.nextReplayAt {
 		return true
 	}
@@ -79,7 +78,7 @@ func (d *Delta) replay(contextOnly int) {
 		d.filters[i] = faultFilter{contextOnly: contextOnly}
 	}
 	for _, r := range slices.Backward(d.history) {
-		d.feed(0, &sample{Reading: r})
+		d.feed(0, &sample{value: r.Value, first: stretch{last: r.Time, count: 1}})
 	}
 }
 
@@ -96,7 +95,7 @@ func (d *Delta) Start(yield func(Period) bool) {
 // Add takes the next reading, which counts as taken at boundary, and reports
 // whether more are needed. That goes on for some readings after the range.
 func (d *Delta) Add(r Reading, boundary int64) bool {
-	s := sample{Reading: r, afterRange: boundary > d.to}
+	s := stretch{last: r.Time, count: 1, afterRange: boundary > d.to}
 	if boundary > d.from && !s.afterRange {
 		// A rise that ends on a period's first instant happened in the one before.
 		if boundary > d.end {
@@ -109,7 +108,7 @@ func (d *Delta) Add(r Reading, boundary int64) bool {
 	switch sign := r.Value.Sign(); {
 	case sign != 0 || !d.positive:
 		d.positive = sign > 0
-		d.feed(0, &s)
+		d.feed(0, &sample{value: r.Value, first: s})
 	case s.period != nil:
 		s.period.Skipped++
 	}
@@ -126,8 +125,10 @@ func (d *Delta) Close() {
 }
 
 func (d *Delta) feed(pass int, s *sample) {
-	if pass == passes {
-		d.count(s)
+	if pass == FaultPasses {
+		for part := range s.stretches {
+			d.count(s.value, part)
+		}
 		return
 	}
 	d.filters[pass].push(s)
@@ -140,23 +141,23 @@ func (d *Delta) drain(pass int) {
 	}
 }
 
-// count takes the next sound reading.
-func (d *Delta) count(s *sample) {
+// count takes the next sound readings.
+func (d *Delta) count(value schema.Decimal, s stretch) {
 	if s.period != nil || s.afterRange {
 		d.finishBefore(s.period)
 	}
 	if p := s.period; p != nil && d.hasLast {
-		p.Count++
-		if p.Count == 1 {
+		if p.Count == 0 {
 			p.First = d.last
 		}
-		if rise, ok := d.rules.rise(d.last.Value, s.Value); ok {
+		p.Count += s.count
+		if rise, ok := d.rules.rise(d.last.Value, value); ok {
 			p.Value = p.Value.Add(rise)
 		} else {
 			p.Resets++
 		}
 	}
-	d.last, d.hasLast = s.Reading, true
+	d.last, d.hasLast = Reading{s.last, value}, true
 }
 
 // finishBefore yields the open periods before stop, or all if it is nil.
