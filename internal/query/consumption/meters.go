@@ -28,6 +28,11 @@ type Catalog struct {
 	Entries                       []Entry
 }
 
+// naming returns the grouping whose groups are the series of one entry.
+func (c *Catalog) naming() *grouping {
+	return &grouping{site: c.HasSite, meter: c.HasMeter, address: c.HasAddress}
+}
+
 // Entry is one row of a catalog.
 type Entry struct {
 	Site, Meter, Address string
@@ -122,18 +127,7 @@ func (m *Meters) index() error {
 }
 
 // key empties the parts of a series that the catalog lacks.
-func (m *Meters) key(s Series) (key Series) {
-	if m.catalog.HasSite {
-		key.Site = s.Site
-	}
-	if m.catalog.HasMeter {
-		key.Meter = s.Meter
-	}
-	if m.catalog.HasAddress {
-		key.Address = s.Address
-	}
-	return key
-}
+func (m *Meters) key(s Series) Series { return m.catalog.naming().parts(s) }
 
 // Catalog returns the catalog, with its entries in the order of series. Do not change them.
 func (m *Meters) Catalog() Catalog {

@@ -18,6 +18,8 @@ type Request struct {
 	Kind, Every, Stamp string
 	// Labels keeps the series that have, for each name, one of its values.
 	Labels map[string][]string
+	// Units, if not empty, keeps the series that have one of them. "" stands for no unit.
+	Units []string
 	// GroupBy adds up series by "site", "meter", "address", "field" and "label.NAME", or as "all".
 	GroupBy []string
 	// Tariff, if set, splits each row by its bands.
@@ -84,6 +86,9 @@ type Row struct {
 	Status string
 	// Notes give the reasons for the status. They are never nil. Do not change them.
 	Notes []string
+	// Series counts a group's series by their own status, apart from those that it leaves out of
+	// the period. It is zero in the row of a single series.
+	Series StatusCounts
 	// Peak is the most used in one span, and PeakTime is the start of the first such span.
 	Peak     schema.Decimal
 	PeakTime time.Time

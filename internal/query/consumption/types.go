@@ -100,14 +100,48 @@ type rules struct {
 	stampsStart                      bool
 	multiplier, rollover, maxPerHour schema.Decimal
 	unit                             string
-	fields                           []string
+	fields                           []string // with "" for a reading's own value, or nil for all
+}
+
+// slack is the tolerance as far as it can matter, since no instant is further from a boundary than
+// about half an interval.
+func (r *rules) slack() int64 { return min(r.tolerance, r.length/2) }
+
+// longest is at least the length of any interval, whatever the month or the clocks do.
+func (r *rules) longest() int64 {
+	if r.length <= hour {
+		return 2 * r.length
+	}
+	return r.length + r.length/16 + 2*hour
+}
+
+// reachBefore and reachAfter return how far outside a range a reading can lie and count within it.
+func (r *rules) reachBefore() int64 {
+	if r.stampsStart {
+		return r.longest() + min(r.tolerance, r.longest())
+	}
+	return min(r.tolerance, r.longest())
+}
+
+func (r *rules) reachAfter() int64 {
+	if r.kind == Interval && !r.stampsStart {
+		return r.longest() + min(r.tolerance, r.longest())
+	}
+	return min(r.tolerance, r.longest())
 }
 
 // parse puts prefix before the key in an error. It takes an empty Every for a month, which allows
 // any tolerance that the app's slot may allow.
 func (t Type) parse(prefix string) (r rules, err error) {
 	r = rules{kind: t.Kind, unit: t.Unit, multiplier: schema.NewDecimal(1, 0)}
-	r.fields = slices.Compact(slices.Sorted(slices.Values(t.Fields)))
+	for _, name := range t.Fields {
+		if name == ValueField {
+			name = ""
+		}
+		r.fields = append(r.fields, name)
+	}
+	slices.Sort(r.fields)
+	r.fields = slices.Compact(r.fields)
 	if !slices.Contains([]string{"", Register, Net, Counter, Interval}, t.Kind) {
 		return r, setting.Errorf(prefix+"kind", "is %.80q, but must be register, net, counter or interval", t.Kind)
 	}
