@@ -1,9 +1,8 @@
 package api
 
 import (
-	"bufio"
-	"encoding/csv"
 	"fmt"
+	"io"
 	"mime"
 	"regexp"
 	"strings"
@@ -11,65 +10,107 @@ import (
 	"unicode/utf8"
 )
 
+// csvBuffer is how much of a file is collected before it is sent.
+const csvBuffer = 32 << 10
+
 // csvFile streams CSV. Nothing is sent until its buffer fills, so an early
 // failure still gets an error reply. A later one aborts the connection.
 type csvFile struct {
-	writer *csv.Writer
-	cells  []string
-	// last holds the cell that ends every row, if the file has the column caveats.
-	last  []string
-	width int
-	rows  int
+	out  io.Writer
+	text replyText
+	// rowEnd ends every row. It begins with a cell if the file has the column caveats.
+	rowEnd     []byte
+	hasCaveats bool
+	width      int
+	rows       int
 }
 
 // csv starts the file name.csv. End it with close.
 func (c *call) csv(name string, columns ...string) *csvFile {
 	c.w.Header().Set("Content-Type", "text/csv; charset=utf-8")
 	c.w.Header().Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": name + ".csv"}))
-	// Both writes stay in the buffer, or leave an error there for close to return.
-	buffer := bufio.NewWriterSize(c, 32<<10)
-	_, _ = buffer.WriteString("\uFEFF") // without it, Excel does not read UTF-8
-	t := &csvFile{writer: csv.NewWriter(buffer)}
+	t, lead := &csvFile{out: c, width: len(columns)}, "\uFEFF" // without it, Excel does not read UTF-8
 	for _, column := range columns {
-		t.cells = append(t.cells, escapeFormula(column))
+		t.text.addCell(lead, column)
+		lead = ","
 	}
-	t.width = len(columns)
+	var end replyText
 	if c.caveatColumn {
-		t.cells, t.last = append(t.cells, "caveats"), []string{escapeFormula(caveatCell(c.caveats))}
+		cell := caveatCell(c.caveats)
+		t.text.add(",caveats")
+		end.addCell(",", cell)
+		t.hasCaveats = cell != ""
 	}
-	_ = t.writer.Write(t.cells)
+	t.text.add("\n")
+	t.rowEnd = append(end.bytes, '\n')
 	return t
 }
 
 // row writes a row. A string is text, and nil is an empty cell. Any other
 // value, such as a number or a schema.Decimal, is printed as it is.
 func (t *csvFile) row(cells ...any) error {
-	t.cells = t.cells[:0]
+	lead := ""
 	for _, cell := range cells {
 		switch cell := cell.(type) {
 		case nil:
-			t.cells = append(t.cells, "")
+			t.text.add(lead)
 		case string:
-			t.cells = append(t.cells, escapeFormula(cell))
+			t.text.addCell(lead, cell)
+		case int64:
+			t.text.addInt(lead, cell)
 		default:
-			t.cells = append(t.cells, fmt.Sprint(cell))
+			t.text.addQuotedIfNeeded(lead, fmt.Sprint(cell))
 		}
+		lead = ","
 	}
+	return t.endRow()
+}
+
+// endRow ends a row whose cells have been added to t.text.
+func (t *csvFile) endRow() error {
 	t.rows++
-	t.cells = append(t.cells, t.last...)
-	return t.writer.Write(t.cells)
+	if t.text.bytes = append(t.text.bytes, t.rowEnd...); len(t.text.bytes) < csvBuffer {
+		return nil
+	}
+	return t.flush()
+}
+
+func (t *csvFile) flush() error {
+	_, err := t.out.Write(t.text.bytes)
+	t.text.bytes = t.text.bytes[:0]
+	return err
 }
 
 // close ends the file. If the file has caveats and no rows, it adds one row that holds only
 // the caveats.
 func (t *csvFile) close() error {
-	if t.rows == 0 && len(t.last) > 0 && t.last[0] != "" {
+	if t.rows == 0 && t.hasCaveats {
 		if err := t.row(make([]any, t.width)...); err != nil {
 			return err
 		}
 	}
-	t.writer.Flush()
-	return t.writer.Error()
+	return t.flush()
+}
+
+// addCell adds a cell that a spreadsheet takes as text.
+func (r *replyText) addCell(lead, text string) {
+	for i := range len(text) {
+		c := text[i]
+		if isAlphanumeric := (c|0x20)-'a' < 26 || c-'0' < 10; !isAlphanumeric && (i == 0 || strings.IndexByte("-_.:/ ", c) < 0) {
+			r.addQuotedIfNeeded(lead, escapeFormula(text))
+			return
+		}
+	}
+	r.bytes = append(append(r.bytes, lead...), text...)
+}
+
+// addQuotedIfNeeded adds a cell exactly as encoding/csv does.
+func (r *replyText) addQuotedIfNeeded(lead, text string) {
+	r.add(lead)
+	if first, _ := utf8.DecodeRuneInString(text); unicode.IsSpace(first) || text == `\.` || strings.ContainsAny(text, ",\"\r\n") {
+		text = `"` + strings.ReplaceAll(text, `"`, `""`) + `"`
+	}
+	r.add(text)
 }
 
 // formulaSigns begin a formula. East Asian editions take the full-width ones too.

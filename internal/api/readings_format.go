@@ -3,82 +3,72 @@ package api
 import (
 	"encoding/json"
 	"strings"
-	"time"
 
 	"github.com/tallymeter/tallymeter/buckets"
 	"github.com/tallymeter/tallymeter/schema"
 )
 
-func instantText(t time.Time) string { return t.Format(time.RFC3339Nano) }
-
-type pointJSON struct {
-	Time       string                    `json:"time"`
-	Value      *schema.Decimal           `json:"value,omitempty"`
-	Values     map[string]schema.Decimal `json:"values,omitempty"`
-	Attributes map[string]string         `json:"attributes,omitempty"`
-}
-
-func pointOf(p *buckets.Point) *pointJSON {
-	if p == nil {
-		return nil
-	}
-	j := &pointJSON{Time: instantText(p.Time)}
-	if p.HasValue {
-		j.Value = &p.Value
-	}
-	if len(p.Values)+len(p.Attributes) > 0 {
-		j.Values, j.Attributes = map[string]schema.Decimal{}, map[string]string{}
-	}
-	for _, field := range p.Values {
-		j.Values[field.Name] = field.Value
-	}
-	for _, attribute := range p.Attributes {
-		j.Attributes[attribute.Name] = attribute.Value
-	}
-	return j
-}
-
 func pointFormat(file string) itemFormat[buckets.Point] {
 	return itemFormat[buckets.Point]{
 		file: file, key: "points",
-		json:    func(p buckets.Point) any { return pointOf(&p) },
+		json:    func(r *replyText, p *buckets.Point) { r.addPoint(0, p) },
 		columns: []string{"time", "value", "values", "attributes"},
-		cells: func(p buckets.Point) []any {
-			j := pointOf(&p)
-			cells := []any{j.Time, nil, objectCell(j.Values), objectCell(j.Attributes)}
-			if p.HasValue {
-				cells[1] = p.Value
+		cells: func(r *replyText, p *buckets.Point) {
+			r.addTime(",", 0, p.Time)
+			if r.add(","); p.HasValue {
+				r.addDecimal("", p.Value)
 			}
-			return cells
+			r.addCell(",", objectCell(p.Values, func(f schema.Field) (string, any) { return f.Name, f.Value }))
+			r.addCell(",", objectCell(p.Attributes, func(a schema.Attribute) (string, any) { return a.Name, a.Value }))
 		},
 	}
 }
 
+// addPoint adds a point as JSON. Its time is the nth of the item.
+func (r *replyText) addPoint(nth int, p *buckets.Point) {
+	r.addTime(`{"time":"`, nth, p.Time)
+	if p.HasValue {
+		r.addDecimal(`","value":`, p.Value)
+	} else {
+		r.add(`"`)
+	}
+	if len(p.Values) > 0 {
+		lead := `,"values":{`
+		for _, field := range p.Values {
+			r.addString(lead, field.Name)
+			r.addDecimal(":", field.Value)
+			lead = ","
+		}
+		r.add("}")
+	}
+	if len(p.Attributes) > 0 {
+		lead := `,"attributes":{`
+		for _, attribute := range p.Attributes {
+			r.addString(lead, attribute.Name)
+			r.addString(":", attribute.Value)
+			lead = ","
+		}
+		r.add("}")
+	}
+	r.add("}")
+}
+
 // objectCell puts named things in one cell as JSON, since a stream's columns
 // are fixed before its names are known.
-func objectCell[V schema.Decimal | string](named map[string]V) any {
-	if len(named) == 0 {
-		return nil
+func objectCell[T any](list []T, split func(T) (name string, value any)) string {
+	if len(list) == 0 {
+		return ""
+	}
+	named := make(map[string]any, len(list))
+	for _, item := range list {
+		name, value := split(item)
+		named[name] = value
 	}
 	var text strings.Builder
 	encoder := json.NewEncoder(&text)
 	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(named) // neither kind of value can fail
+	_ = encoder.Encode(named) // neither decimals nor strings can fail
 	return strings.TrimSuffix(text.String(), "\n")
-}
-
-type periodJSON struct {
-	Time  string         `json:"time"`
-	Value schema.Decimal `json:"value"`
-	Count int64          `json:"count"`
-}
-
-type deltaJSON struct {
-	periodJSON
-	Skipped int64      `json:"skipped"`
-	Resets  int64      `json:"resets"`
-	First   *pointJSON `json:"first,omitempty"`
-	Last    *pointJSON `json:"last,omitempty"`
 }
 
 func periodFormat(a buckets.Aggregation) itemFormat[buckets.Period] {
@@ -92,32 +82,52 @@ func periodFormat(a buckets.Aggregation) itemFormat[buckets.Period] {
 	}
 	return itemFormat[buckets.Period]{
 		file: "readings-" + a.Agg, key: "points", columns: columns,
-		json: func(p buckets.Period) any {
-			plain := periodJSON{instantText(p.Start), p.Value, p.Count}
-			if !isDelta {
-				return plain
+		json: func(r *replyText, p *buckets.Period) {
+			r.addTime(`{"time":"`, 0, p.Start)
+			r.addDecimal(`","value":`, p.Value)
+			r.addInt(`,"count":`, p.Count)
+			if isDelta {
+				r.addInt(`,"skipped":`, p.Skipped)
+				r.addInt(`,"resets":`, p.Resets)
 			}
-			return deltaJSON{plain, p.Skipped, p.Resets, pointOf(p.First), pointOf(p.Last)}
-		},
-		cells: func(p buckets.Period) []any {
-			cells := []any{instantText(p.Start), p.Value, p.Count, p.Skipped, p.Resets}
 			if p.First != nil {
-				cells = append(cells, instantText(p.First.Time), p.First.Value, instantText(p.Last.Time), p.Last.Value)
+				r.add(`,"first":`)
+				r.addPoint(1, p.First)
+				r.add(`,"last":`)
+				r.addPoint(2, p.Last)
 			}
-			return cells[:len(columns)]
+			r.add("}")
+		},
+		cells: func(r *replyText, p *buckets.Period) {
+			r.addTime(",", 0, p.Start)
+			r.addDecimal(",", p.Value)
+			r.addInt(",", p.Count)
+			if isDelta {
+				r.addInt(",", p.Skipped)
+				r.addInt(",", p.Resets)
+			}
+			if p.First != nil {
+				r.addTime(",", 1, p.First.Time)
+				r.addDecimal(",", p.First.Value)
+				r.addTime(",", 2, p.Last.Time)
+				r.addDecimal(",", p.Last.Value)
+			}
 		},
 	}
 }
 
 var gapFormat = itemFormat[buckets.Gap]{
 	file: "gaps", key: "gaps",
-	json: func(g buckets.Gap) any {
-		return struct {
-			From  string `json:"from"`
-			To    string `json:"to"`
-			Slots int64  `json:"slots"`
-		}{instantText(g.From), instantText(g.To), g.Slots}
+	json: func(r *replyText, g *buckets.Gap) {
+		r.addTime(`{"from":"`, 0, g.From)
+		r.addTime(`","to":"`, 1, g.To)
+		r.addInt(`","slots":`, g.Slots)
+		r.add("}")
 	},
 	columns: []string{"from", "to", "slots"},
-	cells:   func(g buckets.Gap) []any { return []any{instantText(g.From), instantText(g.To), g.Slots} },
+	cells: func(r *replyText, g *buckets.Gap) {
+		r.addTime(",", 0, g.From)
+		r.addTime(",", 1, g.To)
+		r.addInt(",", g.Slots)
+	},
 }

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"net/http"
 	"slices"
-	"strconv"
 
 	"github.com/tallymeter/tallymeter/internal/query"
 )
@@ -14,27 +13,37 @@ const narrowItems = "shorten the range, lower limit, aggregate with a larger ste
 // itemFormat is how replies spell a series' points, periods or gaps.
 type itemFormat[T any] struct {
 	file, key string
-	json      func(T) any
+	json      func(*replyText, *T)
 	columns   []string // after those of the series
-	cells     func(T) []any
+	// cells adds the item's cells, each after a comma.
+	cells func(*replyText, *T)
 }
 
 func (f itemFormat[T]) sendCSV(c *call, results query.Results[T]) error {
 	t := c.csv(f.file, slices.Concat([]string{"site", "meter", "address"}, f.columns)...)
-	var row []any
+	var (
+		series  replyText
+		current T
+		failure error
+	)
+	addItem := func(item T, err error) bool {
+		if failure = err; err == nil {
+			t.text.bytes, current = append(t.text.bytes, series.bytes...), item
+			f.cells(&t.text, &current)
+			failure = t.endRow()
+		}
+		return failure == nil
+	}
 	for result, err := range results {
 		if err != nil {
 			return err
 		}
-		row = append(row[:0], result.Site, result.Meter, result.Address)
-		for item, err := range result.Items {
-			if err != nil {
-				return err
-			}
-			row = append(row[:3], f.cells(item)...)
-			if err := t.row(row...); err != nil {
-				return err
-			}
+		series.bytes = series.bytes[:0]
+		series.addCell("", result.Site)
+		series.addCell(",", result.Meter)
+		series.addCell(",", result.Address)
+		if result.Items(addItem); failure != nil {
+			return failure
 		}
 	}
 	return t.close()
@@ -43,62 +52,54 @@ func (f itemFormat[T]) sendCSV(c *call, results query.Results[T]) error {
 // sendJSON builds the whole reply before it sends any, so that a failure is an
 // error reply. It keeps only the text, which is far smaller than the items.
 func (f itemFormat[T]) sendJSON(c *call, results query.Results[T], page *query.Page) error {
-	body, items := jsonText{text: []byte(`{"series":[`)}, 0
+	var (
+		body             heldReply
+		current          T
+		items, itemsThen int // the second is from before the present series
+		itemErr          error
+	)
+	defer body.release()
+	// One function serves all series. The body of a range loop would be allocated for each.
+	addItem := func(item T, err error) bool {
+		if itemErr = err; err != nil {
+			return false
+		}
+		if body.makeRoom(); items > itemsThen {
+			body.add(",")
+		}
+		current, items = item, items+1
+		f.json(&body.replyText, &current)
+		return items <= maxRows && body.size() <= maxReplyBytes
+	}
+	body.makeRoom()
+	body.add(`{"series":[`)
+	seriesLead, itemsLead := `{"site":`, `,"`+f.key+`":[`
 	for result, err := range results {
 		if err != nil {
 			return err
 		}
-		body.element(seriesJSON(result.Series))
-		body.text = append(body.text[:len(body.text)-len("}")], `,"`+f.key+`":[`...)
-		for item, err := range result.Items {
-			if err != nil {
-				return err
-			}
-			body.element(f.json(item))
-			items++
-			if items > maxRows || len(body.text) > maxReplyBytes {
-				break
-			}
-		}
-		body.text = append(body.text, "]}"...)
-		if max(items, page.Count) > maxRows {
+		body.makeRoom()
+		body.addString(seriesLead, result.Site)
+		body.addString(`,"meter":`, result.Meter)
+		body.addString(`,"address":`, result.Address)
+		body.add(itemsLead)
+		seriesLead, itemsThen = `,{"site":`, items
+		result.Items(addItem)
+		body.add("]}")
+		switch {
+		case itemErr != nil:
+			return itemErr
+		case max(items, page.Count) > maxRows:
 			return tooManyRows(narrowItems)
-		}
-		if len(body.text) > maxReplyBytes {
+		case body.size() > maxReplyBytes:
 			return tooManyBytes(narrowItems)
 		}
 	}
-	body.value(`],"next":`, nextToken(page))
-	body.value(`,"caveats":`, c.caveats)
-	if body.err != nil {
-		return &failure{http.StatusInternalServerError, "internal", "encoding the reply: " + body.err.Error()}
-	}
-	body.text = append(body.text, "}\n"...)
-	c.w.Header().Set("Content-Type", "application/json")
-	c.w.Header().Set("Content-Length", strconv.Itoa(len(body.text)))
-	_, err := c.Write(body.text)
-	return err
-}
-
-// jsonText is a JSON document under construction.
-type jsonText struct {
-	text []byte
-	err  error
-}
-
-func (j *jsonText) value(lead string, v any) {
-	text, err := json.Marshal(v)
+	caveats, err := json.Marshal(c.caveats)
 	if err != nil {
-		j.err = err
+		return &failure{http.StatusInternalServerError, "internal", "encoding the reply: " + err.Error()}
 	}
-	j.text = append(append(j.text, lead...), text...)
-}
-
-// element adds to the array that is open.
-func (j *jsonText) element(v any) {
-	if j.text[len(j.text)-1] == '[' {
-		j.value("", v)
-	} else {
-		j.value(",", v)
-	}
+	body.addString(`],"next":`, nextToken(page))
+	body.add(`,"caveats":` + string(caveats) + "}\n")
+	return body.sendJSON(c)
 }

@@ -67,7 +67,7 @@ func newDefaultRig(t testing.TB, client redis.UniversalClient, app string) *mete
 	l, err := format.NewLayout(app, format.Settings{Shards: 64, Timezone: "UTC", BucketSlots: 128, KeepAll: true})
 	r.check(err)
 	r.store = store.New(client, l, store.Retention{})
-	r.handler, err = New(Options{Config: config.Default().HTTP, Options: query.Options{Store: r.store, Progress: r, ReadingTopics: []string{"readings"}}})
+	r.handler, err = New(Options{Config: config.Default().HTTP, Options: query.Options{Store: r.store, Progress: r, ReadingTopics: []string{"readings"}, ReuseCausesFor: 200 * time.Millisecond}})
 	r.check(err)
 	return r
 }
