@@ -28,10 +28,7 @@ func (f *Finder) runsBack(ctx context.Context, earlier []*readings.Scan, field s
 // lookBack reads a window of all the series together, latest first, each until take refuses
 // more of it.
 func (f *Finder) lookBack(ctx context.Context, names []string, w window, slots int, take func(series int, r *readings.Reading) bool) error {
-	scans := make([]*readings.Scan, len(names))
-	for i, name := range names {
-		scans[i] = f.scanBackward(name, w)
-	}
+	scans := f.scanBackward("", w).ForEach(names)
 	return f.together(ctx, scans, slots, func(i int) error {
 		return scans[i].Deliver(ctx, func(r *readings.Reading) bool { return take(i, r) })
 	})

@@ -78,9 +78,8 @@ func inMemory[T any](items []T) iter.Seq2[T, error] {
 // forward is the plan that reads each series' window once, oldest first.
 func forward[T any](ctx context.Context, f *Finder, w window, read func(*readings.Scan, func(T) bool) error) plan[T] {
 	return plan[T]{slots: w.slots(), open: func(names []string) ([]source[T], error) {
-		scans, sources := make([]*readings.Scan, len(names)), make([]source[T], len(names))
-		for i, name := range names {
-			scans[i] = f.scanForward(name, w)
+		scans, sources := f.scanForward("", w).ForEach(names), make([]source[T], len(names))
+		for i := range names {
 			sources[i] = func(yield func(T) bool) error { return read(scans[i], yield) }
 		}
 		return sources, f.reader.Fetch(ctx, w.slots(), scans...)

@@ -14,7 +14,7 @@ const (
 	batchSeries = 512
 	batchSlots  = 1 << 17
 	// maxReading bounds the batches that one query holds at a time, and so its memory.
-	maxReading = 8
+	maxReading = 4
 )
 
 // batchSize returns the most series for a batch, if each reads so many slots ahead.

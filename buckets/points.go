@@ -75,25 +75,27 @@ func (f *Finder) Readings(ctx context.Context, q Query) iter.Seq2[Result[Point],
 
 // Latest is [Finder.Readings] with only each series' last reading in the range.
 func (f *Finder) Latest(ctx context.Context, q Query) iter.Seq2[Result[Point], error] {
-	return answer(ctx, f, q, func(w window) (plan[Point], error) {
-		return plan[Point]{open: func(names []string) ([]source[Point], error) {
-			latest, sources := make([]Point, len(names)), make([]source[Point], len(names))
-			for i := range sources {
-				sources[i] = noPoint
+	return withError(func(yield func(Result[Point]) bool) error {
+		w, err := f.window(q)
+		if err != nil {
+			return err
+		}
+		read := func(ctx context.Context, names []string) ([]Result[Point], error) {
+			latest, results := make([]Point, len(names)), make([]Result[Point], len(names))
+			for i, name := range names {
+				results[i] = Result[Point]{seriesNamed(name), noPoints}
 			}
-			return sources, f.lookBack(ctx, names, w, 1, func(i int, r *readings.Reading) bool {
+			return results, f.lookBack(ctx, names, w, 1, func(i int, r *readings.Reading) bool {
 				if !w.pick(r) {
 					return true
 				}
 				f.fill(&latest[i], r)
-				sources[i] = func(yield func(Point) bool) error {
-					yield(latest[i])
-					return nil
-				}
+				results[i].Items = inMemory(latest[i : i+1])
 				return false
 			})
-		}}, nil
+		}
+		return inBatches(ctx, f.batchSize(1), f.names(ctx, q.Filter, readings.BySite), read, yieldEach(yield))
 	})
 }
 
-func noPoint(func(Point) bool) error { return nil }
+func noPoints(func(Point, error) bool) {}

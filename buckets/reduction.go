@@ -6,7 +6,6 @@ import (
 	"github.com/tallymeter/tallymeter/internal/calendar"
 	"github.com/tallymeter/tallymeter/internal/query/rollup"
 	"github.com/tallymeter/tallymeter/internal/store/format"
-	"github.com/tallymeter/tallymeter/internal/store/readings"
 )
 
 // reduction feeds scans to package rollup. It is safe for concurrent use.
@@ -19,7 +18,8 @@ type reduction struct {
 	delta     *rollup.DeltaQuery // nil for a fold
 }
 
-// reducer hands the periods of one series of a batch to a sink. Call it once for each series.
+// reducer hands the periods of one series of a batch to a sink. Call it once for each series, and
+// for one at a time.
 type reducer func(series int, sink rollup.Sink) error
 
 func (f *Finder) reduction(ctx context.Context, q Query, a Aggregation) (*reduction, error) {
@@ -62,12 +62,9 @@ func (r *reduction) open(ctx context.Context, names []string) (reducer, error) {
 	if r.delta != nil {
 		return r.openDeltas(ctx, names)
 	}
-	scans := make([]*readings.Scan, len(names))
-	for i, name := range names {
-		scans[i] = r.finder.scanForward(name, r.window)
-	}
+	scans, fold := r.finder.scanForward("", r.window).ForEach(names), rollup.NewFold(r.periods, r.fold)
 	return func(i int, sink rollup.Sink) error {
-		fold := rollup.NewFold(r.periods, r.fold, sink)
+		fold.Start(sink)
 		err := scans[i].Runs(ctx, r.window.field, fold.Add)
 		if err == nil {
 			fold.Close()

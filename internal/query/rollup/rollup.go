@@ -114,10 +114,11 @@ type Fold struct {
 	end     int64
 }
 
-// NewFold returns a Fold that hands each finished period to a sink.
-func NewFold(periods Periods, fn Func, sink Sink) *Fold {
-	return &Fold{periods: periods, fn: fn, sink: sink, end: math.MinInt64}
-}
+// NewFold returns a Fold that serves one series after another.
+func NewFold(periods Periods, fn Func) *Fold { return &Fold{periods: periods, fn: fn} }
+
+// Start begins a series, whose finished periods go to a sink.
+func (f *Fold) Start(sink Sink) { f.sink, f.open.Count, f.end = sink, 0, math.MinInt64 }
 
 // Add takes the next readings, and reports whether more are wanted.
 func (f *Fold) Add(run *format.Run) bool {

@@ -36,13 +36,8 @@ func (c *columns) align(run *format.Run) bool {
 
 // lowerExponent changes nothing unless all the integers fit the lower exponent.
 func lowerExponent(units []int64, exp *int, lower int) bool {
-	for _, u := range units {
-		if _, fits := format.Scale(u, *exp-lower); !fits {
-			return false
-		}
-	}
-	for i, u := range units {
-		units[i], _ = format.Scale(u, *exp-lower)
+	if !format.ScaleAll(units, units, *exp-lower) {
+		return false
 	}
 	*exp = lower
 	return true

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 	"slices"
+	"sort"
 
 	"github.com/tallymeter/tallymeter/internal/store/format"
 )
@@ -13,7 +14,8 @@ import (
 type Totals struct {
 	periods  Periods
 	all      []total       // in the order in which they were first needed
-	byStart  map[int64]int // indexes of all
+	sorted   int           // how many of the first of all are in order of time
+	unsorted map[int64]int // the indexes of the others, by start
 	at       int           // the index of the total that was last used
 	earliest int64         // the time of the first reading used
 }
@@ -26,7 +28,7 @@ type total struct {
 
 // NewTotals returns Totals without any period.
 func NewTotals(periods Periods) *Totals {
-	return &Totals{periods: periods, byStart: map[int64]int{}, earliest: math.MaxInt64}
+	return &Totals{periods: periods, earliest: math.MaxInt64}
 }
 
 // Len is the number of periods.
@@ -41,12 +43,33 @@ func (t *Totals) find(time int64) *total {
 		}
 	}
 	start, end := t.periods.Calendar.Period(t.periods.Step, time)
-	var known bool
-	if t.at, known = t.byStart[start]; !known {
-		t.at, t.byStart[start] = len(t.all), len(t.all)
+	if t.at = t.indexOf(start); t.at == len(t.all) {
+		if len(t.all) == cap(t.all) {
+			t.all = slices.Grow(t.all, min(7*len(t.all), 512))
+		}
 		t.all = append(t.all, total{start: start, end: end})
 	}
 	return &t.all[t.at]
+}
+
+// indexOf returns the place in t.all of the period with a start. That of a new one is the end.
+func (t *Totals) indexOf(start int64) int {
+	n := len(t.all)
+	if t.sorted == n && (n == 0 || t.all[n-1].start < start) {
+		t.sorted++
+		return n
+	}
+	if i, found := sort.Find(t.sorted, func(i int) int { return cmp.Compare(start, t.all[i].start) }); found {
+		return i
+	}
+	if i, found := t.unsorted[start]; found {
+		return i
+	}
+	if t.unsorted == nil {
+		t.unsorted = map[int64]int{}
+	}
+	t.unsorted[start] = n
+	return n
 }
 
 // Add adds one series' period.
@@ -92,8 +115,12 @@ func (t *Totals) addUnits(times, units []int64, exp int) {
 	}
 }
 
-// Merge adds other's periods.
+// Merge adds the periods of other, which may not be used afterwards.
 func (t *Totals) Merge(other *Totals) {
+	if len(t.all) == 0 {
+		*t = *other
+		return
+	}
 	for i := range other.all {
 		t.Add(other.period(&other.all[i]))
 	}
@@ -102,10 +129,10 @@ func (t *Totals) Merge(other *Totals) {
 // Periods yields the totals, oldest first. Each has the time of the first reading used in any of
 // them as its First.Time.
 func (t *Totals) Periods(yield func(Period) bool) {
-	sorted := slices.Clone(t.all)
-	slices.SortFunc(sorted, func(a, b total) int { return cmp.Compare(a.start, b.start) })
-	for i := range sorted {
-		if !yield(t.period(&sorted[i])) {
+	slices.SortFunc(t.all, func(a, b total) int { return cmp.Compare(a.start, b.start) })
+	t.sorted, t.unsorted = len(t.all), nil
+	for i := range t.all {
+		if !yield(t.period(&t.all[i])) {
 			return
 		}
 	}

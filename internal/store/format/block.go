@@ -67,11 +67,20 @@ func DecodeBlock(dst []Entry, block string, from, to int64) ([]Entry, error) {
 
 // findFrames sets d.frames to those of a block's frames that can hold a time from from to to.
 func (d *decoder) findFrames(block string, from, to int64) error {
+	b, err := OpenBlock(block)
+	if err != nil {
+		return err
+	}
+	return d.findFramesOf(&b, from, to)
+}
+
+// findFramesOf is findFrames for a block that is open.
+func (d *decoder) findFramesOf(b *Block, from, to int64) error {
 	d.frames = d.frames[:0]
 	// rest describes the entries from the next frame on.
-	rest, r, err := openBlock(block)
-	if err != nil || from > rest.last() || to < rest.first || from > to {
-		return err
+	rest, r := b.head, b.frames
+	if rest.count == 0 || from > rest.last() || to < rest.first || from > to {
+		return nil
 	}
 	for rest.count > frameEntries {
 		f := frame{body: bitReader{bytes: r.sized()}}
@@ -93,30 +102,33 @@ func (d *decoder) findFrames(block string, from, to int64) error {
 	return nil
 }
 
-// BlockSpan returns the times of a block's first and last entries, and the number of its
-// entries. It checks the checksum, and then reads only the head.
-func BlockSpan(block string) (first, last int64, count int, err error) {
-	head, _, err := openBlock(block)
-	if err != nil {
-		return 0, 0, 0, err
-	}
-	return head.first, head.last(), head.count, nil
+// Block is a block whose checksum is right and whose head has been read. The zero value has no
+// entries.
+type Block struct {
+	head   blockHead
+	frames bitReader
 }
 
-// openBlock checks a block, and returns its head and a reader of what follows the head.
-func openBlock(block string) (head blockHead, r bitReader, err error) {
+// OpenBlock checks a block's checksum, and then reads only its head. An error wraps ErrDamaged.
+func OpenBlock(block string) (Block, error) {
 	// Nothing writes to these bytes, and a copy would cost more than reading one frame.
 	bytes := unsafe.Slice(unsafe.StringData(block), len(block))
 	end := len(bytes) - checksumBytes
 	if end < 1 || crc32.Checksum(bytes[:end], castagnoli) != binary.LittleEndian.Uint32(bytes[end:]) {
-		return head, r, fmt.Errorf("%w: a block of %d bytes does not match its checksum", ErrDamaged, len(block))
+		return Block{}, fmt.Errorf("%w: a block of %d bytes does not match its checksum", ErrDamaged, len(block))
 	}
 	if bytes[0] != blockKind {
-		return head, r, fmt.Errorf("%w: a block is of kind %d, and this release reads only kind %d", ErrDamaged, bytes[0], blockKind)
+		return Block{}, fmt.Errorf("%w: a block is of kind %d, and this release reads only kind %d", ErrDamaged, bytes[0], blockKind)
 	}
-	r = bitReader{bytes: bytes[1:end]}
-	if head = readHead(&r); r.failed() {
-		return head, r, errBlockLayout
+	r := bitReader{bytes: bytes[1:end]}
+	head := readHead(&r)
+	if r.failed() {
+		return Block{}, errBlockLayout
 	}
-	return head, r, nil
+	return Block{head, r}, nil
+}
+
+// Span returns the times of the first and last entries, and the number of entries.
+func (b *Block) Span() (first, last int64, count int) {
+	return b.head.first, b.head.last(), b.head.count
 }

@@ -69,19 +69,32 @@ func (r *bitReader) fillBounded(values []int64, base int64, limit uint64) {
 		return
 	}
 	top := (width - 1) & 63
-	mask, extra := uint64(1)<<top-1, 1<<top-short
 	for each := int(peekBits / width); len(values) > 0; {
-		word, used, n := r.peek(), uint(0), min(each, len(values))
-		for i := range values[:n] {
-			value := word & mask
-			long := (short - 1 - value) >> 63 // 1 if value >= short
-			word >>= top
-			values[i] = base + int64(value+extra&-(word&long))
-			word >>= long
-			used += top + uint(long)
-		}
-		r.position, values = r.position+used, values[n:]
+		n := min(each, len(values))
+		r.position += top*uint(n) + splitBounded(values[:n], r.peek(), base, top, short)
+		values = values[n:]
 	}
+}
+
+// splitBounded takes values from a word, and returns how many of them had their last bit. It is
+// not inlined, so that the loop has the registers to itself.
+//
+//go:noinline
+func splitBounded(values []int64, word uint64, base int64, top uint, short uint64) (longs uint) {
+	top &= 63
+	mask, extra := uint64(1)<<top-1, 1<<top-short
+	for i := range values {
+		value := word & mask
+		word >>= top
+		added := extra & -(word & 1)
+		rest := word >> 1
+		if value < short {
+			added, rest = 0, word
+		}
+		longs += uint((short - 1 - value) >> 63)
+		values[i], word = base+int64(value+added), rest
+	}
+	return longs
 }
 
 // fillGolomb sets each of values to base plus a Golomb code. It takes as many codes from each

@@ -23,7 +23,7 @@ func checkDamaged(t *testing.T, block string) {
 	if got, err := DecodeBlock(make([]Entry, 1), block, math.MinInt64, math.MaxInt64); !errors.Is(err, ErrDamaged) || len(got) != 1 {
 		t.Fatalf("%x decodes to %d entries and the error %v", block, len(got)-1, err)
 	}
-	if _, _, _, err := BlockSpan(block); !errors.Is(err, ErrDamaged) {
+	if _, err := OpenBlock(block); !errors.Is(err, ErrDamaged) {
 		t.Fatalf("the span of %x has the error %v", block, err)
 	}
 }
@@ -45,7 +45,7 @@ func TestABlockOfALaterKindIsRefusedByName(t *testing.T) {
 	content[0] = 2
 	block := withChecksum(content[:len(content)-checksumBytes])
 	checkDamaged(t, block)
-	if _, _, _, err := BlockSpan(block); !strings.Contains(err.Error(), "of kind 2") {
+	if _, err := OpenBlock(block); !strings.Contains(err.Error(), "of kind 2") {
 		t.Errorf("the error does not name the kind: %v", err)
 	}
 }
@@ -54,7 +54,8 @@ func TestABlockOfALaterKindIsRefusedByName(t *testing.T) {
 // and with its ranges, and that survive being stored again.
 func checkAnyBytes(t *testing.T, block string) (decoded bool) {
 	t.Helper()
-	first, last, count, spanErr := BlockSpan(block)
+	opened, spanErr := OpenBlock(block)
+	first, last, count := opened.Span()
 	middle := first + (last-first)/2
 	for _, at := range []int64{first, middle, last} {
 		if _, err := DecodeBlock(nil, block, at, at); err != nil && !errors.Is(err, ErrDamaged) {

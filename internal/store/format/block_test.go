@@ -54,7 +54,8 @@ func checkBlock(t testing.TB, entries []Entry) string {
 	if again := string(AppendBlock([]byte("before"), entries)); again != "before"+block {
 		t.Fatalf("the same entries gave %x and %x", block, again)
 	}
-	first, last, count, err := BlockSpan(block)
+	opened, err := OpenBlock(block)
+	first, last, count := opened.Span()
 	if err != nil || first != entries[0].Time || last != entries[len(entries)-1].Time || count != len(entries) {
 		t.Fatalf("the span is %d to %d with %d entries (%v)", first, last, count, err)
 	}

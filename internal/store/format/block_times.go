@@ -101,8 +101,10 @@ func writeTimes(w *bitWriter, entries []Entry, step int64, slack uint64) {
 // since that of any other includes the gap before the next frame.
 func readTimes(r *bitReader, times []int64, frame blockHead, final bool) {
 	if frame.slack == 0 {
+		time := frame.first
 		for i := range times {
-			times[i] = frame.first + int64(i)*frame.step
+			times[i] = time
+			time += frame.step
 		}
 		return
 	}

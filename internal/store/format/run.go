@@ -37,12 +37,29 @@ func Scale(units int64, places int) (int64, bool) {
 	return units * powersOfTen[places], -limit <= units && units <= limit
 }
 
-// BlockRuns hands the values of a block from one time to another, both included, to yield, until
+// ScaleAll is Scale for many integers. It may refuse some that are almost too large. It changes
+// dst, which may be src, only if it succeeds.
+func ScaleAll(dst, src []int64, places int) bool {
+	var largest int64 // at least the magnitude of each, less 1
+	for _, u := range src {
+		largest |= u ^ u>>63
+	}
+	factor, fits := Scale(1, places)
+	if _, allFit := Scale(largest+1, places); !fits || !allFit {
+		return false
+	}
+	for i, u := range src {
+		dst[i] = u * factor
+	}
+	return true
+}
+
+// Runs hands the values of a block from one time to another, both included, to yield, until
 // that returns false. If backward is true, the latest run comes first. An error wraps ErrDamaged.
-func BlockRuns(block string, from, to int64, backward bool, yield func(*Run) bool) (more bool, err error) {
+func (b *Block) Runs(from, to int64, backward bool, yield func(*Run) bool) (more bool, err error) {
 	d := decoders.Get().(*decoder)
 	defer decoders.Put(d)
-	if err := d.findFrames(block, from, to); err != nil {
+	if err := d.findFramesOf(b, from, to); err != nil {
 		return false, err
 	}
 	for i := range d.frames {
@@ -70,7 +87,7 @@ func BlockRuns(block string, from, to int64, backward bool, yield func(*Run) boo
 	return true, nil
 }
 
-// EntryRuns is BlockRuns for entries in order of time.
+// EntryRuns is Block.Runs for entries in order of time.
 func EntryRuns(entries []Entry, backward bool, yield func(*Run) bool) (more bool) {
 	d := decoders.Get().(*decoder)
 	defer decoders.Put(d)
@@ -108,11 +125,8 @@ func (d *decoder) takeColumns(from, to int64) bool {
 	units := c.integers
 	if len(c.exceptions) > 0 {
 		units = d.unitSpace[:len(units)]
-		for i := start; i < end; i++ {
-			var fits bool
-			if units[i], fits = Scale(c.integers[i], c.exp-exp); !fits {
-				return false
-			}
+		if !ScaleAll(units[start:end], c.integers[start:end], c.exp-exp) {
+			return false
 		}
 	}
 	for _, e := range c.exceptions {

@@ -2,8 +2,6 @@ package readings
 
 import (
 	"context"
-
-	"github.com/tallymeter/tallymeter/internal/store/format"
 )
 
 // marginRounds bounds the fetches with which Around seeks the readings after a range.
@@ -30,18 +28,13 @@ func (r *Reader) Around(ctx context.Context, series []string, at Range) (earlier
 	before.expect(before.high-margin, before.high)
 	after.expect(after.low, l.SlotOf(at.To)+margin)
 
-	scans := make([]Scan, 2*len(series))
-	earlier, onward = make([]*Scan, len(series)), make([]*Scan, len(series))
-	for i, name := range series {
-		earlier[i], onward[i] = &scans[2*i], &scans[2*i+1]
-		*earlier[i], *onward[i] = *before, *after
-		k := r.keysOf(name)
-		earlier[i].series, earlier[i].keys, onward[i].series, onward[i].keys = name, k, name, k
-	}
+	earlier, onward = before.ForEach(series), after.ForEach(series)
 	if err := r.Fetch(ctx, at.Slots+at.Margin+1, onward...); err != nil {
 		return nil, nil, err
 	}
+	shared := make([]view, len(series))
 	for i := range series {
+		earlier[i].views = shared[i : i : i+1]
 		earlier[i].share(onward[i])
 	}
 	// Without this, each series that ends soon after the range would take a round trip of its own.
@@ -101,7 +94,7 @@ func (s *Scan) wantsMore(after int64, readings int) bool {
 			break
 		}
 		if v.kind == kindBlock {
-			if first, last, count, err := format.BlockSpan(v.block); err == nil && last > after {
+			if first, last, count, err := v.span(l); err == nil && last > after {
 				readings -= int(float64(count) * min(float64(last-after)/float64(last-first+1), 1))
 			}
 		}

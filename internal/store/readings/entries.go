@@ -84,10 +84,11 @@ const firstStretch = 256
 // keep. If backward is true, the latest stretch comes first, but each is still oldest first.
 // It leaves out the times that the view's block does not cover.
 func (r *Reader) visit(ctx context.Context, v *view, from, to int64, backward bool, take func([]format.Entry) (bool, error)) (more bool, err error) {
-	first, last, count, err := v.span(r.layout)
+	block, err := v.open(r.layout)
 	if err != nil {
 		return false, err
 	}
+	first, last, count := block.Span()
 	listBuffer, blockBuffer := entryBuffers.Get().(*[]format.Entry), entryBuffers.Get().(*[]format.Entry)
 	defer entryBuffers.Put(listBuffer)
 	defer entryBuffers.Put(blockBuffer)

@@ -25,6 +25,7 @@ const (
 // at a cost that does not depend on how many come before.
 func (r *Reader) Find(ctx context.Context, filter Filter, order By, after string, yield func(name string) bool) error {
 	q := search{Reader: r, filter: filter.escaped(), order: order, erased: erasedOnly{reader: r, shards: map[int]*redis.StringSliceCmd{}}}
+	q.narrows = slices.ContainsFunc(filter[:], func(c Condition) bool { return c.named() || c.Prefix != "" })
 	var failure error
 	q.yield = func(name string) bool {
 		var erased bool
@@ -67,16 +68,17 @@ func (q *search) run(ctx context.Context) error {
 
 type search struct {
 	*Reader
-	filter Filter
-	order  By
-	after  string // a member of the order's index, or ""
-	erased erasedOnly
-	yield  func(name string) bool
+	filter  Filter
+	narrows bool // whether the filter has any condition
+	order   By
+	after   string // a member of the order's index, or ""
+	erased  erasedOnly
+	yield   func(name string) bool
 }
 
 // offer yields a member of the order's index, if it is wanted.
 func (q *search) offer(member string) bool {
-	return member <= q.after || !q.filter.matches(q.order.parts(member)) || q.yield(q.order.convert(member, BySite))
+	return member <= q.after || q.narrows && !q.filter.matches(q.order.parts(member)) || q.yield(q.order.convert(member, BySite))
 }
 
 func (q *search) offerSorted(members []string) {

@@ -75,6 +75,7 @@ func (q *search) refill(ctx context.Context, by By, indexRanges []*indexRange, c
 			if !s.exhausted {
 				s.from = "(" + page[count-1]
 			}
+			s.members = slices.Grow(s.members, len(page))
 			for _, member := range page {
 				s.members = append(s.members, by.convert(member, q.order))
 			}

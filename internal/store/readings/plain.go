@@ -2,6 +2,7 @@ package readings
 
 import (
 	"context"
+	"slices"
 	"strconv"
 	"strings"
 	"unsafe"
@@ -37,60 +38,66 @@ func takeRanges(replies []*redis.RawCmd, views []*view) (refused []*view) {
 }
 
 // commandBlocks bounds the keys of one MGET, and so the time for which it holds Redis.
-const commandBlocks = 64
+const commandBlocks = 32
 
-// blockRead reads sealed buckets of one shard.
+// blockRead reads sealed buckets that one server holds.
 type blockRead struct {
-	views         []*view
-	exists, reply *redis.RawCmd
+	views  []*view
+	exists *redis.RawCmd
+	blocks *redis.StringSliceCmd
 }
 
 // queueBlocks reads views as buckets that are one block and have no second list. It asks whether
 // they have second lists, and only then for their blocks. If they had none, each block holds all
 // that was written before the question, whatever a seal has done in between. In the other order,
-// a seal could hide a list's readings. A raw command follows no redirect of a cluster, so the two
-// either run in this order on one connection, or give an error as their reply.
-func queueBlocks(ctx context.Context, p redis.Pipeliner, views []*view) []blockRead {
-	groups := groupByShard(views, commandBlocks)
+// a seal could hide a list's readings. The question is a raw command, which follows no redirect
+// of a cluster, so it is never the later one.
+func (r *Reader) queueBlocks(ctx context.Context, p redis.Pipeliner, views []*view) []blockRead {
+	var groups [][]*view
+	if _, isOneServer := r.client.(*redis.Client); isOneServer {
+		groups = slices.Collect(slices.Chunk(views, commandBlocks))
+	} else {
+		groups = groupByShard(views, commandBlocks)
+	}
 	reads := make([]blockRead, len(groups))
 	for i, group := range groups {
-		reads[i] = blockRead{group, keyCommand(ctx, "exists", "#w:", group), keyCommand(ctx, "mget", "#r:", group)}
-		_ = p.BatchProcess(ctx, reads[i].exists, reads[i].reply) // it only queues
+		b := &reads[i]
+		*b = blockRead{group, redis.NewRawCmd(ctx, keyCommand("exists", "#w:", group)...), redis.NewStringSliceCmd(ctx, keyCommand("mget", "#r:", group)...)}
+		b.exists.SetFirstKeyPos(1)
+		b.blocks.SetFirstKeyPos(1)
+		_ = p.BatchProcess(ctx, b.exists, b.blocks) // it only queues
 	}
 	return reads
 }
 
 // keyCommand returns a command whose arguments are keys.bucket or keys.secondList of some views.
 // They share one buffer, since allocating each would cost more than decoding its block.
-func keyCommand(ctx context.Context, command, kind string, views []*view) *redis.RawCmd {
-	var text strings.Builder
-	text.Grow(len(views) * (len(views[0].keys) + len(views[0].Series) + 12))
-	names, args := make([]string, len(views)), make([]any, 1+len(views))
+func keyCommand(command, kind string, views []*view) []any {
+	const usualSuffix = len(":1234")
+	size := 0
+	for _, v := range views {
+		size += len(v.keys) + len(kind) + len(v.Series) + usualSuffix
+	}
+	text, names, args := make([]byte, 0, size), make([]string, len(views)), make([]any, 1+len(views))
 	for i, v := range views {
-		var digits [20]byte
-		start := text.Len()
-		for _, part := range [...]string{string(v.keys), kind, v.Series, ":"} {
-			text.WriteString(part)
-		}
-		text.Write(strconv.AppendInt(digits[:0], v.Number, 10))
-		names[i] = text.String()[start:]
+		start := len(text)
+		text = append(append(append(append(text, v.keys...), kind...), v.Series...), ':')
+		text = strconv.AppendInt(text, v.Number, 10)
+		names[i] = unsafe.String(&text[start], len(text)-start) // nothing writes to these bytes again
 		args[1+i] = &names[i]
 	}
 	args[0], args[1] = command, names[0] // a cluster's client reads the first key
-	cmd := redis.NewRawCmd(ctx, args...)
-	cmd.SetFirstKeyPos(1)
-	return cmd
+	return args
 }
 
 // takeBlocks fills the views of a blockRead. It appends those whose key holds no string to lists,
 // and those that need the read script to others.
 func (r *Reader) takeBlocks(b blockRead, lists, others []*view) (_, _ []*view) {
-	exists, reply := rawText(b.exists), rawText(b.reply)
-	if strings.HasPrefix(exists, "-NOPERM") || strings.HasPrefix(reply, "-NOPERM") {
+	exists, blocks := rawText(b.exists), b.blocks.Val()
+	if strings.HasPrefix(exists, "-NOPERM") || redis.HasErrorPrefix(b.blocks.Err(), "NOPERM") {
 		r.deniedPlain.Store(true)
 	}
-	blocks, ok := splitArray(reply, len(b.views))
-	if !ok || len(blocks) != len(b.views) || exists != ":0\r\n" {
+	if b.blocks.Err() != nil || len(blocks) != len(b.views) || exists != ":0\r\n" {
 		return lists, append(others, b.views...)
 	}
 	for i, v := range b.views {
@@ -109,7 +116,7 @@ func rawText(cmd *redis.RawCmd) string {
 	return unsafe.String(unsafe.SliceData(reply), len(reply))
 }
 
-// splitArray returns the strings of a reply such as "*2\r\n$1\r\na\r\n$0\r\n\r\n". A null is "".
+// splitArray returns the strings of a reply such as "*2\r\n$1\r\na\r\n$0\r\n\r\n".
 func splitArray(reply string, expected int) (elements []string, ok bool) {
 	const lineEnd = len("\r\n")
 	if !strings.HasPrefix(reply, "*") {
@@ -118,10 +125,6 @@ func splitArray(reply string, expected int) (elements []string, ok bool) {
 	for at := strings.IndexByte(reply, '\n') + 1; at < len(reply); {
 		if elements == nil {
 			elements = make([]string, 0, expected)
-		}
-		if reply[at] == '_' || strings.HasPrefix(reply[at:], "$-") { // a null, in version 3 or 2 of the protocol
-			elements, at = append(elements, ""), at+strings.IndexByte(reply[at:], '\n')+1
-			continue
 		}
 		if reply[at] != '$' {
 			return nil, false

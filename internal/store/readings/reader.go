@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
+	"unsafe"
 
 	"github.com/redis/go-redis/v9"
 
@@ -35,7 +36,7 @@ func NewReader(client redis.UniversalClient, l *format.Layout, appFormat func() 
 }
 
 func (r *Reader) keysOf(series string) keys {
-	return keysOf(r.layout, r.layout.ShardOf([]byte(series)))
+	return keysOf(r.layout, r.layout.ShardOf(unsafe.Slice(unsafe.StringData(series), len(series)))) // a copy would be allocated
 }
 
 // shape returns the shape with an ID. The ID is its hash, so a copy is never stale.

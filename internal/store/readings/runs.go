@@ -32,10 +32,11 @@ func (s *Scan) DeliverRuns(ctx context.Context, field string, yield func(*format
 
 // blockRuns reads a view that has no list, for which no entries are needed.
 func (s *Scan) blockRuns(v *view, from, to int64, yield func(*format.Run) bool) (more bool, err error) {
-	if _, _, _, err := v.span(s.reader.layout); err != nil {
+	block, err := v.open(s.reader.layout)
+	if err != nil {
 		return false, err
 	}
-	if more, err = format.BlockRuns(v.block, from, to, s.backward, yield); err != nil {
+	if more, err = block.Runs(from, to, s.backward, yield); err != nil {
 		err = damaged(v.keys.bucket(v.BucketID), err)
 	}
 	return more, err

@@ -59,6 +59,17 @@ func (s *Scan) Within(from, to int64) *Scan {
 	return s.aim(max(s.low, s.reader.layout.SlotOf(from)), min(s.high, s.reader.layout.SlotOf(to)))
 }
 
+// ForEach returns a copy of a new scan for each of some series. That is much cheaper than
+// starting a scan for each.
+func (s *Scan) ForEach(series []string) []*Scan {
+	copies, scans := make([]Scan, len(series)), make([]*Scan, len(series))
+	for i, name := range series {
+		copies[i], scans[i] = *s, &copies[i]
+		copies[i].series, copies[i].keys = name, s.reader.keysOf(name)
+	}
+	return scans
+}
+
 func (s *Scan) aim(low, high int64) *Scan {
 	s.low, s.high, s.numbers, s.moreBuckets = low, high, nil, false
 	if low > high || s.from > s.to {
@@ -99,10 +110,17 @@ func (r *Reader) Fetch(ctx context.Context, slots int, scans ...*Scan) error {
 	if err := r.list(ctx, min(slots/r.layout.BucketSlots+3, listedBuckets), scans); err != nil {
 		return err
 	}
-	views := make([]*view, 0, len(scans))
+	expected := func(s *Scan) int { return min(len(s.numbers), (slots+2*r.layout.BucketSlots-2)/r.layout.BucketSlots) }
+	total := 0
+	for _, s := range scans {
+		total += expected(s)
+	}
+	space, views := make([]view, total), make([]*view, 0, total)
 	for _, s := range scans {
 		waiting := len(s.views)
-		s.views = slices.Grow(s.views, min(len(s.numbers), slots/r.layout.BucketSlots+2))
+		if n := expected(s); waiting == 0 {
+			s.views, space = space[:0:n], space[n:]
+		}
 		for fetched := 0; fetched < slots && len(s.numbers) > 0; {
 			fetched += s.nextView().count
 		}
@@ -126,14 +144,22 @@ func (r *Reader) list(ctx context.Context, count int, scans []*Scan) error {
 	}
 	p := r.client.Pipeline()
 	replies := make([]*redis.StringSliceCmd, len(asking))
+	var (
+		low, high int64
+		backward  bool
+		question  []any // most scans ask the same, of their own keys
+	)
 	for i, s := range asking {
-		first, last := r.layout.PlaceOf(s.low).Bucket, r.layout.PlaceOf(s.high).Bucket
-		args := []any{"zrange", s.keys.buckets(s.series), first, last, "byscore", "limit", 0, count, "rev"}
-		if s.backward {
-			args[2], args[3] = last, first
-		} else {
-			args = args[:len(args)-1]
+		if i == 0 || s.low != low || s.high != high || s.backward != backward {
+			low, high, backward = s.low, s.high, s.backward
+			first, last := r.layout.PlaceOf(low).Bucket, r.layout.PlaceOf(high).Bucket
+			if question = []any{"zrange", nil, first, last, "byscore", "limit", 0, count}; backward {
+				question[2], question[3] = last, first
+				question = append(question, "rev")
+			}
 		}
+		args := slices.Clone(question)
+		args[1] = s.keys.buckets(s.series)
 		replies[i] = redis.NewStringSliceCmd(ctx, args...)
 		_ = p.Process(ctx, replies[i]) // it only queues
 	}
@@ -141,7 +167,7 @@ func (r *Reader) list(ctx context.Context, count int, scans []*Scan) error {
 		return err
 	}
 	for i, s := range asking {
-		s.moreBuckets = len(replies[i].Val()) == count
+		s.moreBuckets, s.numbers = len(replies[i].Val()) == count, make([]int64, 0, len(replies[i].Val()))
 		for _, member := range replies[i].Val() {
 			number, err := strconv.ParseInt(member, 10, 64)
 			if err != nil || number < r.layout.PlaceOf(s.low).Bucket || number > r.layout.PlaceOf(s.high).Bucket {

@@ -3,6 +3,7 @@ package readings
 import (
 	"context"
 	_ "embed" // the scripts
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -26,6 +27,9 @@ const noLimit = 1 << 52
 
 // callViews bounds the buckets of one call of the read script.
 const callViews = 16
+
+// fewViews is the most sealed buckets for which the script is the first choice.
+const fewViews = 8
 
 // The kinds of bucket, as view.lua names them.
 const (
@@ -59,7 +63,8 @@ func (v *view) listKey() string {
 // fetch reads views, usually in one round trip. Plain commands cost Redis far less than the read
 // script, so each view is first read as what it most likely is, and the script takes the rest.
 func (r *Reader) fetch(ctx context.Context, views []*view) error {
-	var lists, sealed, others []*view
+	var lists, others []*view
+	sealed := make([]*view, 0, len(views))
 	present, onlyLists := r.layout.BucketOf(time.Now().UnixMilli()), r.appFormat() == 1
 	for _, v := range views {
 		switch {
@@ -72,12 +77,12 @@ func (r *Reader) fetch(ctx context.Context, views []*view) error {
 		}
 	}
 	// One call of the script is cheaper than the round trip that a wrong guess costs.
-	if len(sealed) <= callViews || r.deniedPlain.Load() {
+	if len(sealed) <= fewViews || r.deniedPlain.Load() {
 		others, sealed = append(others, sealed...), nil
 	}
 	for eval := readScript.EvalSha; len(lists)+len(sealed)+len(others) > 0; sealed = nil {
 		p, calls := r.client.Pipeline(), groupByShard(others, callViews)
-		ranges, blocks, cmds := queueRanges(ctx, p, lists), queueBlocks(ctx, p, sealed), make([]*redis.Cmd, len(calls))
+		ranges, blocks, cmds := queueRanges(ctx, p, lists), r.queueBlocks(ctx, p, sealed), make([]*redis.Cmd, len(calls))
 		for i, call := range calls {
 			names, args := make([]string, 0, 2*len(call)), make([]any, 0, 3*len(call))
 			for _, v := range call {
@@ -87,7 +92,7 @@ func (r *Reader) fetch(ctx context.Context, views []*view) error {
 			cmds[i] = eval(ctx, p, names, args...)
 		}
 		_, pipeErr := p.Exec(ctx)
-		if len(cmds) == 0 && pipeErr != nil {
+		if refusal := redis.Error(nil); len(cmds) == 0 && pipeErr != nil && !errors.As(pipeErr, &refusal) {
 			return pipeErr
 		}
 		others = takeRanges(ranges, lists)
@@ -194,20 +199,27 @@ func damaged(key string, cause error) error {
 	return fmt.Errorf("the Redis key %q holds something that Tallymeter did not write: %w", key, cause)
 }
 
-// span checks the view's block, and returns its first and last time and its number of entries.
-func (v *view) span(l *format.Layout) (first, last int64, count int, err error) {
+// open checks the view's block. If there is none, the result has no entries.
+func (v *view) open(l *format.Layout) (b format.Block, err error) {
 	switch {
 	case v.kind == kindForeign:
-		return 0, 0, 0, damaged(v.block, format.ErrDamaged)
+		return b, damaged(v.block, format.ErrDamaged)
 	case v.kind != kindBlock && v.block == "":
-		return 0, 0, 0, nil
+		return b, nil
 	}
-	first, last, count, err = format.BlockSpan(v.block)
-	if err == nil && (first < max(v.low, l.SlotStart(v.firstSlot(l))) || last > min(v.high, v.end(l)-1)) {
+	b, err = format.OpenBlock(v.block)
+	if first, last, _ := b.Span(); err == nil && (first < max(v.low, l.SlotStart(v.firstSlot(l))) || last > min(v.high, v.end(l)-1)) {
 		err = fmt.Errorf("%w: a block has the times of another", format.ErrDamaged)
 	}
 	if err != nil {
 		err = damaged(v.keys.bucket(v.BucketID), err)
 	}
+	return b, err
+}
+
+// span checks the view's block, and returns its first and last time and its number of entries.
+func (v *view) span(l *format.Layout) (first, last int64, count int, err error) {
+	b, err := v.open(l)
+	first, last, count = b.Span()
 	return first, last, count, err
 }
