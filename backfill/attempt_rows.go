@@ -4,8 +4,10 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"time"
 
+	"github.com/tallymeter/tallymeter/backfill/internal/verify"
 	"github.com/tallymeter/tallymeter/internal/rows"
 	"github.com/tallymeter/tallymeter/internal/rows/rowid"
 	"github.com/tallymeter/tallymeter/internal/store/change"
@@ -134,7 +136,10 @@ func (a *attempt) readFirstStreamed(ctx context.Context) (err error) {
 // A row that is first rejected in the overlap is not counted, but it does flag answers.
 // A later pass over a table that is paged by key counts the rows that it has not seen rejected.
 func (a *attempt) reject(cause error, p *rows.Page, row int, firstRead bool) {
-	rejection, result := rows.RejectionOf(cause), &a.run.result
+	rejection, subject, result := rows.RejectionOf(cause), a.decoder.Subject(row), &a.run.result
+	if verify.IsErased(a.job.loader.store.Erases.Known(), subject) {
+		return
+	}
 	if firstRead {
 		result.Rejected++
 		if result.Rejected <= loggedRejections {
@@ -142,7 +147,6 @@ func (a *attempt) reject(cause error, p *rows.Page, row int, firstRead bool) {
 		}
 	}
 	batch, from, isRange := a.writer.batch, &a.writer.from, a.run.options.isRange()
-	subject := a.decoder.Subject(row)
 	// A row that has only grown older than the retention was loaded in its time.
 	remember := !isRange && !a.job.isUsage() && !subject.Expired
 	isNew := remember && a.rejected.add(p.LastingID(row), a.leg != nil)
@@ -155,9 +159,14 @@ func (a *attempt) reject(cause error, p *rows.Page, row int, firstRead bool) {
 		batch.AddOmission(from, jobs.Source(a.job.name), rejection.Reason, subject, 1)
 	}
 	if counted {
+		message := rejection.Message
+		if a.leg != nil {
+			// The offset must be a number. The key is quoted, so that an erase can take it out.
+			message = fmt.Sprintf("the row with the key %.200q: %s", p.Name(row), message)
+		}
 		batch.Note(from, change.Reject{
-			Source: a.run.positionName, Offset: p.Name(row), Reason: rejection.Reason, Message: rejection.Message, Time: a.pageAt.UnixMilli(),
-		})
+			Source: a.run.positionName, Offset: p.IDs[row].String(), Reason: rejection.Reason, Message: message, Time: a.pageAt.UnixMilli(),
+		}, subject)
 	}
 }
 

@@ -78,6 +78,9 @@ func (l *Loader) forget(ctx context.Context, name string, claimSources []string)
 			return err
 		}
 	}
+	if err := l.keepTables(ctx, name, stored[0]); err != nil {
+		return err
+	}
 	if err := l.move(ctx, moves...); err != nil {
 		return err
 	}

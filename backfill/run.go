@@ -80,7 +80,10 @@ func (l *Loader) Run(ctx context.Context, options RunOptions) ([]Result, error) 
 	if err := chosen[0].retry.Do(ctx, func() error { return l.store.Ledger.SaveSettings(ctx) }); err != nil {
 		return nil, unlessStopped(ctx, err)
 	}
-	if err := l.clearIfAsked(ctx, runs, options); err != nil {
+	if err = l.loadErases(ctx, chosen); err == nil {
+		err = l.clearIfAsked(ctx, runs, options)
+	}
+	if err != nil {
 		if err = unlessStopped(ctx, err); err != nil && !options.Clear {
 			for _, j := range chosen {
 				j.recordFailure(ctx, err, options.scheduled)

@@ -77,6 +77,9 @@ func (l *Loader) Verify(ctx context.Context, options VerifyOptions) ([]Verdict, 
 	if err := chosen[0].retry.Do(ctx, func() error { return l.store.Ledger.CheckSettings(ctx) }); err != nil {
 		return nil, err
 	}
+	if err := l.loadErases(ctx, chosen); err != nil {
+		return nil, err
+	}
 	var extra, pruned int64
 	if options.Extra || options.Prune {
 		if extra, pruned, err = l.findExtra(ctx, slices.DeleteFunc(slices.Clone(chosen), (*job).isUsage), options); err != nil {

@@ -36,6 +36,19 @@ func (j *job) beginWriting(ctx context.Context, s *ledgerState, about rows.Descr
 	return l.move(ctx, removal(jobs.PruneSource, tokens[0]))
 }
 
+// keepTables is called before a job's positions are dropped while its readings stay.
+func (l *Loader) keepTables(ctx context.Context, job string, stored []string) error {
+	writers, err := l.store.Jobs.Writers(ctx)
+	if err != nil || !slices.Contains(writers, job) {
+		return err
+	}
+	tables, err := tablesOf(job, stored)
+	for _, t := range tables {
+		err = cmp.Or(err, l.store.Jobs.AddTable(ctx, t))
+	}
+	return err
+}
+
 func (j *job) table(about rows.Description) jobs.Table {
 	return jobs.Table{Job: j.name, Hash: definingPart(j.definition(about), "table"), Name: about.Identity, File: about.File}
 }

@@ -121,13 +121,13 @@ type Places map[string]bool
 // Finish returns the round's extra readings by shard. It also returns those of their slots
 // for which there is a row. That row is to take the slot once the extra reading is removed.
 func (r *Round) Finish() (extra [][]readings.Lookup, toFill Places) {
-	l := r.search.Store.Layout
+	l, erased := r.search.Store.Layout, r.search.Store.Erases.Known()
 	extra, toFill = make([][]readings.Lookup, l.Shards), Places{}
 	for _, key := range slices.Sorted(maps.Keys(r.buckets)) {
 		g := r.buckets[key]
 		q := readings.Lookup{BucketID: bucketOf(key), Times: g.times[:0]}
 		for i, ms := range g.times {
-			if g.states[i] == accounted {
+			if g.states[i] == accounted || erased.Covers(q.Series, ms) {
 				continue
 			}
 			if g.states[i] == slotHasRow {

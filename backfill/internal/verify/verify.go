@@ -156,7 +156,7 @@ func (v *verifier) scan(ctx context.Context) error {
 				if v.options.Only == nil || v.options.Only[string(slots.placeKey())] {
 					v.addPending(slots.bucketKey(), slots.row(p, row, reading))
 				}
-			} else if !rows.IsLeftOut(err) {
+			} else if !rows.IsLeftOut(err) && !IsErased(v.job.Store.Erases.Known(), decoder.Subject(row)) {
 				v.countRejected(p, row, err)
 			}
 		}

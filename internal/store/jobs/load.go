@@ -167,7 +167,9 @@ func conditionOf(positions []Position, runs []Run, extending bool) Condition {
 		}
 	}
 	lowest := Lowest(positions)
-	alike := !slices.ContainsFunc(positions, func(p Position) bool { return p.Cursor != lowest.Cursor || p.Definition != lowest.Definition })
+	alike := !slices.ContainsFunc(positions, func(p Position) bool {
+		return p.Cursor != lowest.Cursor || p.Definition != lowest.Definition || p.Pass != lowest.Pass
+	})
 	switch {
 	case lowest.Cursor.Less(reached):
 		return Lost
