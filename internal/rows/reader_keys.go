@@ -2,6 +2,7 @@ package rows
 
 import (
 	"context"
+	"fmt"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -71,6 +72,10 @@ func (r *Reader) ScanSpan(ctx context.Context, span Span, first rowid.ID, visit 
 		count := len(q.page.keyEnds)
 		if q.err != nil || count == 0 {
 			return q.err
+		}
+		if Key(q.page.Key(0)) == span.After {
+			return &Fault{"columns.id", fmt.Sprintf("the database finds the key %.200q greater than itself, so paging by it would repeat rows: "+
+				"page by other columns", span.After)}
 		}
 		q.page.number(first)
 		first, span.After = first.Plus(uint64(count)), Key(q.page.Key(count-1))

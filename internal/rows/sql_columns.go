@@ -16,6 +16,8 @@ import (
 type tableColumn struct {
 	Column
 	typeName string
+	// declared is the type as MySQL shows it, such as "int(6) zerofill". The driver drops such details.
+	declared string
 }
 
 // findColumns looks the job's columns up, and decides what a page's query selects.
@@ -40,10 +42,10 @@ func (s *SQL) findColumns(ctx context.Context, spec Spec) error {
 	if spec.Columns.Updated != "" {
 		s.updated = s.newKeyColumn(found[end].Name, found[end].typeName)
 	}
-	selected, err := s.chooseCells(ctx, spec, found[keys:end])
+	selected := s.chooseCells(spec, found[keys:end])
 	if !s.about.ByKey {
 		s.selected = strings.Join(append([]string{s.id}, selected...), ", ")
-		return err
+		return nil
 	}
 	for i := range s.key {
 		c := &s.key[i]
@@ -52,7 +54,7 @@ func (s *SQL) findColumns(ctx context.Context, spec Spec) error {
 		}
 	}
 	s.selected = strings.Join(selected, ", ")
-	return err
+	return nil
 }
 
 // lookUp finds each column's type, and its name in the table's own letter case.
@@ -72,6 +74,10 @@ func (s *SQL) lookUp(ctx context.Context, table string, wanted []Column) ([]tabl
 	if err != nil {
 		return nil, err
 	}
+	declared, err := s.declaredTypes(ctx)
+	if err != nil {
+		return nil, err
+	}
 	var names []string
 	for _, c := range present {
 		names = append(names, c.Name())
@@ -84,7 +90,7 @@ func (s *SQL) lookUp(ctx context.Context, table string, wanted []Column) ([]tabl
 		}
 		found[i].Column = c
 		if at >= 0 {
-			found[i].Name, found[i].typeName = names[at], present[at].DatabaseTypeName()
+			found[i].Name, found[i].typeName, found[i].declared = names[at], present[at].DatabaseTypeName(), declared[names[at]]
 		} else if _, err := s.columnTypes(ctx, s.db.QuoteColumn(c.Name)); err != nil || s.db.Kind != sqldb.SQLite { // SQLite does not list its rowid column
 			return nil, &Fault{c.Key, fmt.Sprintf("%s has no column %q; its columns are %s", table, c.Name, strings.Join(names, ", "))}
 		}
@@ -103,7 +109,11 @@ func (s *SQL) chooseKey(ctx context.Context, columns []tableColumn) error {
 	}
 	var quoted []string
 	for _, c := range columns {
-		s.key, quoted = append(s.key, s.newKeyColumn(c.Name, c.typeName)), append(quoted, s.db.QuoteColumn(c.Name))
+		column := s.newKeyColumn(c.Name, c.typeName)
+		if c.typeName == "ENUM" {
+			column.members = len(enumMember.FindAllString(c.declared, -1))
+		}
+		s.key, quoted = append(s.key, column), append(quoted, column.quoted)
 	}
 	s.id = strings.Join(quoted, ", ")
 	integers, err := s.holdsIntegers(ctx, columns[0].typeName)
@@ -112,14 +122,13 @@ func (s *SQL) chooseKey(ctx context.Context, columns []tableColumn) error {
 }
 
 // chooseCells returns the expression that selects each cell.
-func (s *SQL) chooseCells(ctx context.Context, spec Spec, columns []tableColumn) (selected []string, err error) {
-	zeroFilled, err := s.findZeroFilled(ctx)
+func (s *SQL) chooseCells(spec Spec, columns []tableColumn) (selected []string) {
 	for i, c := range columns {
 		quoted := s.db.QuoteColumn(c.Name)
 		if s.db.Kind == sqldb.SQLite {
 			quoted = "+" + quoted // an expression has no declared type, so the driver leaves times as they are written
 		}
-		if c.holdsNames() && slices.Contains(zeroFilled, c.Name) {
+		if c.holdsNames() && zeroFilledType.MatchString(c.declared) {
 			s.ZeroFilled = append(s.ZeroFilled, c.Name)
 			if spec.KeepZeros {
 				quoted = "CONCAT(" + quoted + ")"
@@ -133,7 +142,7 @@ func (s *SQL) chooseCells(ctx context.Context, spec Spec, columns []tableColumn)
 		s.binary = s.binary || t == float32Bits && s.db.Kind == sqldb.MySQL
 		s.types, selected = append(s.types, t), append(selected, quoted)
 	}
-	return selected, err
+	return selected
 }
 
 func (c Column) holdsNumbers() bool {
@@ -152,20 +161,21 @@ func (s *SQL) columnTypes(ctx context.Context, columns string) ([]*sql.ColumnTyp
 	return types, errors.Join(err, rows.Close(), rows.Err())
 }
 
-var zeroFilledType = regexp.MustCompile(`(?i)^\w*int\b.*\bzerofill\b`)
+var (
+	zeroFilledType = regexp.MustCompile(`(?i)^\w*int\b.*\bzerofill\b`)
+	enumMember     = regexp.MustCompile(`'(?:[^']|'')*'`)
+)
 
-// findZeroFilled returns the integer columns that MySQL shows with leading zeros.
-// The driver drops both the zeros and the column's flag, so the server is asked.
-func (s *SQL) findZeroFilled(ctx context.Context) (names []string, err error) {
+// declaredTypes returns each column's type as MySQL shows it, and nothing for other databases.
+func (s *SQL) declaredTypes(ctx context.Context) (map[string]string, error) {
 	if s.db.Kind != sqldb.MySQL {
 		return nil, nil
 	}
 	// A server that only speaks MySQL's protocol may lack the statement.
 	columns, err := s.askCatalog(ctx, "SHOW COLUMNS FROM "+s.table)
+	declared := map[string]string{}
 	for _, column := range columns {
-		if zeroFilledType.MatchString(column[1]) {
-			names = append(names, column[0])
-		}
+		declared[column[0]] = column[1]
 	}
-	return names, err
+	return declared, err
 }

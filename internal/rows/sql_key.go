@@ -21,6 +21,8 @@ type keyColumn struct {
 	exact string
 	kind  cellKind // 0 if each value has its own, as in SQLite
 	at    int      // where a page's query selects exact
+	// members is the number of values that a MySQL ENUM can take, or 0.
+	members int
 }
 
 func (s *SQL) newKeyColumn(name, typeName string) keyColumn {
@@ -129,11 +131,27 @@ func (s *SQL) compareKey(operator string, key Key, args *[]any) string {
 	}
 	// MySQL does not look a row of values up in an index, but it does this form.
 	last := len(operands) - 1
-	condition := s.key[last].quoted + " " + operator + " " + operands[last]
+	condition := s.key[last].compare(operator, operands[last])
 	for i := last - 1; i >= 0; i-- {
-		condition = fmt.Sprintf("%s %s %s OR %[1]s = %[3]s AND (%s)", s.key[i].quoted, operator[:1], operands[i], condition)
+		condition = fmt.Sprintf("%s OR %s = %s AND (%s)", s.key[i].compare(operator[:1], operands[i]), s.key[i].quoted, operands[i], condition)
 	}
 	return "(" + condition + ")"
+}
+
+// compare spells a comparison for MySQL, whose indexes find an ENUM's values only one by one.
+func (c *keyColumn) compare(operator, operand string) string {
+	number, err := strconv.Atoi(operand)
+	if c.members == 0 || operator != ">" || err != nil {
+		return c.quoted + " " + operator + " " + operand
+	}
+	var later []string
+	for n := number + 1; n <= c.members; n++ {
+		later = append(later, strconv.Itoa(n))
+	}
+	if later == nil {
+		return "1 = 0"
+	}
+	return c.quoted + " IN (" + strings.Join(later, ", ") + ")"
 }
 
 // spanQuery selects from the rows of a span in order, and takes a LIMIT.
