@@ -43,7 +43,7 @@ type Verdict struct {
 	Missing int64 `json:"missing"`
 	// Different rows should hold their slot, but it has another reading from a backfill.
 	Different int64 `json:"different"`
-	// Superseded rows rightly lost their slot, to the stream or to another row.
+	// Superseded rows rightly lost their slot, to the stream, to another row or to an erase of their series.
 	Superseded int64 `json:"superseded"`
 	// Disputed rows are those of the superseded whose series and time the stream has with other numbers.
 	Disputed int64 `json:"disputed,omitempty"`

@@ -17,6 +17,9 @@ import (
 // beginWriting is called before a job writes readings. It ends any prune that is under way.
 func (j *job) beginWriting(ctx context.Context, s *ledgerState, about rows.Description) error {
 	l := j.loader
+	if err := l.store.Erases.Ready(ctx); err != nil {
+		return err
+	}
 	if err := l.store.Jobs.AddWriter(ctx, j.name); err != nil {
 		return err
 	}

@@ -51,15 +51,22 @@ func (v *verifier) comparePending(ctx context.Context) error {
 		}
 		var held [][]format.Element
 		err := v.job.Retry.Do(ctx, func() (err error) {
-			held, err = s.Readings.Held(ctx, lookups)
+			if held, err = s.Readings.Held(ctx, lookups); err != nil {
+				return err
+			}
+			// This comes second, so that it finds any erase that has removed one of the readings.
+			_, err = s.Erases.Refresh(ctx)
 			return err
 		})
 		if err != nil {
 			return err
 		}
 		for i, bucket := range part {
+			erasedUntil, isErased := s.Erases.Known().Until(lookups[i].Series)
 			for j, row := range *v.pending[bucket] {
-				if err := v.compare(ctx, bucket, row, held[i][j]); err != nil {
+				if isErased && row.time <= erasedUntil {
+					v.counts.Superseded++
+				} else if err := v.compare(ctx, bucket, row, held[i][j]); err != nil {
 					return err
 				}
 			}
