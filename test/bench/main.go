@@ -33,6 +33,7 @@ var allParts = []struct {
 	{"evidence", (*bench).evidence},
 	{"readings", (*bench).readings},
 	{"backfill", (*bench).backfill},
+	{"keys", (*bench).keys},
 	{"memory", (*bench).memory},
 	{"latency", (*bench).latency},
 	{"scale", (*bench).scale},

@@ -86,9 +86,14 @@ func (b *bench) runBackfill(name string, r registers, table string) sample {
 
 // timeBackfill times the whole process, its start-up and its sealing included.
 func (b *bench) timeBackfill(table string, rows int, verify func()) sample {
+	return b.timeBackfillBy("id", table, rows, verify)
+}
+
+// timeBackfillBy takes the job's columns.id, in YAML.
+func (b *bench) timeBackfillBy(id, table string, rows int, verify func()) sample {
 	file := filepath.Join(b.dir, table+".yaml")
 	check(os.WriteFile(file, fmt.Appendf(nil, `backfill: {jobs: {history: {dsn: %q, table: %s,
-  columns: {id: id, time: read_at, site: site, meter: meter, address: address, value: kwh}}}}`, b.dsn, table), 0o600))
+  columns: {id: %s, time: read_at, site: site, meter: meter, address: address, value: kwh}}}}`, b.dsn, table, id), 0o600))
 	b.emptyRedis()
 	p := spawn(b.settings(), filepath.Join(b.Bin, "backfill"), "--config", file)
 	s := b.startMeasuring(p.Pid()).until(p, rows, func() bool { return ended(p) })
