@@ -66,6 +66,44 @@ func ExampleFinder() {
 	// 2026-02-01 160.5
 }
 
+// What is to be billed for January?
+func ExampleFinder_Consumption() {
+	ctx := context.Background()
+	server, err := miniredis.Run() // stands in for your Redis
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer server.Close()
+	client := redis.NewClient(&redis.Options{Addr: server.Addr()})
+	defer func() { _ = client.Close() }()
+	if err := loadReadings(ctx, client); err != nil {
+		log.Fatal(err)
+	}
+
+	finder, err := buckets.Open(ctx, client, "tallymeter")
+	if err != nil {
+		log.Fatal(err)
+	}
+	meters, err := buckets.NewMeters(map[string]buckets.MeterType{
+		"gas":   {Meters: []string{"gas"}, Kind: "register", Every: "1mo", Unit: "m3"},
+		"power": {Meters: []string{"power"}, Kind: "register", Every: "1mo", Unit: "kWh"},
+	}, buckets.Catalog{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	january := time.Date(2026, time.January, 1, 0, 0, 0, 0, finder.Zone())
+	query := buckets.Query{From: january, To: january.AddDate(0, 1, 0)}
+	for row, err := range finder.Consumption(ctx, query, buckets.ConsumptionRequest{Meters: meters}) {
+		if err != nil {
+			log.Fatal(err)
+		}
+		fmt.Println(row.Site, row.Meter, row.Value, row.Unit, row.Status)
+	}
+	// Output:
+	// S1 gas 60.5 m3 complete
+	// S1 power 212.1 kWh complete
+}
+
 // loadReadings does the work of a consumer that has been filling Redis.
 func loadReadings(ctx context.Context, client *redis.Client) error {
 	loader, err := backfill.New(client, backfill.DefaultSettings(), backfill.DefaultConfig())

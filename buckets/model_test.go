@@ -107,7 +107,7 @@ func modelFold(readings []reading, step, agg string, from, to time.Time) (period
 		}
 		periods[i].count = len(values)
 		periods[i].value = map[string]*big.Rat{
-			"sum": sum, "count": count, "avg": roundHalfEven(new(big.Rat).Quo(sum, count)),
+			"sum": sum, "count": count, "avg": roundHalfEven(new(big.Rat).Quo(sum, count), 1e12),
 			"min": slices.MinFunc(values, (*big.Rat).Cmp), "max": slices.MaxFunc(values, (*big.Rat).Cmp),
 			"first": values[0], "last": values[len(values)-1],
 		}[agg]
@@ -115,8 +115,9 @@ func modelFold(readings []reading, step, agg string, from, to time.Time) (period
 	return periods
 }
 
-func roundHalfEven(r *big.Rat) *big.Rat {
-	unit := big.NewInt(1e12)
+// roundHalfEven rounds to a whole number of parts, of which 1 has so many.
+func roundHalfEven(r *big.Rat, parts int64) *big.Rat {
+	unit := big.NewInt(parts)
 	floor, rest := new(big.Int).DivMod(new(big.Int).Mul(r.Num(), unit), r.Denom(), new(big.Int))
 	if c := rest.Lsh(rest, 1).Cmp(r.Denom()); c > 0 || c == 0 && floor.Bit(0) == 1 {
 		floor.Add(floor, big.NewInt(1))
@@ -132,18 +133,25 @@ func soundReadings(readings []reading) (kept []int) {
 		}
 	}
 	for range 2 {
-		less := func(i, j int) bool { return readings[kept[i]].value.Cmp(readings[kept[j]].value) < 0 }
+		var runs [][]int // of equal readings, which count as one
+		for k, i := range kept {
+			if k == 0 || readings[kept[k-1]].value.Cmp(readings[i].value) != 0 {
+				runs = append(runs, nil)
+			}
+			runs[len(runs)-1] = append(runs[len(runs)-1], i)
+		}
+		less := func(i, j int) bool { return readings[runs[i][0]].value.Cmp(readings[runs[j][0]].value) < 0 }
 		faulty := map[int]bool{}
-		for i := range len(kept) - 1 {
+		for i := range len(runs) - 1 {
 			// The candidates by preference: first and last index, and whether it is a dip.
 			for _, c := range [][3]int{{i + 1, i + 1, 1}, {i, i, 0}, {i + 1, i + 2, 1}, {i - 1, i, 0}, {i + 1, i + 3, 1}, {i - 2, i, 0}} {
 				left, right, dip := c[0]-1, c[1]+1, c[2] == 1
-				fits := less(i+1, i) && left >= 0 && right < len(kept) && !less(right, left)
+				fits := less(i+1, i) && left >= 0 && right < len(runs) && !less(right, left)
 				for j := left + 1; fits && j < right; j++ {
 					fits = dip && less(j, left) || !dip && less(right, j)
 				}
 				if fits {
-					for _, index := range kept[left+1 : right] {
+					for _, index := range slices.Concat(runs[left+1 : right]...) {
 						faulty[index] = true
 					}
 					break

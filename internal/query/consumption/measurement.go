@@ -13,8 +13,7 @@ import (
 const Margin = rollup.SteadyRises + 1
 
 // settleAfter is how many readings a measurement collects before it counts them and lets them go.
-// Tests lower it.
-var settleAfter = 4096
+const settleAfter = 512
 
 // buffer is the memory that a measurement needs only while it takes readings.
 type buffer struct {

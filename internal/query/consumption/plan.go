@@ -16,7 +16,7 @@ const (
 	// maxYears bounds the range, so that the time of a million series can be added up.
 	maxYears = 250
 	// batchCells is about how many rows and spans the measurements of one batch may hold.
-	batchCells = 1 << 16
+	batchCells = 1 << 14
 )
 
 // Plan holds what one request needs for all series. It is safe for concurrent use.
