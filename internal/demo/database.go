@@ -11,10 +11,11 @@ import (
 
 const tables = `
 CREATE TABLE item (name TEXT PRIMARY KEY, created_at TEXT, service TEXT);
+CREATE TABLE meter (site TEXT, meter TEXT, address TEXT, region TEXT, customer TEXT);
 CREATE TABLE reading (id INTEGER PRIMARY KEY, read_at TEXT, site TEXT, meter TEXT, address TEXT, kwh TEXT);`
 
 // writeDatabase creates a SQLite file that stands in for a team's own database. It has a
-// catalog of configuration keys, and a table of old readings.
+// catalog of configuration keys, one of meters, and a table of old readings.
 func writeDatabase(ctx context.Context, path string, keys []key, meters []meter) (err error) {
 	db, err := sql.Open("sqlite", path)
 	if err != nil {
@@ -42,8 +43,11 @@ func writeDatabase(ctx context.Context, path string, keys []key, meters []meter)
 		return err
 	}
 	for _, m := range meters {
+		if _, err := tx.Exec("INSERT INTO meter VALUES (?, ?, ?, ?, ?)", m.site.name, m.name, m.site.address, m.site.region, m.site.customer); err != nil {
+			return err
+		}
 		for t := range m.readingTimes(m.start, m.streamFrom) {
-			if _, err := insert.Exec(t.Format(time.DateTime), m.site, m.name, m.address, m.register(t)); err != nil {
+			if _, err := insert.Exec(t.Format(time.DateTime), m.site.name, m.name, m.site.address, decimal(m.shows(t, m.streamFrom))); err != nil {
 				return err
 			}
 		}

@@ -116,6 +116,7 @@ func configure(broker, redis, database string) (config.Config, error) {
 	cfg.Redis.Shards = 2 // each shard costs the embedded Redis a new Lua interpreter per flush
 	cfg.Usage.Topics, cfg.Readings.Topics = []string{usageTopic}, []string{readingsTopic}
 	cfg.Readings.Keep = "all"
+	describeMeters(&cfg, dsn)
 
 	catalog := report.DefaultCatalogConfig()
 	catalog.DSN, catalog.Query = setting.Secret(dsn), "SELECT name, created_at, service FROM item"

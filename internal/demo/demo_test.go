@@ -89,7 +89,7 @@ func TestDemo(t *testing.T) {
 	}
 
 	t.Run("history is there once it has printed", func(t *testing.T) {
-		const month = "v1/readings?days=30&step=all&agg=delta&meter="
+		bill := strings.TrimSuffix(strings.TrimPrefix(curls[2][1], page), "&format=csv")
 		for _, c := range []struct{ path, query, want string }{
 			{"v1/usage/config/report", "[unused,new,unknown,kept,unlisted,caveats.#.code]", `[9,2,4,1,1,["silent_group","silent_service"]]`},
 			{"v1/usage/config/report?env=prod", "unused", "10"},
@@ -100,9 +100,12 @@ func TestDemo(t *testing.T) {
 			{"v1/readings?days=30&step=all&agg=delta", "caveats", "[]"},
 			{"v1/backfills", "jobs.0.runs.0.[state,rejected]", `["complete",0]`},
 			{"v1/readings/gaps?meter=E-1041", "series.0.gaps.#.slots", "[3]"},
-			{"v1/readings?days=2&step=day&agg=count&meter=E-4415", "series.0.points.0.value", "96"},
-			{month + "E-2210", "series.0.points.0.resets", "1"},
-			{month + "E-1041", "series.0.points.0.resets", "0"},
+			{"v1/readings?days=2&step=day&agg=count&meter=Q-4415", "series.0.points.0.value", "96"},
+			{bill, "[caveats,rows.#]", "[[],16]"},
+			{bill, `rows.#(status!="complete")#.[meter,status]`,
+				`[["E-2210","doubtful"],["W-2212","missing"],["W-3308","partial"],["X-7000","untyped"],["H-6002","estimated"]]`},
+			{bill + "&meter=S-5120&tariff=weekdays", "rows.#(value<0).band", `"day"`},
+			{"v1/readings/latest?older_than=3d", "series.#.meter", `["W-2212","W-3308"]`},
 		} {
 			if body := fetch(t, page+c.path, ""); gjson.Get(body, c.query).Raw != c.want {
 				t.Errorf("%s: %s is not %s in %.600s", c.path, c.query, c.want, body)
@@ -116,7 +119,7 @@ func TestDemo(t *testing.T) {
 		for i, want := range []*regexp.Regexp{
 			regexp.MustCompile(`(?m)^search\.solr\.hosts,search,unused,0,`),
 			regexp.MustCompile(`"state":"unknown".*"readers":\[{"service":"invoicing"`),
-			regexp.MustCompile(`(?m)^School,,,[^,]+,\d{4,5}\.?\d*,`),
+			regexp.MustCompile(`(?m)^Orchard School,Q-4415,.*,\d{4,5}\.?\d*,1,complete,`),
 			regexp.MustCompile(`"accepted":1\b`),
 		} {
 			if got := fetch(t, curls[i][1], curls[i][2]); !want.MatchString(got) {

@@ -47,7 +47,7 @@ func (f *feed) publishHistory(ctx context.Context, now time.Time) error {
 	f.addGauges(now)
 	for _, m := range f.meters {
 		for t := range m.readingTimes(m.streamFrom, now) {
-			f.addReading(m, t, t)
+			f.addReading(m, t, now)
 		}
 	}
 	return f.send(ctx)
@@ -108,8 +108,14 @@ func (f *feed) addGauges(now time.Time) {
 	}})
 }
 
-func (f *feed) addReading(m meter, dated, taken time.Time) {
-	f.add(readingsTopic, m.name, object{"site": m.site, "meter": m.name, "address": m.address, "time": dated, "value": m.register(taken)})
+func (f *feed) addReading(m meter, dated, now time.Time) {
+	record := object{"site": m.site.name, "meter": m.name, "address": m.site.address, "time": dated}
+	if value := m.shows(dated, now); m.twoRates {
+		record["values"] = object{"peak": decimal(0.7 * value), "low": decimal(0.3 * value)}
+	} else {
+		record["value"] = decimal(value)
+	}
+	f.add(readingsTopic, m.name, record)
 }
 
 func (f *feed) add(topic, key string, record object) {

@@ -23,8 +23,9 @@ Which configs can we delete?
 Who would mind if this one went?
   curl '%[1]s/v1/usage/config/key?key=payments.invoice.year_end_text'
 
-What did each site use last month?
-  curl '%[1]s/v1/readings?from=%[3]s&to=%[4]s&step=month&agg=delta&combine=sum&group_by=site&format=csv'
+What did each meter use last month, and which figures are not fit to bill?
+  %[1]s/#readings
+  curl '%[1]s/v1/consumption?from=%[3]s&to=%[4]s&format=csv'
 
 Count a use, over HTTP or through Kafka, and read it back:
   curl '%[1]s/v1/usage' -H 'Content-Type: application/json' -d '{"key":"my.first.key"}'

@@ -9,8 +9,9 @@ function noAnswer() {
   throw new Error('The server does not answer.');
 }
 
+// A parameter that is a list is repeated, and one that is undefined is left out.
 async function request(path, params, signal) {
-  const query = new URLSearchParams(Object.entries(params).filter(([, value]) => value !== undefined));
+  const query = new URLSearchParams(Object.entries(params).flatMap(([name, values]) => [values ?? []].flat().map((value) => [name, value])));
   const token = sessionStorage.getItem(TOKEN);
   // A header holds bytes, and the server compares the token's UTF-8.
   const headers = token ? { Authorization: `Bearer ${String.fromCharCode(...new TextEncoder().encode(token))}` } : {};
@@ -31,13 +32,15 @@ export async function get(path, params = {}, signal = undefined) {
 }
 
 // download saves an answer as CSV, with its caveats in a column. A plain link could not carry the token.
-export async function download(path, params) {
+// The file gets the name that the server gives it, unless the caller has a better one.
+export async function download(path, params, name) {
   const reply = await request(path, { ...params, format: 'csv', caveats: true });
   const disposition = reply.headers.get('Content-Disposition') ?? '';
   const [, encoded, plain] = disposition.match(/filename(?:\*=utf-8''([^;]+)|="?([^";]+))/i) ?? [];
   const link = document.createElement('a');
   link.href = URL.createObjectURL(await reply.blob());
-  link.download = encoded ? decodeURIComponent(encoded) : plain ?? 'tallymeter.csv';
+  const given = encoded ? decodeURIComponent(encoded) : plain ?? 'tallymeter.csv';
+  link.download = name ? `${name}.csv` : given;
   link.click();
   setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
 }

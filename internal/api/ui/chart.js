@@ -1,30 +1,31 @@
 import { h } from './dom.js';
 import { number } from './format.js';
-import { marks } from './marks.js';
+import { barMarks, lineMarks } from './marks.js';
 
 export const MAX_POINTS = 1500;
 
 const HEIGHT = 170;
 const AXIS_CHARACTER = 7.5; // pixels
 
-// chart draws points, each {label, tick, value, note}, in equal columns. A value
-// is exact text, or null for a gap. Doubles only decide where things are drawn.
-export function chart(all, { id, title, width, bars }) {
+// chart draws points, each {label, tick, value, unit, note, mark}, in equal columns. A value is exact text, or
+// null for a gap. Doubles only decide where things are drawn. A mark, {tone, name}, sets a column apart.
+// If there is an onzoom, it is called with the index of a column that is chosen.
+export function chart(all, { id, title, width, bars, onzoom }) {
   const points = all.slice(-MAX_POINTS);
   const values = points.filter((p) => p.value !== null).map((p) => Number(p.value));
-  const fromZero = bars && Math.min(...values) >= 0;
-  const axis = scale(values, fromZero);
+  const axis = scale(values, bars);
   const gutter = Math.ceil(AXIS_CHARACTER * Math.max(...axis.labels.map((label) => label.length))) + 10;
   const plotWidth = Math.max(width - gutter, 100);
   const levels = points.map((p) => (p.value === null ? null : axis.level(Number(p.value))));
-  const asBars = fromZero && points.length * 3 <= plotWidth;
+  const asBars = bars && points.length * 3 <= plotWidth;
 
-  const plot = h('div.plot', { id, tabIndex: 0, role: 'group', ariaLabel: `${title}. The arrow keys read each value.` },
+  const plot = h('div.plot', { id, tabIndex: 0, role: 'group', ariaLabel: `${title}. The arrow keys read each value.${onzoom ? ' Enter zooms in.' : ''}` },
     h('div.grid', { ariaHidden: 'true' }, axis.labels.map((label) => h('div', h('span', label)))),
-    gapBands(points, plotWidth), marks(levels, asBars), ticks(points, plotWidth));
+    bands(points, plotWidth), asBars ? barMarks(levels, axis.level(0), points.map((p) => p.mark?.tone)) : lineMarks(levels), ticks(points, plotWidth));
+  plot.classList.toggle('zooms', Boolean(onzoom));
   Object.assign(plot.style, { height: `${HEIGHT}px`, marginLeft: `${gutter}px` });
-  addReadout(plot, points);
-  return h('figure.chart', plot,
+  addReadout(plot, points, onzoom && ((index) => onzoom(all.length - points.length + index)));
+  return h('figure.chart', plot, onzoom && legend(points),
     points.length < all.length && h('figcaption.muted', `Only the last ${number(MAX_POINTS)} points are drawn. Choose a longer step or a shorter range.`));
 }
 
@@ -33,8 +34,8 @@ export const cardWidth = (element) => element.clientWidth - 2 * Number.parseInt(
 
 // scale chooses round limits, and labels them from the top down.
 function scale(values, fromZero) {
-  let least = fromZero || !values.length ? 0 : Math.min(...values);
-  let most = Math.max(...values, least);
+  let least = fromZero || !values.length ? Math.min(...values, 0) : Math.min(...values);
+  let most = Math.max(...values, fromZero ? 0 : least);
   if (most - least <= Math.abs(most) * 1e-12) {
     const room = Math.abs(most) / 10 || 1;
     most += room;
@@ -44,7 +45,7 @@ function scale(values, fromZero) {
   const power = 10 ** Math.floor(Math.log10(rough));
   const step = power * [1, 2, 5, 10].find((factor) => factor * power >= rough);
   // A line on the very edge would be cut in half.
-  const bottom = fromZero ? 0 : Math.ceil(least / step) - 1;
+  const bottom = fromZero ? Math.floor(least / step) : Math.ceil(least / step) - 1;
   const top = fromZero ? Math.ceil(most / step) : Math.floor(most / step) + 1;
   const size = Math.max(Math.abs(most), Math.abs(least));
   const notation = size >= 1e15 || size < 1e-4 ? 'scientific' : size >= 1e4 && step * 100 >= size ? 'compact' : 'standard';
@@ -61,15 +62,28 @@ function place(element, from, columns, points) {
   return element;
 }
 
-function gapBands(points, plotWidth) {
-  const bands = [];
-  for (let i = 0; i < points.length; i++) {
-    const from = i;
-    while (points[i]?.value === null) i++;
-    const roomy = ((i - from) * plotWidth) / points.length > 46;
-    if (i > from) bands.push(place(h('div.gap', roomy && h('span', 'No data')), from, i - from, points));
+// bands shades each run of columns that have the same mark, or no data. It names as many as there is room for.
+function bands(points, plotWidth) {
+  const kind = ({ mark, value }) => mark?.name ?? (value === null ? 'No data' : '');
+  const column = plotWidth / points.length;
+  const shaded = [];
+  let namedUntil = -Infinity;
+  for (let from = 0, to = 0; from < points.length; from = to) {
+    const [name, { mark }] = [kind(points[from]), points[from]];
+    while (to < points.length && kind(points[to]) === name) to++;
+    if (!name) continue;
+    const [middle, reach] = [((from + to) / 2) * column, (AXIS_CHARACTER * name.length) / 2];
+    const isNamed = mark ? middle - reach > namedUntil && middle + reach < plotWidth + 12 : (to - from) * column > 46;
+    if (isNamed && mark) namedUntil = middle + reach;
+    shaded.push(place(h(mark ? `div.marked.${mark.tone}` : 'div.gap', isNamed && h('span', name)), from, to - from, points));
   }
-  return bands;
+  return shaded;
+}
+
+function legend(points) {
+  const tones = new Map(points.filter((p) => p.mark).map(({ mark }) => [mark.name, mark.tone]));
+  return h('figcaption.legend', [...tones].map(([name, tone]) => h(`span.swatch.${tone}`, name)),
+    points.some((p) => p.value === null) && h('span.swatch.none', 'No data'), h('span.hint', 'Choose a column to zoom in.'));
 }
 
 function ticks(points, plotWidth) {
@@ -88,7 +102,7 @@ function ticks(points, plotWidth) {
 }
 
 // addReadout shows one point's exact value, for the pointer and the keyboard alike.
-function addReadout(plot, points) {
+function addReadout(plot, points, onzoom) {
   const cursor = h('div.cursor', { hidden: true });
   const tip = h('div.tip', { ariaLive: 'polite' });
   plot.append(cursor, tip);
@@ -96,8 +110,8 @@ function addReadout(plot, points) {
 
   const show = (index) => {
     at = Math.min(Math.max(index, 0), points.length - 1);
-    const { label, value, note } = points[at];
-    tip.replaceChildren(h('span', label), h('strong', value === null ? 'No data' : number(value)), note ? h('span', note) : '');
+    const { label, value, unit, note } = points[at];
+    tip.replaceChildren(h('span', label), h('strong', value === null ? 'No data' : [number(value), unit && ` ${unit}`]), note ? h('span', note) : '');
     place(cursor, at, 1, points).hidden = false;
     const beside = at < points.length / 2 ? cursor.offsetLeft + cursor.offsetWidth + 8 : cursor.offsetLeft - tip.offsetWidth - 8;
     tip.style.left = `${Math.max(Math.min(beside, plot.clientWidth - tip.offsetWidth), 0)}px`;
@@ -110,11 +124,19 @@ function addReadout(plot, points) {
     const box = plot.getBoundingClientRect();
     show(Math.floor(((event.clientX - box.left) / box.width) * points.length));
   };
+  // A finger cannot hover, so its first tap on a column reads it, and its second zooms.
+  let tapped;
+  const onclick = (event) => {
+    point(event);
+    if (onzoom && (event.pointerType !== 'touch' || tapped === at)) onzoom(at);
+    tapped = at;
+  };
   const onkeydown = (event) => {
+    if (onzoom && event.key === 'Enter') return onzoom(at);
     const to = { ArrowLeft: at - 1, ArrowRight: at + 1, Home: 0, End: points.length }[event.key];
     if (to === undefined || event.altKey) return;
     event.preventDefault();
     show(to);
   };
-  Object.assign(plot, { onpointermove: point, onpointerdown: point, onpointerleave: hide, onfocus: () => show(at), onblur: hide, onkeydown });
+  Object.assign(plot, { onpointermove: point, onpointerdown: point, onpointerleave: hide, onfocus: () => show(at), onblur: hide, onclick, onkeydown });
 }

@@ -54,12 +54,18 @@ export function filterMenu(id, label, all, onchange) {
 // A column is {title, cell(row), kind, sorted}, where kind is its cells' class.
 export function table(columns, rows) {
   const cell = (tag, column, ...children) => h(column.kind ? `${tag}.${column.kind}` : tag, ...children);
+  const dataCell = (column, row) => {
+    const element = cell('td', column, column.cell(row));
+    // A table that has no room for its head shows this beside each cell.
+    if (typeof column.title === 'string') element.dataset.title = column.title;
+    return element;
+  };
   return h('div.scroll', h('table',
     h('thead', h('tr', columns.map((column) => cell('th', column, { scope: 'col', ariaSort: column.sorted ?? null }, column.title)))),
-    h('tbody', rows.map((row) => (row instanceof Node ? row : h('tr', columns.map((column) => cell('td', column, column.cell(row)))))))));
+    h('tbody', rows.map((row) => (row instanceof Node ? row : h('tr', columns.map((column) => dataCell(column, row))))))));
 }
 
-function showTop(element) {
+export function showTop(element) {
   if (element.getBoundingClientRect().top < 0) element.scrollIntoView();
 }
 
@@ -85,10 +91,10 @@ export function pager(id, page, size, total, turn, { open = false } = {}) {
 // than a page's size, which tells whether a page follows, and pass how many came.
 export const openPager = (id, page, size, rows, turn) => pager(id, page, size, (page - 1) * size + rows, turn, { open: rows > size });
 
-// csvButton downloads what ask() returns at the click: a path and its parameters.
-export function csvButton(id, ask) {
+// csvButton downloads what ask() returns at the click: a path, its parameters, and perhaps a name for the file.
+export function csvButton(id, ask, text = 'Download CSV') {
   const fault = h('span.fault', { role: 'alert' });
-  const button = h('button', { type: 'button', id }, 'Download CSV');
+  const button = h('button', { type: 'button', id }, text);
   button.onclick = async () => {
     if (button.ariaDisabled === 'true') return;
     Object.assign(button, { ariaDisabled: 'true', textContent: 'Downloading…' });
@@ -98,7 +104,7 @@ export function csvButton(id, ask) {
     } catch (error) {
       fault.textContent = `Nothing was saved: ${error.message}`;
     }
-    Object.assign(button, { ariaDisabled: 'false', textContent: 'Download CSV' });
+    Object.assign(button, { ariaDisabled: 'false', textContent: text });
   };
   return h('span.download', fault, button);
 }

@@ -58,7 +58,9 @@ function causeTable(caveats, page) {
 function scope(cause) {
   const names = ['category', 'key', 'site', 'meter', 'address'].filter((part) => cause[part]).map((part) => `${part} ${cause[part]}`);
   const [from, until] = [cause.from, cause.until].map((time) => time && toTheSecond(time));
-  const times = from && from === until ? `At ${from}` : format.words([from && `from ${from}`, until && `until ${until}`].filter(Boolean).join(' ') || 'at any time');
+  const isOneDay = from && until?.startsWith(`${format.date(cause.from)}, 23:59:59`) && cause.from.includes('T00:00:00');
+  const span = isOneDay ? `on ${format.date(cause.from)}` : [from && `from ${from}`, until && `until ${until}`].filter(Boolean).join(' ');
+  const times = from && from === until ? `At ${from}` : format.capital(span || 'at any time');
   return [h('div', names.length > 0 ? `${format.words(cause.kind || 'data')}: ${names.join(', ')}` : `All ${cause.kind || 'data'}`), h('div.muted', times)];
 }
 

@@ -12,21 +12,27 @@ function svg(tag, attributes, ...children) {
   return element;
 }
 
-// marks takes each point's level, from 0 at the bottom to 1 at the top, or null for a gap.
-export function marks(levels, asBars) {
-  const spots = levels.map((level, i) => level !== null && { x: i + 0.5, y: Math.round(FULL_HEIGHT * (1 - level)) });
-  return svg('svg', { viewBox: `0 0 ${spots.length} ${FULL_HEIGHT}`, preserveAspectRatio: 'none', 'aria-hidden': true },
-    ...(asBars ? [bars(spots)] : [line(spots), dots(spots)]));
-}
+// A level goes from 0 at the bottom to 1 at the top, and is null for a gap.
+const height = (level) => Math.round(FULL_HEIGHT * (1 - level));
+const spotsOf = (levels) => levels.map((level, i) => level !== null && { x: i + 0.5, y: height(level) });
+const picture = (spots, paths) => svg('svg', { viewBox: `0 0 ${spots.length} ${FULL_HEIGHT}`, preserveAspectRatio: 'none', 'aria-hidden': true }, ...paths);
 
 function path(kind, spots, step) {
   return svg('path', { class: kind, d: spots.map((spot, i) => (spot ? step(spot, i) : '')).join('') });
 }
 
-function bars(spots) {
+// barMarks draws each bar up or down from the level of zero, in its tone if it has one.
+export function barMarks(levels, zero, tones) {
+  const spots = spotsOf(levels);
   // No bar is wider than an eighth of the chart, however few there are.
   const width = Math.min(BAR_WIDTH, spots.length / 8);
-  return path('bars', spots, ({ x, y }) => `M${(x - width / 2).toFixed(3)} ${y}h${width}V${FULL_HEIGHT}h${-width}Z`);
+  const bar = ({ x, y }) => `M${(x - width / 2).toFixed(3)} ${y}h${width}V${height(zero)}h${-width}Z`;
+  return picture(spots, [...new Set(tones)].map((tone) => path(`bars ${tone ?? ''}`, spots.map((spot, i) => tones[i] === tone && spot), bar)));
+}
+
+export function lineMarks(levels) {
+  const spots = spotsOf(levels);
+  return picture(spots, [line(spots), dots(spots)]);
 }
 
 function line(spots) {

@@ -15,37 +15,20 @@ const CALENDAR = {
   year: { length: { months: 12 }, start: (date) => `${format.year(date)}-01-01`, label: format.year, tick: format.year },
 };
 
-export const RANGES = [
-  ['7', 'Last 7 days'], ['30', 'Last 30 days'], ['90', 'Last 90 days'], ['365', 'Last 365 days'],
-  ['month', 'This month'], ['last-month', 'Last month'], ['all', 'All time'], ['dates', 'Between dates'],
-];
-
-// dateRange turns a choice among RANGES into {from, to}. An open end is undefined.
-export function dateRange({ range, from, to }, today) {
-  const monthStart = CALENDAR.month.start(today);
-  switch (range) {
-    case 'dates': return { from, to };
-    case 'all': return {};
-    case 'month': return { from: monthStart, to: today };
-    case 'last-month': return { from: format.shift(monthStart, { months: -1 }), to: format.shift(monthStart, { days: -1 }) };
-    default:
-      if (!/^[1-9]\d{0,3}$/.test(range)) throw new Error('The address names an unknown range. Choose one above.');
-      return { from: format.shift(today, { days: 1 - range }), to: today };
-  }
-}
-
-export function byPeriod(points, step, { from, to }, today) {
-  if (step === 'all') return points.map((point) => ({ label: 'Whole range', tick: 'Whole range', point }));
+export function byPeriod(points, step, { from, to, today }) {
+  if (step === 'all') return points.map((point) => ({ label: 'Whole period', point }));
   if (step === 'hour') return byHour(points);
   const { length, start, label, tick } = CALENDAR[step];
   const byDate = new Map(points.map((point) => [point.time.slice(0, 10), point]));
-  const [first, last] = [points[0], points.at(-1)].map((point) => point.time.slice(0, 10));
-  const isDate = (text) => /^(19|2\d)\d\d-\d\d-\d\d$/.test(text);
+  const last = points.at(-1).time.slice(0, 10);
   // Days that have not come yet are no gap.
-  const end = isDate(to) ? [to, today].sort()[0] : last;
+  const end = [to, today].sort()[0];
   const entries = [];
-  for (let date = start(isDate(from) ? from : first); date <= end || date <= last; date = format.shift(date, length)) {
-    entries.push({ label: label(date), tick: tick(date), point: byDate.get(date) });
+  for (let date = start(from); date <= end || date <= last; date = format.shift(date, length)) {
+    // A part of a month must not pass for the whole of it.
+    const periodEnd = format.shift(format.shift(date, length), { days: -1 });
+    const isCut = date < from || periodEnd > to;
+    entries.push({ label: isCut ? format.dates([date, from].sort()[1], [periodEnd, to].sort()[0]) : label(date), tick: tick(date), point: byDate.get(date) });
   }
   return entries;
 }

@@ -43,11 +43,15 @@ function failedJob({ job, runs }) {
   };
 }
 
-// A caveat's message already says what to do, so the first of each code speaks for the rest.
+// The first caveat of each code speaks for the rest.
 function openCaveats(caveats) {
   return [...Map.groupBy(caveats, (caveat) => caveat.code)].map(([name, [first, ...others]]) => ({
-    name: `Answers are flagged “${format.words(name).toLowerCase()}”`, detail: first.message,
-    advice: others.length > 0 && `Open caveats, below, has ${format.number(others.length)} more.`,
+    name: `Some answers are flagged “${format.words(name).toLowerCase()}”`, detail: first.message,
+    advice: [
+      name === 'records_rejected' && 'Correct the source, and send the records again. ',
+      first.id && ['To end the caveat, run ', code(`consumer --acknowledge ${first.id}`), '. '],
+      others.length > 0 && `The list below has ${format.number(others.length)} more of this kind.`,
+    ],
   }));
 }
 

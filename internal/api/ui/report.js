@@ -4,11 +4,11 @@ import { csvButton, empty, field, figure, filterMenu, h, heading, pager, table }
 import { firstSteps } from './first-steps.js';
 import * as format from './format.js';
 import { Region } from './region.js';
-import { edit, go, href, pageNumber } from './route.js';
+import { go, href, pageNumber } from './route.js';
+import { searchBox } from './search-box.js';
 import { STATES, stateBadge } from './states.js';
 
 const KEYS_PER_PAGE = 25;
-const TYPING_MS = 250;
 
 // In the group menu's values a name follows this mark, so that no name can be taken for UNGROUPED.
 const NAMED = '=';
@@ -26,21 +26,13 @@ export const sampleUse = (category) => ({ category, key: 'my.first.key' });
 // come from one question, so they cannot disagree.
 export function reportSection() {
   const answer = new Region('div.stack.report');
-  const search = h('input', { id: 'search', type: 'search', placeholder: 'Part of a key', spellcheck: false, autocapitalize: 'off' });
+  const search = searchBox('Part of a key', () => ({ page: '' }));
   const groups = filterMenu('group', 'Group', 'All', (value) => go(inGroup(value === UNGROUPED ? '' : value.slice(NAMED.length) || undefined)));
-  let typing;
-  search.oninput = () => {
-    clearTimeout(typing);
-    typing = setTimeout(() => {
-      typing = undefined;
-      if (search.isConnected) edit(search, { q: search.value.trim(), page: '' });
-    }, TYPING_MS);
-  };
 
   function update({ category, path, days, env, onEnvs }, params) {
     const q = params.q?.trim() || undefined;
     const group = params.ungrouped ? '' : params.group || undefined;
-    if (!typing && search.value.trim() !== (q ?? '')) search.value = q ?? '';
+    search.show(q);
     groups.choose(...(group === undefined ? [''] : groupOption(group)));
     const query = { days, env, group, q, state: params.state || undefined, sort: params.sort };
     const request = [`${path}/report`, query];
@@ -65,7 +57,7 @@ export function reportSection() {
     });
   }
 
-  return { element: h('div.stack', h('div.controls.filters', field('Search', search), groups.element), answer.element), update };
+  return { element: h('div.stack', h('div.controls.filters', field('Search', search.input), groups.element), answer.element), update };
 }
 
 function noKeys({ caveats }) {

@@ -76,16 +76,18 @@ func walkCaveats(b *browser, server *apptest.Instance) {
 	b.press("#tab-services", kb.Enter)
 	b.seeCaveats(".services .notice", server, "/v1/usage/config/services?days=30")
 
-	const answer = ".split > .region > .notice"
-	b.open("readings?range=dates&from=2025-01-01&to=2025-01-31&site=S1&meter=A")
-	b.seeCaveats(answer, server, "/v1/readings?from=2025-01-01&to=2025-01-31&site=S1&meter=A&step=day&agg=delta")
-	b.press(".finder summary", kb.Enter)
-	b.seeCaveats(".finder .notice", server, "/v1/series?site=S1&meter=A")
-	b.awaitDownload("#series-csv", "readings-delta.csv", "records_lost: ")
+	const answer, january = ".upper > .notice.warn", "from=2025-01-01&to=2025-01-31"
+	b.open("readings?range=dates&" + january)
+	b.seeCaveats(answer, server, "/v1/consumption?"+january)
+	b.open("readings?range=dates&site=S1&tab=readings&" + january)
+	b.seeCaveats(answer, server, "/v1/consumption?site=S1&"+january)
+	b.press(".meter-panel summary", kb.Enter)
+	b.seeCaveats(".meter-panel .notice", server, "/v1/readings?site=S1&"+january)
+	b.awaitDownload("#readings-csv", "readings_S1_A_2025-01-01_2025-01-31.csv", "records_lost: ")
 
-	b.open("readings?site=absent")
-	b.see(".empty strong", "No series matches")
-	b.seeCaveats(answer, server, "/v1/series?site=absent")
+	b.open("readings?q=absent")
+	b.see(".empty strong", "No site or meter matches")
+	b.seeCaveats(answer, server, "/v1/series?q=absent")
 
 	b.open("health")
 	var messages, ids []string

@@ -46,8 +46,14 @@ func checkCharts(b *browser) {
 	b.see("#trial .tip", markup+" 35")
 	b.await(`document.querySelector('img[src="x"]')`, "null")
 
-	// Bars cannot show a negative value, so this is a line. It breaks at the gap.
-	b.drawChart(`['-10', '30', null, '30', '10']`, true)
+	// A negative bar hangs from zero.
+	b.drawChart(`['-10', '30']`, true)
+	b.seeMark(0.5, 2, -9.5, "bars")
+	b.seeMark(0.5, 2, 0.5, "")
+	b.seeMark(1.5, 2, -0.5, "")
+
+	// A line breaks at a gap.
+	b.drawChart(`['-10', '30', null, '30', '10']`, false)
 	b.seeMark(0.5, 5, -10, "dots,line")
 	b.seeMark(1, 5, 10, "line")
 	b.seeMark(2.5, 5, 30, "")

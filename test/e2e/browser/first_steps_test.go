@@ -38,7 +38,8 @@ func TestBrowserLeadsAnEmptyInstallationToItsFirstRecords(t *testing.T) {
 	b.open("readings")
 	b.seePart(".first-steps", "The consumer reads "+stack.Readings)
 	sendSample(b, server)
-	b.see(".headline strong", "12.5")
+	b.press("#kind-register", kb.Enter)
+	b.see(".largest td.used", "12.5")
 }
 
 // sendSample makes the request of the curl command that the page shows.

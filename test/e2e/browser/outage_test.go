@@ -1,10 +1,13 @@
 package browser_test
 
 import (
+	"io"
+	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -12,6 +15,8 @@ import (
 
 	"github.com/chromedp/chromedp"
 
+	"github.com/tallymeter/tallymeter/backfill"
+	"github.com/tallymeter/tallymeter/internal/app"
 	"github.com/tallymeter/tallymeter/internal/testenv"
 	"github.com/tallymeter/tallymeter/internal/testenv/apptest"
 )
@@ -94,6 +99,20 @@ func checkSlowReplies(b *browser, front *slowFront, stack *apptest.Stack, server
 	b.see(".late .tile .badge.good", "Caught up")
 	release()
 	b.see(".late")
+}
+
+// checkFailedBackfill runs a job whose database is not there.
+func checkFailedBackfill(b *browser, stack *apptest.Stack) {
+	const job = "backfill.jobs.history."
+	stack.Set(job+"dsn=sqlite://"+filepath.Join(b.t.TempDir(), "absent.db"), job+"table=reading",
+		job+"columns.id=id", job+"columns.time=read_at", job+"columns.meter=meter", job+"columns.value=kwh")
+	run := app.Backfill{Config: stack.Config(), Logger: slog.New(slog.DiscardHandler), Out: io.Discard}
+	if err := run.Run(b.ctx, backfill.RunOptions{}); err == nil {
+		b.t.Fatal("a backfill with no database succeeded")
+	}
+	b.open("health")
+	b.seePart(".summary.bad > strong", "The backfill history has failed.")
+	b.seePart(".summary li", "absent.db")
 }
 
 func checkRedisOutage(b *browser, stack *apptest.Stack) {

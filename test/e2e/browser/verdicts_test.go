@@ -41,6 +41,7 @@ func TestBrowserSaysWhetherAKeyCanBeDeleted(t *testing.T) {
 	checkPhone(b)
 	checkSlowReplies(b, front, stack, server)
 	checkRedisOutage(b, stack)
+	checkFailedBackfill(b, stack)
 
 	// A key that no catalog has is in no group.
 	stack.Send(stack.Usage, 0, `{"key":"stray"}`)

@@ -19,7 +19,7 @@ const (
 )
 
 // The steps share a browser and build on each other, so they are not subtests.
-func TestBrowserWalksBothQuestions(t *testing.T) {
+func TestBrowserWalksUsageAndCaveats(t *testing.T) {
 	testenv.RequireReal(t)
 	t.Parallel()
 	zone := zoneAtNoon(t)
@@ -36,11 +36,11 @@ func TestBrowserWalksBothQuestions(t *testing.T) {
 	b.see(".first-steps h2", "No use has been counted yet")
 
 	sendUsage(stack, today)
-	sendReadings(stack)
+	stack.Send(stack.Readings, 0, `{"site":"S1","meter":"A","time":"2025-01-01","value":1}`, `{"site":"S1","meter":"A","time":"2025-02-01","value":32}`)
 	server.CatchUp()
 	b.press("#refresh", kb.Enter)
 	walkUsage(b, today)
-	walkReadings(b)
+	checkOldMetersWithNoType(b)
 	checkCharts(b)
 
 	b.press(`nav a[href="#health"]`, kb.Enter)
@@ -51,7 +51,7 @@ func TestBrowserWalksBothQuestions(t *testing.T) {
 	b.press("#refresh", kb.Enter)
 	b.see(".tile strong", "0", "0", "1", "0")
 	b.see("td .badge.bad", "malformed")
-	b.see(".summary strong", "Answers are flagged “records rejected”.")
+	b.see(".summary strong", "Some answers are flagged “records rejected”.")
 
 	server.Stop()
 	walkCaveats(b, loseRecords(b, stack))
@@ -124,45 +124,4 @@ func walkUsage(b *browser, today time.Time) {
 	b.see("dialog .tip", today.AddDate(0, 0, -1).Format("Mon 2 Jan 2006")+" 1,001")
 	b.do(chromedp.KeyEvent(kb.Escape))
 	b.await("location.hash", "#usage?category=config&q=LIV")
-}
-
-func sendReadings(stack *apptest.Stack) {
-	read := func(site, meter, date, value string) string {
-		return fmt.Sprintf(`{"site":%q,"meter":%q,"time":%q,"value":%q}`, site, meter, date, value)
-	}
-	stack.Send(stack.Readings, 0,
-		read("S1", "A", "2025-01-01", "12345678901234567890.123456"),
-		read("S1", "A", "2025-01-02", "12345678901234567891.123456"),
-		read("S1", "A", "2025-01-05", "12345678901234567900.123457"),
-		read("S1", "A", "2025-02-01", "12345678901234567950.123457"),
-		read("S1", markup, "2025-01-01", "100"), read("S1", markup, "2025-02-01", "140"),
-		read("S10", "A", "2025-01-01", "1"), read("S10", "A", "2025-02-01", "1000"))
-}
-
-func walkReadings(b *browser) {
-	b.open("readings?range=dates&from=2025-01-01&to=2025-01-31")
-	b.press("#site", "S1"+kb.Enter)
-	b.see(".series b", "All matching", "S1 · "+markup, "S1 · A")
-	b.choose("#step", "month")
-	b.see(".headline strong", "100.000001")
-	b.see(".notice")
-	b.see("tbody tr", "Jan 2025 100.000001 4")
-
-	b.press("#series-1", kb.Enter)
-	b.choose("#step", "day")
-	b.choose("#agg", "last")
-	b.see("tbody td:first-child", "Wed 1 Jan 2025", "Thu 2 Jan 2025", "No data: Fri 3 Jan 2025 to Sat 4 Jan 2025",
-		"Sun 5 Jan 2025", "No data: Mon 6 Jan 2025 to Fri 31 Jan 2025")
-	b.hover("#readings", 4.5/31)
-	b.see(".tip", "Sun 5 Jan 2025 12,345,678,901,234,567,900.123457")
-	b.hover("#readings", 2.5/31)
-	b.see(".tip", "Fri 3 Jan 2025 No data")
-
-	b.choose("#step", "none")
-	b.see(".headline strong", "3")
-	b.await(`document.querySelectorAll('.plot .gap').length`, "2")
-
-	b.do(chromedp.EmulateViewport(360, 740))
-	b.await("innerWidth === 360 && document.documentElement.scrollWidth <= innerWidth", "true")
-	b.do(chromedp.EmulateViewport(1280, 900))
 }
