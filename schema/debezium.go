@@ -60,6 +60,31 @@ func (in *inputReader) readChange(message gjson.Result, visit func(*Record)) {
 	}
 }
 
+// KeyKeepsOrder reports whether all the change events of one reading have this Kafka key, and so
+// share a partition. They do if each column of the key is part of the reading's series or time.
+// It is true for a reader of anything but change events of readings.
+func (r *MessageReader) KeyKeepsOrder(key []byte) bool {
+	if r.input == nil || !r.input.debezium || r.usage {
+		return true
+	}
+	keeps := len(key) > 0
+	eachMember(columnsOfKey(key), func(column string, _ gjson.Result) {
+		keeps = keeps && slices.ContainsFunc(r.input.mapper.paths, func(path Path) bool {
+			return strings.EqualFold(path.Name, column) && slices.Contains(readingNames[:readingTime+1], path.Field)
+		})
+	})
+	return keeps
+}
+
+// columnsOfKey returns the object in a change event's Kafka key, if that is JSON.
+func columnsOfKey(key []byte) gjson.Result {
+	body, isJSON, err := unwrap(key)
+	if !isJSON || err != nil {
+		return gjson.Result{}
+	}
+	return changeEventIn(gjson.Parse(stringOf(body)))
+}
+
 // judgeChangedUse rejects an update that changes a use, since the old row has been counted.
 func (in *inputReader) judgeChangedUse() Record {
 	m := in.mapper
@@ -135,7 +160,7 @@ func holdsContent(path Path) bool {
 // zero or an empty text where null is not allowed. The message's key says which columns are real.
 func (in *inputReader) unknownInOldRow(event gjson.Result) (unknown []Path) {
 	m := in.mapper
-	key, before := changeEventIn(gjson.ParseBytes(in.message.key)), event.Get("before")
+	key, before := columnsOfKey(in.message.key), event.Get("before")
 	row := before
 	if !before.IsObject() {
 		row = event.Get("after")

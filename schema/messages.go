@@ -93,6 +93,8 @@ func (r *MessageReader) Read(key, value []byte, stamp, now int64, visit func(*Re
 // count twice if it is mended and sent again. value is that message.
 func (r *MessageReader) Rejected(value []byte) []byte {
 	switch {
+	case r.rejections == 0:
+		return nil
 	case r.rejections == r.visited:
 		return value
 	case len(r.rejected) == 0:

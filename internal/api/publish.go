@@ -3,11 +3,11 @@ package api
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"io"
+	"maps"
 	"net/http"
-	"os"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -16,7 +16,6 @@ import (
 )
 
 const (
-	maxBodyBytes = 16 << 20
 	// maxPosts bounds the memory of bodies. Posts have their own gate, so that
 	// queries cannot keep records out.
 	maxPosts = 8
@@ -26,10 +25,21 @@ const (
 	maxValueBytes = schema.MaxRecordBytes - 1024
 )
 
-// encoder checks a JSON record and returns it as Kafka is to have it. That is
-// protobuf with the time filled in, so no setting can change how it is read.
-// id is for a usage record that has none, and may be empty.
-type encoder func(d *decoders, record []byte, id string, now int64) (key, value []byte, err error)
+// postedRecords visits the checked records of a body, in the same way at each call. One of
+// visit's arguments is nil. It stops at the first error, and says where in the body that is.
+type postedRecords func(visit func(*schema.Reading, *schema.Usage) error) (postRemarks, error)
+
+// postRemarks is what there is to say about a body that has no fault.
+type postRemarks struct {
+	Filtered int    `json:"filtered,omitempty"`
+	Blank    int    `json:"blank,omitempty"`
+	Warning  string `json:"warning,omitempty"`
+}
+
+type acceptedReply struct {
+	Accepted int `json:"accepted"`
+	postRemarks
+}
 
 func (s *server) publishRoutes() error {
 	idle, err := newDecoders(s.Rules, maxPosts)
@@ -37,66 +47,87 @@ func (s *server) publishRoutes() error {
 		return err
 	}
 	posts := newGate(maxPosts)
-	post := func(section string, topics []string, encode encoder) {
+	post := func(section string, topics []string, inputs map[string]schema.Input) {
+		// What is written has the documented format, which an input's topic does not take.
+		own := slices.IndexFunc(topics, func(topic string) bool { return s.Rules.MappingOf(topic) == nil })
 		s.route("POST /v1/"+section, posts.around(func(c *call) error {
-			if len(topics) == 0 || s.Publisher == nil {
+			if own < 0 || s.Publisher == nil {
 				return &failure{http.StatusBadRequest, "disabled", section + ".topics is empty, so there is nowhere to write"}
+			}
+			mapping := c.mapping(section, inputs)
+			if err := c.done(); err != nil {
+				return err
+			}
+			body, err := c.body()
+			if err != nil {
+				return err
 			}
 			d := <-idle
 			defer func() { idle <- d }()
+			// The consumer checks a record against its Kafka timestamp. That is set to the time used
+			// here, so the consumer accepts what we accept.
+			now := s.Now()
+			records := s.csvRecords(c, section == "usage", body, mapping, now)
+			if records == nil {
+				if records, err = d.jsonRecords(section == "usage", body, mapping, now.UnixMilli()); err != nil {
+					return err
+				}
+			}
 			var ids recordIDs
 			if section == "usage" {
 				ids = newRecordIDs(c.r, s.Rules)
 			}
-			return s.publish(c, topics[0], d, encode, ids)
+			return s.publish(c, topics[own], records, ids, now)
 		}))
 	}
-	post("usage", s.UsageTopics, encodeUsage)
-	post("readings", s.ReadingTopics, encodeReading)
+	post("usage", s.UsageTopics, s.Rules.UsageInputs)
+	post("readings", s.ReadingTopics, s.Rules.ReadingInputs)
 	return nil
 }
 
-func encodeUsage(d *decoders, record []byte, id string, now int64) (key, value []byte, err error) {
-	u, err := d.choose(record, d.rules.UsageFields).Usage(record, now, now)
-	if err != nil {
-		return nil, nil, err
+// mapping returns the mapping that the parameter input names, or nil if there is no such parameter.
+func (p *params) mapping(section string, inputs map[string]schema.Input) *schema.Mapping {
+	if !p.has("input") {
+		return nil
 	}
-	event := u.Event()
-	event.Id = cmp.Or(event.Id, id)
-	if len(u.Gauges) > 0 {
-		key = []byte(event.Category) // one partition, where the later of two gauges of one time wins
+	p.list("event") // ChirpStack adds this to every URL that it posts to.
+	name := p.text("input")
+	input, found := inputs[name]
+	if !found {
+		names := strings.Join(slices.Sorted(maps.Keys(inputs)), ", ")
+		p.refuse("input: %.80q is not in %s.inputs, which has %s", name, section, cmp.Or(names, "none"))
 	}
-	value, err = schema.Marshal(event)
+	return &input.Mapping
+}
+
+// encodeRecord returns a reading or a usage record as Kafka is to have it. That is protobuf with
+// the time filled in, so no setting can change how it is read. id is for a usage record that has
+// none, and may be empty.
+func encodeRecord(r *schema.Reading, u *schema.Usage, id string) (key, value []byte, err error) {
+	if r != nil {
+		message := r.Message()
+		key = schema.SeriesKey(message.Site, message.Meter, message.Address)
+		value, err = schema.Marshal(message)
+	} else {
+		event := u.Event()
+		event.Id = cmp.Or(event.Id, id)
+		if len(u.Gauges) > 0 {
+			key = []byte(event.Category) // one partition, where the later of two gauges of one time wins
+		}
+		value, err = schema.Marshal(event)
+	}
+	if err == nil && len(value) > maxValueBytes {
+		err = fmt.Errorf("%s: the record takes %d bytes in Kafka, and the limit is %d", schema.ReasonTooLarge, len(value), maxValueBytes)
+	}
 	return key, value, err
 }
 
-func encodeReading(d *decoders, record []byte, _ string, now int64) (key, value []byte, err error) {
-	r, err := d.choose(record, d.rules.ReadingFields).Reading(record, now, now)
-	if err != nil {
-		return nil, nil, err
-	}
-	message := r.Message()
-	value, err = schema.Marshal(message)
-	return schema.SeriesKey(message.Site, message.Meter, message.Address), value, err
-}
-
-func (s *server) publish(c *call, topic string, d *decoders, encode encoder, ids recordIDs) error {
-	if err := c.done(); err != nil {
-		return err
-	}
-	body, err := c.body()
-	if err != nil {
-		return err
-	}
-	// The consumer checks a record against its Kafka timestamp. That is set to the time used
-	// here, so the consumer accepts what we accept.
-	now, checked := s.Now(), 0
-	total, err := eachRecord(body, func(record []byte) error {
-		_, value, err := encode(d, record, ids.at(checked), now.UnixMilli())
-		checked++
-		if err == nil && len(value) > maxValueBytes {
-			return fmt.Errorf("%s: the record takes %d bytes in Kafka, and the limit is %d", schema.ReasonTooLarge, len(value), maxValueBytes)
-		}
+// publish checks all the records, and then writes them.
+func (s *server) publish(c *call, topic string, records postedRecords, ids recordIDs, now time.Time) error {
+	total := 0
+	remarks, err := records(func(r *schema.Reading, u *schema.Usage) error {
+		_, _, err := encodeRecord(r, u, ids.at(total))
+		total++
 		return err
 	})
 	if err != nil {
@@ -109,8 +140,8 @@ func (s *server) publish(c *call, topic string, d *decoders, encode encoder, ids
 	var batch []*kgo.Record
 	var failed error
 	written := 0
-	_, err = eachRecord(body, func(record []byte) error {
-		key, value, err := encode(d, record, ids.at(written+len(batch)), now.UnixMilli())
+	_, err = records(func(r *schema.Reading, u *schema.Usage) error {
+		key, value, err := encodeRecord(r, u, ids.at(written+len(batch)))
 		batch = append(batch, &kgo.Record{Topic: topic, Key: key, Value: value, Timestamp: now})
 		if err != nil || (len(batch) < publishRecords && written+len(batch) < total) {
 			return err
@@ -127,30 +158,6 @@ func (s *server) publish(c *call, topic string, d *decoders, encode encoder, ids
 	if err != nil {
 		return err
 	}
-	return c.jsonStatus(http.StatusAccepted, acceptedReply{total, ids.warning})
-}
-
-type acceptedReply struct {
-	Accepted int    `json:"accepted"`
-	Warning  string `json:"warning,omitempty"`
-}
-
-var errBodyTooLarge = &failure{http.StatusRequestEntityTooLarge, "too_large", "the body is over 16 MiB: send it in parts"}
-
-func (c *call) body() ([]byte, error) {
-	if c.r.ContentLength > maxBodyBytes {
-		return nil, errBodyTooLarge
-	}
-	// This fails only for a writer without a connection, which cannot stall.
-	_ = http.NewResponseController(c.w).SetReadDeadline(time.Now().Add(c.timeout))
-	body, err := io.ReadAll(http.MaxBytesReader(c.w, c.r.Body, maxBodyBytes))
-	switch _, tooLarge := errors.AsType[*http.MaxBytesError](err); {
-	case tooLarge:
-		return nil, errBodyTooLarge
-	case errors.Is(err, os.ErrDeadlineExceeded):
-		return nil, &failure{http.StatusBadRequest, "bad_body", "the body did not arrive within http.query_timeout"}
-	case err != nil:
-		return nil, &failure{http.StatusBadRequest, "bad_body", "the body cannot be read: " + err.Error()}
-	}
-	return body, nil
+	remarks.Warning = cmp.Or(remarks.Warning, ids.warning) // the first is about readings, and the second about uses
+	return c.jsonStatus(http.StatusAccepted, acceptedReply{total, remarks})
 }

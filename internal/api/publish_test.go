@@ -1,10 +1,12 @@
 package api_test
 
 import (
+	"compress/gzip"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
 	"testing"
@@ -123,4 +125,58 @@ func TestABadPostWritesNothing(t *testing.T) {
 	if len(s.published) > 0 {
 		t.Errorf("%d records were written", len(s.published))
 	}
+}
+
+func (s *site) postAs(target, body string, headers ...string) *httptest.ResponseRecorder {
+	r := request(http.MethodPost, target, strings.NewReader(body))
+	for pair := range slices.Chunk(headers, 2) {
+		r.Header.Set(pair[0], pair[1])
+	}
+	return s.do(r)
+}
+
+func gzipped(text string) string {
+	var packed strings.Builder
+	w := gzip.NewWriter(&packed)
+	_, _ = io.WriteString(w, text)
+	_ = w.Close()
+	return packed.String()
+}
+
+func TestAPostCanBeCSVGzippedOrMapped(t *testing.T) {
+	s := newSite(t)
+	s.Rules.UsageInputs = map[string]schema.Input{"log": {Mapping: schema.Mapping{
+		Fields: map[string][]string{"key": {"Name"}, "count": {"Hits"}}, Only: map[string][]string{"Env": {"prod"}},
+	}}}
+	const csv, accepted = "text/csv", http.StatusAccepted
+	plain := fmt.Sprintf("\uFEFFKey;Count;Time\r\nä;3;%s\r\n", s.date(2))
+	s.want(s.postAs("/v1/usage", plain, "Content-Type", csv), accepted, `{"accepted":1}`)
+	s.want(s.postAs("/v1/usage", gzipped(plain), "Content-Type", csv, "Content-Encoding", "gzip"), accepted, `{"accepted":1}`)
+	mapped := fmt.Sprintf("Name,Hits,Env,Time\n\xe4,3,prod,%[1]s\nb,1,test,%[1]s\n", s.date(2))
+	s.want(s.postAs("/v1/usage?input=log", mapped, "Content-Type", csv+"; charset=windows-1252"), accepted, `{"accepted":1,"filtered":1}`)
+	s.want(s.post("/v1/usage?input=log", fmt.Sprintf(`[{"name":"ä","hits":3,"env":"prod","time":%q},{"env":"test"}]`, s.date(2))), accepted, `{"accepted":1,"filtered":1}`)
+	if got := s.consumed(); got+" " != strings.Repeat("uses/ä=3@2 ", 4) {
+		t.Errorf("got %s", got)
+	}
+	s.want(s.postAs("/v1/readings", "site,time,value\nS,2024-01-01,N/A\nS,2024-01-02,1\nS,2024-01-02,2\n", "Content-Type", csv), accepted, `{"accepted":2,"blank":1,"warning":`)
+
+	s.published = nil
+	s.want(s.postAs("/v1/readings", "site,time,value\nS,2024-01-01,1\nS,2024-01-02,x\n", "Content-Type", csv), 400, "line 3: bad_value")
+	s.want(s.postAs("/v1/readings", "site,time,value\nS,01/02/2024,1\n", "Content-Type", csv), 400, "time_format")
+	s.want(s.postAs("/v1/usage?input=log", mapped, "Content-Type", csv), 400, "encoding")
+	s.want(s.post("/v1/usage?input=lag", `{"key":"a"}`), 400, "which has log")
+	s.want(s.post("/v1/usage", gzipped(`{"key":"a"}`)), 400, "Content-Encoding: gzip")
+	s.want(s.postAs("/v1/usage", gzipped(strings.Repeat(`{"key":"a"}`, 99))[:30], "Content-Encoding", "gzip"), 400, "cannot be read")
+	if len(s.published) > 0 {
+		t.Errorf("%d records were written", len(s.published))
+	}
+}
+
+func TestAGzippedBodyIsRefusedAsSoonAsItPassesTheLimit(t *testing.T) {
+	s := newSite(t)
+	// Each member holds 1 MiB, so the limit is passed long before the error.
+	members := strings.Repeat(gzipped(strings.Repeat(" ", 1<<20)), 64)
+	r := request(http.MethodPost, "/v1/usage", io.MultiReader(strings.NewReader(members), iotest.ErrReader(errors.New("the whole body was read"))))
+	r.Header.Set("Content-Encoding", "gzip")
+	s.want(s.do(r), http.StatusRequestEntityTooLarge, "16 MiB")
 }

@@ -85,22 +85,53 @@ func newDecoders(rules schema.Rules, n int) (chan *decoders, error) {
 	return idle, nil
 }
 
-// choose returns the decoder for a record, so that a user can post both a topic's own field
-// names and the documented ones. A record that uses any name from fields is read by those
-// names. Trying one decoder and then the other would not be safe, because either can succeed
-// while it ignores a time or a count.
-func (d *decoders) choose(record []byte, fields map[string][]string) *schema.Decoder {
+// jsonRecords returns the records of a JSON body. mapping is nil if they have no input.
+func (d *decoders) jsonRecords(usage bool, body []byte, mapping *schema.Mapping, now int64) (postedRecords, error) {
+	fields := d.rules.ReadingFields
+	if usage {
+		fields = d.rules.UsageFields
+	}
+	plain, plainErr := d.plain.NewMessageReader(usage, mapping)
+	mapped, mappedErr := d.mapped.NewMessageReader(usage, nil)
+	return func(visit func(*schema.Reading, *schema.Usage) error) (remarks postRemarks, err error) {
+		_, err = eachRecord(body, func(object []byte) (failed error) {
+			reader := plain
+			if mapping == nil && usesNamesOf(fields, object) {
+				reader = mapped
+			}
+			reader.Read(nil, object, now, now, func(record *schema.Record) {
+				switch {
+				case failed != nil:
+				case errors.Is(record.Err, schema.ErrFiltered):
+					remarks.Filtered++
+				case record.Err != nil:
+					failed = record.Err
+				default:
+					failed = visit(record.Reading, record.Usage)
+				}
+			})
+			return failed
+		})
+		return remarks, err
+	}, errors.Join(plainErr, mappedErr)
+}
+
+// usesNamesOf reports whether a record uses any name from fields, and so is to be read by them.
+// This lets a user post both a topic's own field names and the documented ones. Trying one
+// decoder and then the other would not be safe, because either can succeed while it ignores a
+// time or a count.
+func usesNamesOf(fields map[string][]string, record []byte) bool {
 	if len(fields) == 0 {
-		return d.plain
+		return false
 	}
 	for name := range gjson.ParseBytes(record).ForEach {
 		for field, paths := range fields {
 			for _, path := range paths {
 				if !strings.EqualFold(path, field) && strings.HasPrefix(strings.ToLower(path)+".", strings.ToLower(name.Str)+".") {
-					return d.mapped
+					return true
 				}
 			}
 		}
 	}
-	return d.plain
+	return false
 }

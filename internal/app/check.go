@@ -75,6 +75,9 @@ func (c Consumer) Check(ctx context.Context, out io.Writer) error {
 			warnOfCompaction(ctx, out, p.kafka, topic)
 		}
 	}
+	if len(failures) == 0 {
+		checkInputs(out, p.kafka, cfg.Rules(), try)
+	}
 	if topic := p.newEraseTopic(cfg, c.APIOnly, slog.New(slog.DiscardHandler)); topic != nil && len(failures) == 0 {
 		try("erase topic "+topic.Name, func(ctx context.Context) error { return kafka.Explain(topic.Check(ctx)) })
 	}

@@ -1,15 +1,10 @@
 package ingest
 
 import (
-	"errors"
-	"fmt"
 	"hash/crc32"
 	"maps"
 	"slices"
-	"strconv"
 	"time"
-
-	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/tallymeter/tallymeter/internal/conn/kafka"
 	"github.com/tallymeter/tallymeter/internal/progress"
@@ -22,6 +17,7 @@ import (
 type cursor struct {
 	kafka.Partition
 	lane    *lane
+	reader  *schema.MessageReader
 	resumed progress.Resumption
 	source  change.Source
 
@@ -48,6 +44,7 @@ type cursor struct {
 // the batch is in Redis.
 type counts struct {
 	applied  int64
+	filtered int64
 	rejected map[schema.Reason]int64
 	// firstRejected is the offset of the first rejected record, if there is one.
 	firstRejected int64
@@ -56,7 +53,7 @@ type counts struct {
 }
 
 func newCursor(l *lane, p kafka.Partition, r progress.Resumption, stored []string) *cursor {
-	c := &cursor{Partition: p, lane: l, resumed: r, stored: stored, at: r.Position, highestNext: slices.Max(r.Next), copied: l.letters.copied[p.ID]}
+	c := &cursor{Partition: p, lane: l, reader: l.readers[p.Topic], resumed: r, stored: stored, at: r.Position, highestNext: slices.Max(r.Next), copied: l.letters.copied[p.ID]}
 	c.source = change.Source{
 		Stream: true,
 		Rank:   int64(crc32.ChecksumIEEE([]byte(p.Topic)))<<20 | int64(p.Number),
@@ -96,118 +93,6 @@ func (c *cursor) beginChunk(b *change.Batch, chunk *kafka.Chunk, now time.Time) 
 			"topic", c.Topic, "partition", c.Number)
 	}
 	return true
-}
-
-// apply adds one step to the batch. It returns the dead letter for a rejected
-// record, if one is wanted.
-func (c *cursor) apply(b *change.Batch, r *kafka.Record, now int64) *kgo.Record {
-	if r.Removed > 0 || c.gaps.undated {
-		c.noteGaps(r, now)
-	}
-	c.at.Offset, c.at.Epoch = r.Offset+1, r.Epoch
-	if r.Count == 0 {
-		return nil
-	}
-	if r.Offset >= c.highestNext {
-		c.source.Has = nil
-	}
-	tally := change.Tally{Usage: c.lane.usage}
-	if tally.Usage {
-		arrived := now
-		if r.Timestamp > 0 {
-			arrived = min(r.Timestamp, now)
-		}
-		tally.Day = c.lane.Store.Layout.Calendar.DayOf(arrived)
-		c.reach.observe(arrived)
-	}
-	if err := c.add(b, r, tally, now); err != nil {
-		return c.reject(b, r, tally, rejectionOf(r, err), now)
-	}
-	return nil
-}
-
-// add adds a record to the batch and tallies it, unless it is to be rejected.
-func (c *cursor) add(b *change.Batch, r *kafka.Record, tally change.Tally, now int64) error {
-	if r.Unreadable != nil {
-		return r.Unreadable
-	}
-	if c.lane.usage {
-		usage, err := c.lane.recordDecoder.Usage(r.Value, r.Timestamp, now)
-		if err != nil {
-			return err
-		}
-		if len(usage.ID) > 0 {
-			b.AddIdentified(&c.source, usage, stampOf(r, now), tally)
-			return nil
-		}
-		b.AddUsage(&c.source, usage)
-	} else {
-		reading, err := c.lane.recordDecoder.KeyedReading(r.Key, r.Value, r.Timestamp, now)
-		if err != nil {
-			return err
-		}
-		b.AddReading(&c.source, reading)
-	}
-	if b.Count(&c.source, tally, 1) {
-		c.counts.applied++
-	}
-	return nil
-}
-
-func rejectionOf(r *kafka.Record, err error) *schema.Rejection {
-	var rejection *schema.Rejection
-	if errors.As(err, &rejection) {
-		return rejection
-	}
-	rejection = &schema.Rejection{
-		Reason:  schema.ReasonMalformed,
-		Message: fmt.Sprintf("%v; its %d records up to this offset are skipped", err, r.Count),
-	}
-	if errors.Is(err, kafka.ErrTooLarge) {
-		rejection.Reason = schema.ReasonTooLarge
-	}
-	return rejection
-}
-
-func (c *cursor) reject(b *change.Batch, r *kafka.Record, tally change.Tally, why *schema.Rejection, now int64) *kgo.Record {
-	tally.Reason = why.Reason
-	if !b.Count(&c.source, tally, r.Count) {
-		return nil
-	}
-	if c.counts.rejected == nil {
-		c.counts.rejected, c.counts.firstRejected = map[schema.Reason]int64{}, r.Offset
-	}
-	c.counts.rejected[why.Reason] += r.Count
-	note := change.Reject{
-		Source: c.Topic, Partition: c.Number, Offset: strconv.FormatInt(r.Offset, 10),
-		Reason: why.Reason, Message: why.Message, Time: now,
-	}
-	subjects := c.subjectsOf(r, now)
-	c.source.Arrived = r.Timestamp
-	b.Note(&c.source, note, subjects...)
-	for _, subject := range subjects {
-		b.AddOmission(&c.source, c.Topic, why.Reason, subject, r.Count)
-	}
-	if c.copied.Log == c.at.Log && r.Epoch <= c.copied.Epoch && r.Offset < c.copied.Offset {
-		return nil // It was already sent, before a flush that then failed.
-	}
-	return c.lane.letters.build(b, r, note)
-}
-
-// subjectsOf says which data lacks a rejected record.
-func (c *cursor) subjectsOf(r *kafka.Record, now int64) []schema.Subject {
-	switch {
-	case r.Unreadable != nil:
-		// A whole batch is gone, and its records may have been about anything.
-		subject := c.lane.recordDecoder.CompleteSubject(schema.Subject{IsReading: !c.lane.usage}, 0, now)
-		subject.Unnamed = false
-		return []schema.Subject{subject}
-	case r.Value == nil && r.Key != nil:
-		return nil // A tombstone is a message to Kafka's cleaner, and holds no data.
-	case c.lane.usage:
-		return c.lane.recordDecoder.UsageSubjects(r.Value, r.Timestamp, now)
-	}
-	return c.lane.recordDecoder.ReadingSubjects(r.Value, r.Timestamp, now)
 }
 
 // partitionFlush is one partition's part in one flush.

@@ -33,13 +33,14 @@ type deadLetters struct {
 	copied map[kafka.ID]progress.Position
 }
 
-// build returns the dead letter for a record, or nil if no topic is set.
-func (d *deadLetters) build(b *change.Batch, r *kafka.Record, note change.Reject) *kgo.Record {
+// build returns the dead letter for a message, or nil if no topic is set. value holds the
+// message's rejected records.
+func (d *deadLetters) build(b *change.Batch, r *kafka.Record, value []byte, note change.Reject) *kgo.Record {
 	topic := d.consumer.Kafka.DeadLetterTopic
 	if topic == "" {
 		return nil
 	}
-	letter := &kgo.Record{Topic: topic, Key: slices.Clone(r.Key), Value: slices.Clone(r.Value)}
+	letter := &kgo.Record{Topic: topic, Key: slices.Clone(r.Key), Value: slices.Clone(value)}
 	letter.Headers = append(r.Headers(),
 		kgo.RecordHeader{Key: "tallymeter-source", Value: []byte(note.Source)},
 		kgo.RecordHeader{Key: "tallymeter-partition", Value: []byte(strconv.Itoa(int(note.Partition)))},
@@ -48,7 +49,7 @@ func (d *deadLetters) build(b *change.Batch, r *kafka.Record, note change.Reject
 		kgo.RecordHeader{Key: "tallymeter-reason", Value: []byte(note.Reason)},
 		kgo.RecordHeader{Key: "tallymeter-message", Value: []byte(note.Message)},
 	)
-	size := deadLetterBytes + len(r.Key) + len(r.Value)
+	size := deadLetterBytes + len(r.Key) + len(value)
 	for _, h := range letter.Headers {
 		size += len(h.Key) + len(h.Value)
 	}

@@ -28,6 +28,7 @@ type lane struct {
 
 	kafkaDecoder  *kafka.Decoder
 	recordDecoder *schema.Decoder
+	readers       map[string]*schema.MessageReader // by topic
 	letters       deadLetters
 
 	redisWait, fetchWait *waiting.Wait
@@ -51,8 +52,18 @@ func newLane(c *consumer, usage bool, ids []kafka.ID) (*lane, error) {
 	if err != nil {
 		return nil, err
 	}
+	readers := map[string]*schema.MessageReader{}
+	topics := c.ReadingTopics
+	if usage {
+		topics = c.UsageTopics
+	}
+	for _, topic := range topics {
+		if readers[topic], err = recordDecoder.NewMessageReader(usage, c.Rules.MappingOf(topic)); err != nil {
+			return nil, err
+		}
+	}
 	return &lane{
-		consumer: c, usage: usage, ids: ids, kafkaDecoder: kafkaDecoder, recordDecoder: recordDecoder,
+		consumer: c, usage: usage, ids: ids, kafkaDecoder: kafkaDecoder, recordDecoder: recordDecoder, readers: readers,
 		letters:      deadLetters{consumer: c, copied: map[kafka.ID]progress.Position{}},
 		restartDelay: minRestartDelay,
 		redisWait:    waiting.For(c.Logger, "Redis"),

@@ -26,7 +26,7 @@ type metrics struct {
 	lanes    atomic.Pointer[[]*lane]
 
 	applied, rejected, lost *prometheus.CounterVec
-	duplicates              *prometheus.CounterVec
+	duplicates, filtered    *prometheus.CounterVec
 	flushSeconds            prometheus.Histogram
 	flushErrors, rewinds    prometheus.Counter
 	letters, letterErrors   prometheus.Counter
@@ -44,6 +44,7 @@ func newMetrics(c *consumer) *metrics {
 		consumer:     c,
 		applied:      counters("tallymeter_records_total", "Records applied.", "topic"),
 		duplicates:   counters("tallymeter_duplicate_records_total", "Usage records whose ID had been applied.", "topic"),
+		filtered:     counters("tallymeter_filtered_records_total", "Records that a mapping left out.", "topic"),
 		rejected:     counters("tallymeter_rejected_records_total", "Records rejected.", "topic", "reason"),
 		lost:         counters("tallymeter_lost_records_total", "Offsets that Kafka dropped before they were applied.", "topic"),
 		flushErrors:  counter("tallymeter_flush_errors_total", "Flushes that failed."),
@@ -58,6 +59,7 @@ func newMetrics(c *consumer) *metrics {
 	// A series must be seen at 0 for its first increase to raise an alert.
 	for _, topic := range c.topics {
 		m.applied.WithLabelValues(topic)
+		m.filtered.WithLabelValues(topic)
 		m.lost.WithLabelValues(topic)
 		for _, reason := range schema.Reasons() {
 			m.rejected.WithLabelValues(topic, string(reason))
@@ -73,6 +75,7 @@ func newMetrics(c *consumer) *metrics {
 
 func (m *metrics) count(topic string, c counts) {
 	m.applied.WithLabelValues(topic).Add(float64(c.applied))
+	m.filtered.WithLabelValues(topic).Add(float64(c.filtered))
 	m.lost.WithLabelValues(topic).Add(float64(c.compacted))
 	for reason, n := range c.rejected {
 		m.rejected.WithLabelValues(topic, string(reason)).Add(float64(n))

@@ -108,7 +108,7 @@ func (w *world) seal(s *store.Store) error {
 func (w *world) open(o *owner) error {
 	ctx := w.t.Context()
 	rules := schema.Rules{Zone: time.UTC, MaxFuture: time.Hour, CalendarSlots: !o.store.Layout.KeepAll, DedupeWindow: w.window}
-	l := must(newLane(&consumer{Options: Options{Store: o.store, Rules: rules, Logger: slog.New(slog.DiscardHandler)}}, w.usage, nil))
+	l := must(newLane(&consumer{Options: Options{Store: o.store, Rules: rules, UsageTopics: []string{"t"}, ReadingTopics: []string{"t"}, Logger: slog.New(slog.DiscardHandler)}}, w.usage, nil))
 	if err := o.store.Ledger.SaveSettings(ctx); err != nil {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -33,6 +34,8 @@ type Stack struct {
 	// Settings are the configuration, by dotted key. Change them before starting
 	// a consumer.
 	Settings map[string]string
+	// YAML is further configuration, as a user would write it.
+	YAML string
 
 	t testing.TB
 }
@@ -76,10 +79,18 @@ func (s *Stack) Set(settings ...string) {
 func (s *Stack) ConfigFile() string {
 	s.t.Helper()
 	var text strings.Builder
-	for key, value := range s.Settings {
-		text.WriteString(key + "=" + strings.ReplaceAll(value, `\`, `\\`) + "\n")
-	}
 	path := filepath.Join(s.t.TempDir(), "tallymeter.properties")
+	if s.YAML != "" {
+		path = filepath.Join(filepath.Dir(path), "tallymeter.yaml")
+		text.WriteString(s.YAML + "\n")
+	}
+	for key, value := range s.Settings {
+		if s.YAML != "" {
+			text.WriteString(key + ": " + strconv.Quote(value) + "\n")
+		} else {
+			text.WriteString(key + "=" + strings.ReplaceAll(value, `\`, `\\`) + "\n")
+		}
+	}
 	if err := os.WriteFile(path, []byte(text.String()), 0o600); err != nil {
 		s.t.Fatal(err)
 	}
