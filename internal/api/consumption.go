@@ -20,7 +20,8 @@ func (s *server) getConsumption(c *call) error {
 	selection := query.Selection{Filter: c.nameFilter(), From: from, To: to, Field: c.text("field")}
 	request := buckets.ConsumptionRequest{
 		Step: c.text("step"), Offset: c.text("offset"), Kind: c.text("kind"), Every: c.text("every"), Stamp: c.text("stamp"),
-		Labels: c.labels(), GroupBy: c.list("group_by"), Peak: c.text("peak"), Top: c.number("top", 0, 1, maxRows), Statuses: c.list("status"),
+		Labels: c.labels(), Units: c.list("unit"), GroupBy: c.list("group_by"), Peak: c.text("peak"),
+		Top: c.number("top", 0, 1, maxRows), Statuses: c.list("status"),
 		Page: &buckets.ConsumptionPage{Limit: c.limit(defaultSeries), After: c.text("after")},
 	}
 	tariff, asCSV := c.text("tariff"), c.wantsAnswerAsCSV()
@@ -46,29 +47,30 @@ func (s *server) getConsumption(c *call) error {
 
 // sendRowsAsJSON builds the whole reply before it sends any, so that a failure is an error reply.
 func sendRowsAsJSON(c *call, format *rowFormat, answer *query.Consumption, page *buckets.ConsumptionPage) error {
-	body, rows := []byte(`{"rows":[`), 0
+	var body heldReply
+	defer body.release()
+	body.makeRoom()
+	body.add(`{"rows":[`)
+	rows := 0
 	for row, err := range answer.Rows {
 		if err != nil {
 			return err
 		}
-		if rows++; rows > 1 {
-			body = append(body, ',')
-		}
-		switch body = format.appendJSON(body, row); {
+		body.makeRoom()
+		body.add(between(rows, ","))
+		format.addJSON(&body.replyText, row)
+		switch rows++; {
 		case rows > maxRows:
 			return tooManyRows(narrowRows)
-		case len(body) > maxReplyBytes:
+		case body.size() > maxReplyBytes:
 			return tooManyBytes(narrowRows)
 		}
 	}
 	c.setCaveats(answer.Caveats())
-	body = append(appendQuoted(append(body, `],"next":`...), page.Next), `,"caveats":`...)
 	caveats, _ := json.Marshal(c.caveats) // strings cannot fail
-	body = append(append(body, caveats...), "}\n"...)
-	c.w.Header().Set("Content-Type", "application/json")
-	c.w.Header().Set("Content-Length", strconv.Itoa(len(body)))
-	_, err := c.Write(body)
-	return err
+	body.addString(`],"next":`, page.Next)
+	body.add(`,"caveats":` + string(caveats) + "}\n")
+	return body.sendJSON(c)
 }
 
 // consumptionFile names a file for what it holds, as in consumption_S1_2026-11-01_2026-11-30_by-day.
@@ -80,7 +82,7 @@ func (s *server) consumptionFile(selection query.Selection, r buckets.Consumptio
 		}
 	}
 	filter := selection.Filter
-	for _, values := range [][]string{filter.Sites, {filter.SitePrefix}, filter.Meters, filter.Addresses, {filter.AddressPrefix}, {selection.Field}} {
+	for _, values := range [][]string{filter.Sites, {filter.SitePrefix}, filter.Meters, filter.Addresses, {filter.AddressPrefix}, {selection.Field}, r.Units} {
 		add("", values...)
 	}
 	for _, name := range slices.Sorted(maps.Keys(r.Labels)) {

@@ -1,7 +1,6 @@
 package api
 
 import (
-	"mime"
 	"net/http"
 	"slices"
 
@@ -9,51 +8,44 @@ import (
 	"github.com/tallymeter/tallymeter/internal/query/caveat"
 )
 
-// filePartBytes is how much of a file is sent at a time. A failure before the first part still
-// gets an error reply, and a later one aborts the connection.
-const filePartBytes = 64 << 10
+// cutShort ends a file that failed. A download that breaks still leaves its bytes on disk, and
+// some proxies hide the break. The open quote makes a strict reader of CSV fail too.
+const cutShort = "\"THIS FILE IS INCOMPLETE. The query failed, so download it again.\n"
 
 // sendRowsAsCSV streams the file name.csv. Its last column has the caveats that a row's notes
 // name. Those that no row names get a last row of their own, so that the file has them all.
 func sendRowsAsCSV(c *call, name string, format *rowFormat, answer *query.Consumption) error {
-	c.w.Header().Set("Content-Type", "text/csv; charset=utf-8")
-	c.w.Header().Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": name + ".csv"}))
-	columns, part := format.csvColumns(), []byte("\uFEFF") // without it, Excel does not read UTF-8
-	for _, column := range columns {
-		part = append(appendTextCell(part, column), ',')
-	}
-	part = append(part, "caveats\n"...)
-	send := func() error {
-		if !c.started {
-			c.setCaveats(answer.Caveats())
-		}
-		_, err := c.Write(part)
-		part = part[:0]
-		return err
-	}
-
+	columns := format.csvColumns()
+	c.caveatColumn = false // that one would be the same in every row
+	c.setCaveats(answer.Caveats())
+	t := c.csv(name, append(columns, "caveats")...)
 	var cell caveatsCell
 	for row, err := range answer.Rows {
 		if err != nil {
+			if c.started {
+				_, _ = c.Write([]byte(cutShort)) // the connection is aborted whether or not this arrives
+				_ = http.NewResponseController(c.w).Flush()
+			}
 			return err
 		}
-		part = append(append(format.appendCSV(part, row), cell.of(row.Notes, answer.Caveats())...), '\n')
-		if len(part) < filePartBytes {
-			continue
+		caveats := answer.Caveats()
+		if !c.started && len(caveats) > len(c.caveats) {
+			c.setCaveats(caveats)
 		}
-		if err := send(); err != nil {
+		format.addCells(&t.text, row)
+		t.text.add(",")
+		t.text.bytes = append(t.text.bytes, cell.of(row.Notes, caveats)...)
+		if err := t.endRow(); err != nil {
 			return err
 		}
 	}
 	unnamed := slices.DeleteFunc(slices.Clone(answer.Caveats()), func(each caveat.Caveat) bool { return slices.Contains(cell.named, each.Code) })
 	if len(unnamed) > 0 {
-		part = append(part, slices.Repeat([]byte{','}, len(columns))...)
-		part = append(appendTextCell(part, caveatCell(unnamed)), '\n')
+		if err := t.row(append(make([]any, len(columns)), caveatCell(unnamed))...); err != nil {
+			return err
+		}
 	}
-	if c.started && len(answer.Caveats()) > len(c.caveats) {
-		c.w.Header().Set(http.TrailerPrefix+caveatsHeader, caveatCodes(answer.Caveats()))
-	}
-	return send()
+	return t.close()
 }
 
 // caveatsCell spells the caveats of one row after another.
@@ -62,7 +54,7 @@ type caveatsCell struct {
 	named []string
 	// text is the cell for the caveats in last. next is only a buffer.
 	last, next []caveat.Caveat
-	text       []byte
+	text       replyText
 }
 
 func (cell *caveatsCell) of(notes []string, all []caveat.Caveat) []byte {
@@ -79,8 +71,9 @@ func (cell *caveatsCell) of(notes []string, all []caveat.Caveat) []byte {
 		return nil
 	}
 	if !slices.Equal(cell.next, cell.last) {
-		cell.text = appendTextCell(cell.text[:0], caveatCell(cell.next))
+		cell.text.bytes = cell.text.bytes[:0]
+		cell.text.addCell("", caveatCell(cell.next))
 		cell.last, cell.next = cell.next, cell.last
 	}
-	return cell.text
+	return cell.text.bytes
 }

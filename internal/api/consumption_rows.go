@@ -1,20 +1,18 @@
 package api
 
 import (
-	"encoding/json"
 	"slices"
-	"strings"
 	"time"
-	"unicode/utf8"
 
 	"github.com/tallymeter/tallymeter/buckets"
+	"github.com/tallymeter/tallymeter/internal/query/consumption"
 	"github.com/tallymeter/tallymeter/schema"
 )
 
-// rowFormat spells the rows of /v1/consumption. A billing run has millions, so it appends to a
-// buffer and allocates nothing for a usual row.
+// rowFormat spells the rows of /v1/consumption, which have the same columns in JSON and in CSV.
 type rowFormat struct {
-	columns []rowColumn
+	columns   []rowColumn
+	isGrouped bool
 	// labels are the names of the labels that each row has.
 	labels []string
 }
@@ -26,16 +24,14 @@ type rowColumn struct {
 	// number and time also report whether the row has one.
 	number func(*buckets.ConsumptionRow) (schema.Decimal, bool)
 	time   func(*buckets.ConsumptionRow) (time.Time, bool)
-
-	// Rows that follow each other mostly have the same times.
-	lastTime time.Time
-	lastText []byte
+	// clock is which of a row's times this is.
+	clock int
 }
 
 func newRowFormat(r buckets.ConsumptionRequest, hasBands bool, labels []string) *rowFormat {
 	type row = buckets.ConsumptionRow
-	f, isGrouped := &rowFormat{labels: labels}, len(r.GroupBy) > 0
-	if isGrouped {
+	f := &rowFormat{labels: labels, isGrouped: len(r.GroupBy) > 0}
+	if f.isGrouped {
 		f.labels = slices.DeleteFunc(slices.Clone(labels), func(name string) bool { return !slices.Contains(r.GroupBy, labelPrefix+name) })
 	}
 	add := func(isWanted bool, columns ...rowColumn) {
@@ -49,128 +45,126 @@ func newRowFormat(r buckets.ConsumptionRequest, hasBands bool, labels []string) 
 		{name: "address", text: func(r *row) string { return r.Address }},
 		{name: "field", text: func(r *row) string { return r.Field }},
 	} {
-		add(!isGrouped || slices.Contains(r.GroupBy, part.name), part)
+		add(!f.isGrouped || slices.Contains(r.GroupBy, part.name), part)
 	}
 	add(true, rowColumn{name: "unit", text: func(r *row) string { return r.Unit }})
 	add(hasBands, rowColumn{name: "band", text: func(r *row) string { return r.Band }})
 	add(true,
 		rowColumn{name: "from", time: func(r *row) (time.Time, bool) { return r.From, true }},
-		rowColumn{name: "to", time: func(r *row) (time.Time, bool) { return r.To, true }},
+		rowColumn{name: "to", clock: 1, time: func(r *row) (time.Time, bool) { return r.To, true }},
 		rowColumn{name: "value", number: func(r *row) (schema.Decimal, bool) { return r.Value, r.HasValue }})
 	add(r.Peak != "",
 		rowColumn{name: "peak", number: func(r *row) (schema.Decimal, bool) { return r.Peak, r.HasPeak }},
-		rowColumn{name: "peak_time", time: func(r *row) (time.Time, bool) { return r.PeakTime, r.HasPeak }})
+		rowColumn{name: "peak_time", clock: 2, time: func(r *row) (time.Time, bool) { return r.PeakTime, r.HasPeak }})
 	add(true,
 		rowColumn{name: "coverage", number: func(r *row) (schema.Decimal, bool) { return r.Coverage, true }},
 		rowColumn{name: "status", text: func(r *row) string { return r.Status }})
 	return f
 }
 
-// appendValue appends a number or a time without quotes, or nothing if the row has none.
-func (c *rowColumn) appendValue(dst []byte, row *buckets.ConsumptionRow) (_ []byte, hasValue bool) {
-	if c.number != nil {
-		number, hasValue := c.number(row)
-		if hasValue {
-			dst, _ = number.AppendText(dst) // it cannot fail
-		}
-		return dst, hasValue
-	}
-	t, hasValue := c.time(row)
-	if !hasValue {
-		return dst, false
-	}
-	if c.lastText == nil || !t.Equal(c.lastTime) {
-		c.lastTime, c.lastText = t, t.AppendFormat(c.lastText[:0], time.RFC3339Nano)
-	}
-	return append(dst, c.lastText...), true
+// statuses are in the order of countsOf.
+var statuses = [...]string{
+	consumption.Untyped, consumption.Missing, consumption.Doubtful, consumption.Partial, consumption.Estimated, consumption.Complete,
 }
 
-func (f *rowFormat) appendJSON(dst []byte, row *buckets.ConsumptionRow) []byte {
-	dst = append(dst, '{')
+func countsOf(c buckets.StatusCounts) [len(statuses)]int {
+	return [...]int{c.Untyped, c.Missing, c.Doubtful, c.Partial, c.Estimated, c.Complete}
+}
+
+// addValue adds a number, or a time between two quotes. If the row has none, it adds null.
+func (c *rowColumn) addValue(r *replyText, row *buckets.ConsumptionRow, quote, null string) {
+	if c.number != nil {
+		if number, hasNumber := c.number(row); hasNumber {
+			r.addDecimal("", number)
+			return
+		}
+	} else if t, hasTime := c.time(row); hasTime {
+		r.addTime(quote, c.clock, t)
+		r.add(quote)
+		return
+	}
+	r.add(null)
+}
+
+// between returns what goes before the item of a list that has an index.
+func between(index int, separator string) string {
+	if index == 0 {
+		return ""
+	}
+	return separator
+}
+
+func (f *rowFormat) addJSON(r *replyText, row *buckets.ConsumptionRow) {
+	r.add("{")
 	for i := range f.columns {
 		c := &f.columns[i]
-		dst = append(append(append(dst, '"'), c.name...), `":`...)
-		start, hasValue := len(dst), true
-		switch {
-		case c.text != nil:
-			dst = appendQuoted(dst, c.text(row))
-		case c.number != nil:
-			dst, hasValue = c.appendValue(dst, row)
-		default:
-			dst, hasValue = c.appendValue(append(dst, '"'), row)
-			dst = append(dst, '"')
-		}
-		if !hasValue {
-			dst = append(dst[:start], "null"...)
-		}
-		dst = append(dst, ',')
-	}
-	dst = append(dst, `"notes":[`...)
-	for i, note := range row.Notes {
-		dst = appendQuoted(appendComma(dst, i), note)
-	}
-	dst = append(dst, ']')
-	if len(f.labels) > 0 {
-		dst = append(dst, `,"labels":{`...)
-		for i, name := range f.labels {
-			dst = appendQuoted(append(appendQuoted(appendComma(dst, i), name), ':'), row.Labels[name])
-		}
-		dst = append(dst, '}')
-	}
-	return append(dst, '}')
-}
-
-// appendComma goes before the item with an index.
-func appendComma(dst []byte, index int) []byte {
-	if index == 0 {
-		return dst
-	}
-	return append(dst, ',')
-}
-
-// appendQuoted appends a JSON string.
-func appendQuoted(dst []byte, text string) []byte {
-	if strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r == '"' || r == '\\' || r == utf8.RuneError }) {
-		quoted, _ := json.Marshal(text) // a string cannot fail
-		return append(dst, quoted...)
-	}
-	return append(append(append(dst, '"'), text...), '"')
-}
-
-// appendCSV appends a row's cells, each followed by a comma.
-func (f *rowFormat) appendCSV(dst []byte, row *buckets.ConsumptionRow) []byte {
-	for i := range f.columns {
-		if c := &f.columns[i]; c.text != nil {
-			dst = appendTextCell(dst, c.text(row))
+		r.addString(between(i, ","), c.name)
+		r.add(":")
+		if c.text != nil {
+			r.addString("", c.text(row))
 		} else {
-			dst, _ = c.appendValue(dst, row)
+			c.addValue(r, row, `"`, "null")
 		}
-		dst = append(dst, ',')
 	}
+	r.add(`,"notes":[`)
 	for i, note := range row.Notes {
-		if i > 0 {
-			dst = append(dst, ' ')
+		r.addString(between(i, ","), note)
+	}
+	r.add("]")
+	if f.isGrouped {
+		r.add(`,"series":{`)
+		for i, count := range countsOf(row.Series) {
+			r.addString(between(i, ","), statuses[i])
+			r.addInt(":", int64(count))
 		}
-		dst = append(dst, note...)
+		r.add("}")
+	}
+	if len(f.labels) > 0 {
+		r.add(`,"labels":{`)
+		for i, name := range f.labels {
+			r.addString(between(i, ","), name)
+			r.addString(":", row.Labels[name])
+		}
+		r.add("}")
+	}
+	r.add("}")
+}
+
+// addCells adds a row's cells, with a comma between them.
+func (f *rowFormat) addCells(r *replyText, row *buckets.ConsumptionRow) {
+	for i := range f.columns {
+		r.add(between(i, ","))
+		if c := &f.columns[i]; c.text != nil {
+			r.addCell("", c.text(row))
+		} else {
+			c.addValue(r, row, "", "")
+		}
+	}
+	r.add(",")
+	for i, note := range row.Notes {
+		r.add(between(i, " "))
+		r.add(note)
+	}
+	if f.isGrouped {
+		for _, count := range countsOf(row.Series) {
+			r.addInt(",", int64(count))
+		}
 	}
 	for _, name := range f.labels {
-		dst = appendTextCell(append(dst, ','), row.Labels[name])
+		r.addCell(",", row.Labels[name])
 	}
-	return append(dst, ',')
 }
 
-// csvColumns are those of appendCSV.
+// csvColumns are those of addCells.
 func (f *rowFormat) csvColumns() (names []string) {
 	for _, c := range f.columns {
 		names = append(names, c.name)
 	}
-	return slices.Concat(names, []string{"notes"}, labelColumns(f.labels))
-}
-
-// appendTextCell appends a CSV cell that a spreadsheet takes as text.
-func appendTextCell(dst []byte, text string) []byte {
-	if text = escapeFormula(text); !strings.ContainsAny(text, ",\"\r\n") && !strings.HasPrefix(text, " ") {
-		return append(dst, text...)
+	names = append(names, "notes")
+	if f.isGrouped {
+		for _, status := range statuses {
+			names = append(names, "series."+status)
+		}
 	}
-	return append(append(append(dst, '"'), strings.ReplaceAll(text, `"`, `""`)...), '"')
+	return append(names, labelColumns(f.labels)...)
 }

@@ -177,11 +177,99 @@ paths:
             application/json: {schema: {$ref: '#/components/schemas/Services'}}
             text/csv: {}
         default: {$ref: '#/components/responses/Error'}
+  /v1/consumption:
+    get:
+      operationId: getConsumption
+      summary: What each series or group used in each period, and how far that can be trusted
+      description: >-
+        It needs from and to, or days. There is a row for every matching series, field and period, also
+        when there is no data. limit counts series or groups, and not rows. A CSV file always has the column caveats.
+      parameters:
+        - $ref: '#/components/parameters/from'
+        - $ref: '#/components/parameters/to'
+        - $ref: '#/components/parameters/days'
+        - $ref: '#/components/parameters/site'
+        - $ref: '#/components/parameters/meter'
+        - $ref: '#/components/parameters/address'
+        - $ref: '#/components/parameters/site_prefix'
+        - $ref: '#/components/parameters/address_prefix'
+        - $ref: '#/components/parameters/label'
+        - $ref: '#/components/parameters/field'
+        - name: unit
+          in: query
+          description: Only series with any of these units. The empty text stands for no unit.
+          schema: {type: array, items: {type: string}}
+        - name: step
+          in: query
+          description: The length of a period on the local calendar. Weeks start on Monday.
+          schema: {type: string, enum: [15m, 30m, hour, day, week, month, quarter, year, all], default: all}
+        - name: offset
+          in: query
+          description: Moves the start of each period. With step=month, 14d bills from the 15th.
+          schema: {type: string}
+        - name: kind
+          in: query
+          description: What the numbers mean, in place of the types' kind.
+          schema: {$ref: '#/components/schemas/Kind'}
+        - name: every
+          in: query
+          description: How often the meters report, in place of the types' every. It is 1s to 12h, 1d or 1mo.
+          schema: {type: string}
+        - name: stamp
+          in: query
+          description: Whether a reading's time is the start or the end of its interval, in place of the types' stamp.
+          schema: {type: string, enum: [start, end]}
+        - name: group_by
+          in: query
+          description: Adds up series by any of site, meter, address, field and label.NAME, or as all. Different units are never added.
+          schema: {type: array, items: {type: string, pattern: '^(site|meter|address|field|all|label\..+)$'}}
+        - name: tariff
+          in: query
+          description: Splits each row by the bands of this tariff in readings.tariffs.
+          schema: {type: string}
+        - name: peak
+          in: query
+          description: Adds the most used in one such span, after grouping.
+          schema: {type: string, enum: [15m, 30m, hour, day]}
+        - name: top
+          in: query
+          description: Only so many rows with the largest values, largest first, in one page.
+          schema: {type: integer, minimum: 1, maximum: 1000000}
+        - name: status
+          in: query
+          description: Only rows with any of these statuses.
+          schema: {type: array, items: {$ref: '#/components/schemas/RowStatus'}}
+        - $ref: '#/components/parameters/after'
+        - $ref: '#/components/parameters/limit'
+        - $ref: '#/components/parameters/format'
+        - $ref: '#/components/parameters/caveats'
+      responses:
+        '200':
+          description: OK
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Consumption'}}
+            text/csv: {}
+        default: {$ref: '#/components/responses/Error'}
+  /v1/meters:
+    get:
+      operationId: getMeters
+      summary: The meter types, the tariffs and the catalog's labels
+      responses:
+        '200':
+          description: OK
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Meters'}}
+        default: {$ref: '#/components/responses/Error'}
   /v1/series:
     get:
       operationId: listSeries
-      summary: Series by site, meter or address
+      summary: Series by site, meter, address or label
       parameters:
+        - name: q
+          in: query
+          description: Series whose site, meter, address or a label contains this, in any letter case. It also finds the catalog's meters that have never reported.
+          schema: {type: string}
+        - $ref: '#/components/parameters/label'
         - $ref: '#/components/parameters/site'
         - $ref: '#/components/parameters/meter'
         - $ref: '#/components/parameters/address'
@@ -269,8 +357,15 @@ paths:
   /v1/readings/latest:
     get:
       operationId: getLatest
-      summary: Each series' last reading
+      summary: Each series' last reading, or the series that have gone silent
       parameters:
+        - name: older_than
+          in: query
+          description: >-
+            Only series that are overdue and have been silent for this long, such as 3d or 36h, and the catalog's
+            meters that have never reported. It cannot be given with from, to or days.
+          schema: {type: string}
+        - $ref: '#/components/parameters/label'
         - $ref: '#/components/parameters/site'
         - $ref: '#/components/parameters/meter'
         - $ref: '#/components/parameters/address'
@@ -311,7 +406,7 @@ paths:
         - $ref: '#/components/parameters/field'
         - name: every
           in: query
-          description: The interval at which readings are expected, from 1s to 12h, or 1d or 1mo. The default is the slot.
+          description: The interval at which readings are expected, from 1s to 12h, or 1d or 1mo. The default is that of each series' type, or else the slot.
           schema: {type: string}
       responses:
         '200':
@@ -460,7 +555,7 @@ components:
     limit:
       name: limit
       in: query
-      description: 0 is all. The default is 100 keys for totals and the report, 1,000 series, and otherwise all, as it is for CSV.
+      description: 0 is all. The default is 100 keys for totals and the report, 1,000 series or groups, and otherwise all, as it is for CSV.
       schema: {type: integer, minimum: 0}
     offset:
       name: offset
@@ -547,6 +642,11 @@ components:
       in: query
       description: Addresses that start with this.
       schema: {type: string}
+    label:
+      name: label.NAME
+      in: query
+      description: Series whose label NAME has any of these values. Write the label's own name, as in label.region=north.
+      schema: {type: array, items: {type: string}}
     after:
       name: after
       in: query
@@ -613,16 +713,17 @@ components:
         warning: {type: string, description: 'Says that the Idempotency-Key was ignored, and why.'}
     Erased:
       type: object
-      required: [series, until, caveats]
+      required: [series, later, until, caveats]
       properties:
         series: {type: integer, description: How many series in Redis matched.}
+        later: {type: integer, description: 'How many of them stay, because they have a reading after until.'}
         until: {type: string, format: date-time, description: The last time that is erased.}
         caveats: {type: array, items: {$ref: '#/components/schemas/Caveat'}}
     Caveat:
       type: object
       required: [code, message]
       properties:
-        code: {type: string, enum: [lagging, records_lost, records_rejected, short_history, recent_silence, many_unlisted, stale_catalog, silent_group, silent_service, other_spelling, too_many_services, unknown_env, backfill_incomplete, range_cut, readings_displaced]}
+        code: {type: string, enum: [lagging, records_lost, records_rejected, short_history, recent_silence, many_unlisted, stale_catalog, bad_catalog_row, silent_group, silent_service, other_spelling, too_many_services, unknown_env, backfill_incomplete, range_cut, readings_displaced]}
         message: {type: string}
     Causes:
       type: object
@@ -820,11 +921,108 @@ components:
         caveats: {type: array, items: {$ref: '#/components/schemas/Caveat'}}
     Series:
       type: object
+      description: It has more than its names if the request has q or a label, or if the app has meter types or a catalog.
       required: [site, meter, address]
       properties:
         site: {type: string}
         meter: {type: string}
         address: {type: string}
+        type: {type: string, description: 'The name of its type. This, kind and every are empty if it has none.'}
+        kind: {type: string}
+        every: {type: string}
+        unit: {type: string}
+        multiplier: {type: number}
+        labels: {type: object, additionalProperties: {type: string}}
+        fields: {type: array, items: {type: string}, description: The fields of its latest 100 readings. The empty text stands for value.}
+        last: {type: string, description: The time of its latest reading. It is empty if there is none.}
+        suggested: {$ref: '#/components/schemas/SuggestedType'}
+    SuggestedType:
+      type: object
+      description: What the readings of a series without a type look like. Up to 100 series of a page have one.
+      required: [kind, every, reason]
+      properties:
+        kind: {type: string}
+        every: {type: string}
+        reason: {type: string}
+    Kind: {type: string, enum: [register, net, counter, interval]}
+    RowStatus: {type: string, description: Worst first., enum: [untyped, missing, doubtful, partial, estimated, complete]}
+    Consumption:
+      type: object
+      required: [rows, next, caveats]
+      properties:
+        rows: {type: array, items: {$ref: '#/components/schemas/ConsumptionRow'}}
+        next: {type: string}
+        caveats: {type: array, items: {$ref: '#/components/schemas/Caveat'}}
+    ConsumptionRow:
+      type: object
+      description: Of site, meter, address, field and the labels, a group has only those by which it is made.
+      required: [unit, from, to, value, coverage, status, notes]
+      properties:
+        site: {type: string}
+        meter: {type: string}
+        address: {type: string}
+        field: {type: string, description: It is empty for a reading's own value.}
+        unit: {type: string}
+        band: {type: string, description: Only with tariff.}
+        from: {type: string, format: date-time}
+        to: {type: string, format: date-time, description: It is excluded.}
+        value: {type: number, nullable: true, description: It is null if the status is untyped or missing.}
+        peak: {type: number, nullable: true, description: Only with peak.}
+        peak_time: {type: string, format: date-time, nullable: true, description: The start of the first span that has the peak.}
+        coverage: {type: number, minimum: 0, maximum: 1, description: 'The share of the time that value accounts for, rounded down to four places.'}
+        status: {$ref: '#/components/schemas/RowStatus'}
+        notes:
+          type: array
+          description: Any of reset, jump, repeat, displaced, gap, prorated, skipped, wrap, restart, out_of_service and the codes of caveats.
+          items: {type: string}
+        series:
+          type: object
+          description: Only in a group. For each status, how many of its series have it. Each field of a series counts.
+          additionalProperties: {type: integer}
+        labels: {type: object, additionalProperties: {type: string}}
+    Meters:
+      type: object
+      required: [timezone, slot, keep, types, tariffs, labels, catalog, caveats]
+      properties:
+        timezone: {type: string}
+        slot: {type: string}
+        keep: {type: string, enum: [latest, all]}
+        types: {type: array, items: {$ref: '#/components/schemas/MeterType'}}
+        tariffs: {type: array, items: {$ref: '#/components/schemas/Tariff'}}
+        labels: {type: array, items: {$ref: '#/components/schemas/Label'}}
+        catalog: {$ref: '#/components/schemas/MeterCatalog'}
+        caveats: {type: array, items: {$ref: '#/components/schemas/Caveat'}}
+    MeterType:
+      type: object
+      required: [name, meters, kind, every, stamp, unit]
+      properties:
+        name: {type: string}
+        meters: {type: array, items: {type: string}}
+        kind: {$ref: '#/components/schemas/Kind'}
+        every: {type: string}
+        stamp: {type: string, enum: [start, end]}
+        unit: {type: string}
+    Tariff:
+      type: object
+      required: [name, bands]
+      properties:
+        name: {type: string}
+        bands: {type: array, items: {type: string}}
+    Label:
+      type: object
+      required: [name, count, values]
+      properties:
+        name: {type: string}
+        count: {type: integer, description: How many different values it has.}
+        values: {type: array, items: {type: string}, description: The first 200 of them.}
+    MeterCatalog:
+      type: object
+      nullable: true
+      description: It is null if no catalog is configured.
+      required: [rows, loaded]
+      properties:
+        rows: {type: integer}
+        loaded: {type: string, description: When it was last read. It is empty if it never was.}
     Readings:
       type: object
       required: [series, next, caveats]

@@ -8,13 +8,18 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
 	"github.com/getkin/kin-openapi/openapi3"
 
+	"github.com/tallymeter/tallymeter/buckets"
+	"github.com/tallymeter/tallymeter/internal/config/setting"
+	"github.com/tallymeter/tallymeter/internal/query/meters"
 	"github.com/tallymeter/tallymeter/internal/store/change"
 	"github.com/tallymeter/tallymeter/internal/store/jobs"
+	"github.com/tallymeter/tallymeter/internal/testenv"
 	"github.com/tallymeter/tallymeter/schema"
 )
 
@@ -34,6 +39,7 @@ func describedSite(t *testing.T) *site {
 			})
 		}
 	})
+	s.describeMeters()
 	run := jobs.Run{
 		Started: s.Now(), Finished: s.Now(), State: jobs.Complete, Cursor: big.NewInt(7), Range: "1..7", Error: "e", SpotCheck: "c",
 	}
@@ -42,6 +48,21 @@ func describedSite(t *testing.T) *site {
 	run.Started, run.Range = run.Started.Add(time.Second), ""
 	s.must(jobs.Record(t.Context(), "history", "readings", run))
 	return s
+}
+
+// describeMeters configures a type, a tariff, and a catalog that also lists a meter without readings.
+func (s *site) describeMeters() {
+	db := testenv.SQLite(s.TB)
+	var err error
+	s.Meters, err = meters.Open(meters.Config{
+		Types:   map[string]buckets.MeterType{"power": {Meters: []string{"E-*"}, Kind: "register"}},
+		Tariffs: map[string]buckets.Tariff{"home": {Bands: map[string]string{"day": "07:00-22:00"}}},
+		Catalog: meters.CatalogConfig{DSN: setting.Secret(db.DSN), Query: "SELECT 'S2' AS site, 'north' AS region, 'gas' AS type", Refresh: time.Hour},
+	}, s.Store.Layout.Calendar, s.Logger)
+	s.must(err)
+	var running sync.WaitGroup
+	running.Go(func() { s.Meters.Run(s.Context()) })
+	s.Cleanup(running.Wait)
 }
 
 func TestOpenAPIDescribesTheRealReplies(t *testing.T) {
@@ -71,8 +92,11 @@ func TestOpenAPIDescribesTheRealReplies(t *testing.T) {
 		}
 	}
 	variants := map[string][]string{
-		"getDaily":    {"?by=key"},
-		"getReadings": {"?step=day&agg=delta", "?step=all&agg=avg&combine=sum&group_by=site"},
+		"getDaily":       {"?by=key"},
+		"listSeries":     {"?q="},
+		"getLatest":      {"?older_than=1h"},
+		"getConsumption": {"&kind=register&tariff=home&peak=day&step=day", "&kind=net&group_by=label.region"},
+		"getReadings":    {"?step=day&agg=delta", "?step=all&agg=avg&combine=sum&group_by=site"},
 	}
 	records := map[string]string{"postUsage": `{"key":"a"}`, "postReadings": `{"site":"S1","time":"2020-03-08","value":1}`}
 	for path, item := range doc.Paths.Map() {
@@ -98,6 +122,9 @@ func TestOpenAPIDescribesTheRealReplies(t *testing.T) {
 			queries = append(queries, "?format=csv")
 		}
 		for _, query := range queries {
+			if item.Get.OperationID == "getConsumption" {
+				query = "?days=7" + strings.Replace(query, "?", "&", 1)
+			}
 			check(item.Get, s.get(target+query), http.StatusOK)
 		}
 		if strings.HasPrefix(path, "/v1/") {

@@ -18,14 +18,14 @@ func (s *server) readingRoutes() {
 }
 
 func (s *server) getLatest(c *call) error {
-	labels, olderThan, file := c.labels(), c.duration("older_than"), "latest"
+	labels, olderThan, format := c.labels(), c.duration("older_than"), pointFormat("latest")
 	if olderThan > 0 {
-		file = "silent"
+		format.file, format.listsEmptySeries = "silent", true
 		if c.has("from") || c.has("to") || c.has("days") {
 			c.refuse("older_than counts back from now, so it cannot be given with from, to or days")
 		}
 	}
-	return serveChosen(s, c, pointFormat(file), func(selection query.Selection, _ query.Page) (query.Method[buckets.Point], []caveat.Caveat, error) {
+	return serveChosen(s, c, format, func(selection query.Selection, _ query.Page) (query.Method[buckets.Point], []caveat.Caveat, error) {
 		return s.queries.LatestOf(c.ctx, selection.Filter, labels, olderThan)
 	})
 }

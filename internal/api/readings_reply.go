@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"net/http"
 	"slices"
+	"strings"
 
 	"github.com/tallymeter/tallymeter/internal/query"
 )
@@ -17,6 +18,8 @@ type itemFormat[T any] struct {
 	columns   []string // after those of the series
 	// cells adds the item's cells, each after a comma.
 	cells func(*replyText, *T)
+	// listsEmptySeries gives a series without items a row of CSV, whose further cells are empty.
+	listsEmptySeries bool
 }
 
 func (f itemFormat[T]) sendCSV(c *call, results query.Results[T]) error {
@@ -24,11 +27,12 @@ func (f itemFormat[T]) sendCSV(c *call, results query.Results[T]) error {
 	var (
 		series  replyText
 		current T
+		isEmpty bool
 		failure error
 	)
 	addItem := func(item T, err error) bool {
 		if failure = err; err == nil {
-			t.text.bytes, current = append(t.text.bytes, series.bytes...), item
+			t.text.bytes, current, isEmpty = append(t.text.bytes, series.bytes...), item, false
 			f.cells(&t.text, &current)
 			failure = t.endRow()
 		}
@@ -38,11 +42,16 @@ func (f itemFormat[T]) sendCSV(c *call, results query.Results[T]) error {
 		if err != nil {
 			return err
 		}
-		series.bytes = series.bytes[:0]
+		series.bytes, isEmpty = series.bytes[:0], true
 		series.addCell("", result.Site)
 		series.addCell(",", result.Meter)
 		series.addCell(",", result.Address)
-		if result.Items(addItem); failure != nil {
+		result.Items(addItem)
+		if failure == nil && isEmpty && f.listsEmptySeries {
+			t.text.add(string(series.bytes) + strings.Repeat(",", len(f.columns)))
+			failure = t.endRow()
+		}
+		if failure != nil {
 			return failure
 		}
 	}

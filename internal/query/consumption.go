@@ -10,6 +10,7 @@ import (
 
 	"github.com/tallymeter/tallymeter/buckets"
 	"github.com/tallymeter/tallymeter/internal/query/caveat"
+	"github.com/tallymeter/tallymeter/internal/query/consumption"
 	"github.com/tallymeter/tallymeter/internal/query/meters"
 )
 
@@ -52,6 +53,11 @@ func (s *Service) Consumption(ctx context.Context, selection Selection, request 
 		return nil, err
 	}
 	if finder == nil {
+		// A wrong request is refused also while the app has no readings.
+		request.Meters = fleet.Meters
+		if _, err := consumption.NewPlan(request, s.calendar, s.options.Store.Layout.Slot, selection.From, selection.To, selection.Field); err != nil {
+			return nil, fmt.Errorf("%w: %w", buckets.ErrBadQuery, err)
+		}
 		if len(fleet.Catalog().Entries) > 0 {
 			return nil, fmt.Errorf("%w, so the catalog's meters have no rows: start a consumer", buckets.ErrNoApp)
 		}

@@ -1,18 +1,16 @@
 package query
 
 import (
-	"bytes"
 	"context"
 	"iter"
 	"math"
 	"slices"
-	"strings"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/tallymeter/tallymeter/buckets"
 	"github.com/tallymeter/tallymeter/internal/query/caveat"
 	"github.com/tallymeter/tallymeter/internal/query/meters"
+	"github.com/tallymeter/tallymeter/internal/store/erases"
+	"github.com/tallymeter/tallymeter/internal/store/format"
 )
 
 // Search chooses series by their names and labels.
@@ -66,7 +64,7 @@ func (s *Service) Search(ctx context.Context, search Search, page *Page) (Matche
 	if err != nil {
 		return Matches{}, err
 	}
-	names, err := search.names(ctx, finder, fleet)
+	names, err := search.names(ctx, finder, fleet, s.store.Erases.Known())
 	return Matches{
 		Labels:  fleet.LabelNames(),
 		Caveats: slices.Concat(w.causes, catalogCauses(fleet, search.Filter, search.Labels)).Caveats(),
@@ -97,25 +95,33 @@ func (s *Service) Search(ctx context.Context, search Search, page *Page) (Matche
 	}, err
 }
 
-// names yields the series that match, in order.
-func (search *Search) names(ctx context.Context, finder *buckets.Finder, fleet meters.Fleet) (_ iter.Seq2[buckets.Series, error], err error) {
-	text := textSearch{wanted: appendFolded(nil, strings.TrimSpace(search.Text))}
-	var listed []buckets.Series
-	if search.WithListed {
-		listed, err = neverReported(ctx, finder, fleet, search.Filter, func(e *buckets.CatalogEntry) bool {
-			return search.Labels.Matches(e) && text.matches(seriesOf(e), e)
-		})
+// names yields the series that match, in order. The catalog may still list a series that has been
+// erased, but that does not bring it back.
+func (search *Search) names(ctx context.Context, finder *buckets.Finder, fleet meters.Fleet, erased *erases.Set) (iter.Seq2[buckets.Series, error], error) {
+	text, matching := meters.NewText(search.Text), &listed{catalog: fleet.Catalog()}
+	for _, e := range fleet.EntriesWith(text) {
+		if search.Labels.Matches(e) {
+			matching.add(e)
+		}
+	}
+	matches := func(s buckets.Series) bool {
+		return matching.has(s) || text.IsIn(s.Site, s.Meter, s.Address) && search.Labels.Matches(fleet.Entry(s.Site, s.Meter, s.Address))
 	}
 	stored := func(yield func(buckets.Series, error) bool) {
 		for s, err := range storedSeries(ctx, finder, search.Filter) {
-			e := fleet.Entry(s.Site, s.Meter, s.Address)
-			if (err != nil || search.Labels.Matches(e) && text.matches(s, e)) && !yield(s, err) {
+			if (err != nil || matches(s)) && !yield(s, err) {
 				return
 			}
 		}
 	}
-	same := func(s buckets.Series) buckets.Series { return s }
-	return withListed(stored, listed, same, same), err
+	if !search.WithListed {
+		return stored, nil
+	}
+	wanted, err := matching.within(ctx, finder, search.Filter)
+	return withListed(stored, wanted, func(s buckets.Series) buckets.Series { return s }, func(s buckets.Series) (buckets.Series, bool) {
+		_, isErased := erased.Until(string(format.AppendName(nil, s.Site, s.Meter, s.Address)))
+		return s, !isErased
+	}), err
 }
 
 // describe uses up the search's Suggestions.
@@ -142,42 +148,4 @@ func (search *Search) describe(ctx context.Context, finder *buckets.Finder, flee
 		found = append(found, f)
 	}
 	return found, nil
-}
-
-// textSearch looks for one text in many, without allocating.
-type textSearch struct{ wanted, buffer []byte }
-
-// matches takes the series' entry in the catalog, or nil.
-func (t *textSearch) matches(s buckets.Series, e *buckets.CatalogEntry) bool {
-	if t.isIn(s.Site) || t.isIn(s.Meter) || t.isIn(s.Address) {
-		return true
-	}
-	if e != nil {
-		for _, value := range e.Labels {
-			if t.isIn(value) {
-				return true
-			}
-		}
-	}
-	return false
-}
-
-func (t *textSearch) isIn(text string) bool {
-	t.buffer = appendFolded(t.buffer[:0], text)
-	return bytes.Contains(t.buffer, t.wanted)
-}
-
-// appendFolded gives all cases of a letter one spelling, also where it has three, as Σ does.
-func appendFolded(dst []byte, text string) []byte {
-	for _, r := range text {
-		switch {
-		case 'A' <= r && r <= 'Z':
-			dst = append(dst, byte(r-'A'+'a'))
-		case r < utf8.RuneSelf:
-			dst = append(dst, byte(r))
-		default:
-			dst = utf8.AppendRune(dst, unicode.ToLower(unicode.ToUpper(r)))
-		}
-	}
-	return dst
 }

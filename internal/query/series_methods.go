@@ -21,22 +21,26 @@ func (s *Service) LatestOf(ctx context.Context, filter buckets.Filter, labels me
 	}
 	fleet, err := s.fleetWith(ctx, labels)
 	rule := silence{fleet: fleet, calendar: s.calendar, now: s.options.Now(), length: olderThan}
+	expected := &listed{catalog: fleet.Catalog()}
+	if olderThan > 0 {
+		for i := range expected.catalog.Entries {
+			expected.add(&expected.catalog.Entries[i])
+		}
+	}
 	method := Latest
 	method.read = func(f *buckets.Finder, ctx context.Context, q buckets.Query) Results[buckets.Point] {
 		return func(yield func(buckets.Result[buckets.Point], error) bool) {
-			listed, err := neverReported(ctx, f, fleet, q.Filter, func(e *buckets.CatalogEntry) bool {
-				return olderThan > 0 && labels.Matches(e) && rule.isSilent(seriesOf(e), nil)
-			})
+			wanted, err := expected.within(ctx, f, q.Filter)
 			if err != nil {
 				yield(buckets.Result[buckets.Point]{}, err)
 				return
 			}
-			stored := keepLatest(f.Latest(ctx, q), func(series buckets.Series, latest []buckets.Point) bool {
-				return labels.Matches(fleet.Entry(series.Site, series.Meter, series.Address)) && (olderThan == 0 || rule.isSilent(series, latest))
-			})
-			withListed(stored, listed,
+			all := withListed(f.Latest(ctx, q), wanted,
 				func(r buckets.Result[buckets.Point]) buckets.Series { return r.Series },
-				func(series buckets.Series) buckets.Result[buckets.Point] { return resultOf(series, nil) })(yield)
+				func(series buckets.Series) (buckets.Result[buckets.Point], bool) { return resultOf(series, nil), true })
+			keepLatest(all, func(series buckets.Series, latest []buckets.Point) bool {
+				return labels.Matches(fleet.Entry(series.Site, series.Meter, series.Address)) && (olderThan == 0 || rule.isSilent(series, latest))
+			})(yield)
 		}
 	}
 	return method, catalogCauses(fleet, filter, labels).Caveats(), err

@@ -40,6 +40,7 @@ type Fleet struct {
 
 	stale    error
 	problems []problem
+	folded   []string // for each entry of the catalog
 }
 
 // Label is a column of the catalog.
@@ -124,15 +125,15 @@ func (s *Source) Check(ctx context.Context) error {
 const fileAttempts = 5
 
 func (s *Source) load(ctx context.Context) (Fleet, error) {
-	read, place := readQuery, "Row %d of the query in readings.catalog"
+	read := readQuery
 	if s.config.Catalog.File != "" {
-		read, place = readFile, "Line %d of the file in readings.catalog"
+		read = readFile
 	}
 	for attempt := 1; ; attempt++ {
-		b := &builder{types: s.config.Types, calendar: s.calendar, place: place}
-		switch err := read(ctx, s.config.Catalog, b); {
+		var t table
+		switch err := read(ctx, s.config.Catalog, &t); {
 		case err == nil:
-			return b.fleet()
+			return newFleet(&t, s.config.Types, s.calendar)
 		case !errors.Is(err, errFileChanged) || attempt == fileAttempts:
 			return Fleet{}, err
 		}

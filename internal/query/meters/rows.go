@@ -4,17 +4,16 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/tallymeter/tallymeter/internal/calendar"
 	"github.com/tallymeter/tallymeter/internal/query/consumption"
+	"github.com/tallymeter/tallymeter/internal/rows"
 	"github.com/tallymeter/tallymeter/schema"
 )
-
-// maxRows bounds the memory that a catalog takes.
-const maxRows = 2_000_000
 
 // The columns that are not labels, as indexes of ownColumns.
 const (
@@ -33,14 +32,30 @@ var ownColumns = [...]string{"site", "meter", "address", "type", "multiplier", "
 type builder struct {
 	types    map[string]consumption.Type
 	calendar *calendar.Calendar
-	place    string // names a row in a message, given its number
+	spelling *rows.Spelling
+	place    string // as in table
 
 	columns  [len(ownColumns)]int // their places in a row, or -1
 	labels   []labelColumn
 	catalog  consumption.Catalog
 	listed   map[consumption.Series]listing
 	problems []problem
-	rows     int
+}
+
+func newFleet(t *table, types map[string]consumption.Type, days *calendar.Calendar) (Fleet, error) {
+	b := &builder{types: types, calendar: days, spelling: rows.NewSpelling(t.separator, time.Now()), place: t.place}
+	if err := b.findColumns(t.header); err != nil {
+		return Fleet{}, err
+	}
+	for _, r := range t.rows {
+		b.spelling.AddNumber(b.cell(r, multiplierColumn))
+		b.spelling.AddTime(b.cell(r, fromColumn))
+		b.spelling.AddTime(b.cell(r, untilColumn))
+	}
+	for _, r := range t.rows {
+		b.add(r)
+	}
+	return b.fleet()
 }
 
 type labelColumn struct {
@@ -52,7 +67,7 @@ type labelColumn struct {
 // listing is where a series was first listed: in the catalog's entries, and in the table.
 type listing struct{ entry, number int }
 
-func (b *builder) header(names []string) error {
+func (b *builder) findColumns(names []string) error {
 	b.listed = map[consumption.Series]listing{}
 	for i := range b.columns {
 		b.columns[i] = -1
@@ -76,21 +91,20 @@ func (b *builder) header(names []string) error {
 	return nil
 }
 
-// row keeps what is sound of a bad row, so that its series still appear, with a caveat.
-func (b *builder) row(number int, cells []string) error {
-	if b.rows++; b.rows > maxRows {
-		return fmt.Errorf("there are more than %d rows, the limit for a catalog", maxRows)
+func (b *builder) cell(r row, column int) string {
+	if b.columns[column] < 0 {
+		return ""
 	}
-	cell := func(column int) string {
-		if b.columns[column] < 0 {
-			return ""
-		}
-		return cells[b.columns[column]]
-	}
+	return r.cells[b.columns[column]]
+}
+
+// add keeps what is sound of a bad row, so that its series still appear, with a caveat.
+func (b *builder) add(r row) {
+	number, cell := r.number, func(column int) string { return b.cell(r, column) }
 	series := consumption.Series{Site: cell(siteColumn), Meter: cell(meterColumn), Address: cell(addressColumn)}
 	if series == (consumption.Series{}) {
 		b.note(number, problem{}, "names no site, meter or address, and is ignored")
-		return nil
+		return
 	}
 	entry, faults := b.entry(series, cell)
 	for _, fault := range faults {
@@ -98,7 +112,7 @@ func (b *builder) row(number int, cells []string) error {
 	}
 	entry.Labels = make(map[string]string, len(b.labels))
 	for _, label := range b.labels {
-		value := cells[label.index]
+		value := r.cells[label.index]
 		if _, known := label.values[value]; !known {
 			label.values[value] = value
 		}
@@ -112,7 +126,6 @@ func (b *builder) row(number int, cells []string) error {
 		b.note(number, problem{series: series, isConflict: true},
 			fmt.Sprintf("has another %s than the earlier row for it (number %d), which is the one used: keep one of the two", column, first.number))
 	}
-	return nil
 }
 
 func (b *builder) entry(s consumption.Series, cell func(column int) string) (e consumption.Entry, faults []string) {
@@ -123,15 +136,20 @@ func (b *builder) entry(s consumption.Series, cell func(column int) string) (e c
 		faults = append(faults, fmt.Sprintf("has the type %.80q, which is not in readings.types", cell(typeColumn)))
 	}
 	if text := cell(multiplierColumn); text != "" {
-		if multiplier, err := schema.ParseDecimal(text); err == nil && multiplier.Sign() != 0 {
-			e.Multiplier = multiplier
-		} else {
+		switch multiplier, err := b.spelling.Number(text); {
+		case errors.Is(err, rows.ErrAmbiguous):
+			faults = append(faults, fmt.Sprintf("has the multiplier %.80q, whose mark may be decimal or may group thousands: write it as in 1000 or 1.1250", text))
+		case err != nil || multiplier.Sign() == 0:
 			faults = append(faults, fmt.Sprintf("has the multiplier %.80q, which is not a number other than 0, such as 40 or 0.001", text))
+		default:
+			e.Multiplier = multiplier
 		}
 	}
 	date := func(column int, daysLater calendar.Day) time.Time {
 		start, err := b.dayStart(cell(column), daysLater)
-		if err != nil {
+		if errors.Is(err, rows.ErrAmbiguous) {
+			faults = append(faults, fmt.Sprintf("has %.80q as its %s, which can be two dates: write it as in 2026-03-08", cell(column), ownColumns[column]))
+		} else if err != nil {
 			faults = append(faults, fmt.Sprintf("has %.80q as its %s, which is not a date such as 2026-03-08", cell(column), ownColumns[column]))
 		}
 		return start
@@ -143,11 +161,14 @@ func (b *builder) entry(s consumption.Series, cell func(column int) string) (e c
 	return e, faults
 }
 
-// dayStart returns the start of the day that is some days after a cell's date, or the zero time
-// if the cell is one of the ways in which tables say "none".
+// noDate matches the ways in which tables say that there is no date.
+var noDate = regexp.MustCompile(`^((?i:|-|n/a|null|-?infinity)|(0000|0001|9999)-\d\d-\d\d.*)$`)
+
+// dayStart returns the start of the day that is some days after a cell's date, or the zero time if it has none.
 func (b *builder) dayStart(text string, daysLater calendar.Day) (time.Time, error) {
-	if text == "" || strings.HasSuffix(text, "infinity") || slices.Contains([]string{"0000", "0001", "9999"}, strings.SplitN(text, "-", 2)[0]) && len(text) >= len(time.DateOnly) {
-		return time.Time{}, nil
+	text, err := b.spelling.Time(text)
+	if err != nil || noDate.MatchString(text) {
+		return time.Time{}, err
 	}
 	t, err := schema.ParseTime(text, b.calendar.Zone())
 	if err != nil {
@@ -190,5 +211,6 @@ func (b *builder) fleet() (f Fleet, err error) {
 	slices.SortFunc(f.Labels, func(a, b Label) int { return strings.Compare(a.Name, b.Name) })
 	f.problems = b.problems
 	f.Meters, err = consumption.NewMeters(b.types, b.catalog)
+	f.folded = foldEntries(f.Catalog().Entries)
 	return f, err
 }

@@ -15,15 +15,32 @@ import (
 	"github.com/tallymeter/tallymeter/internal/rows/csvfile"
 )
 
-// tableReader takes a table's header, and then its rows. number is a row's line in a file, or
-// its place in a query's result.
-type tableReader interface {
-	header(names []string) error
-	row(number int, cells []string) error
+// maxRows bounds the memory that a catalog takes. Only tests change it.
+var maxRows = 2_000_000
+
+// table is the text of a catalog.
+type table struct {
+	place     string // names a row in a message, given its number
+	separator byte
+	header    []string
+	rows      []row
+}
+
+type row struct {
+	number int // its line in a file, or its place in a query's result
+	cells  []string
+}
+
+func (t *table) add(r row) error {
+	if t.rows = append(t.rows, r); len(t.rows) > maxRows {
+		return fmt.Errorf("there are more than %d rows, the limit for a catalog", maxRows)
+	}
+	return nil
 }
 
 // readQuery runs the catalog's query.
-func readQuery(ctx context.Context, config CatalogConfig, into tableReader) error {
+func readQuery(ctx context.Context, config CatalogConfig, into *table) error {
+	into.place, into.separator = "Row %d of the query in readings.catalog", ','
 	db, err := sqldb.Open(string(config.DSN))
 	if err != nil {
 		return err
@@ -38,22 +55,19 @@ func readQuery(ctx context.Context, config CatalogConfig, into tableReader) erro
 	if err != nil {
 		return err
 	}
-	n := len(columns)
-	names, values, targets, cells := make([]string, n), make([]sql.NullString, n), make([]any, n), make([]string, n)
+	values, targets := make([]sql.NullString, len(columns)), make([]any, len(columns))
 	for i, column := range columns {
-		names[i], targets[i] = column.Name(), &values[i]
-	}
-	if err := into.header(names); err != nil {
-		return err
+		into.header, targets[i] = append(into.header, column.Name()), &values[i]
 	}
 	for number := 1; rows.Next(); number++ {
 		if err := rows.Scan(targets...); err != nil {
 			return err
 		}
+		cells := make([]string, len(values))
 		for i, value := range values {
 			cells[i] = cellText(db.Kind, columns[i].DatabaseTypeName(), value.String)
 		}
-		if err := into.row(number, cells); err != nil {
+		if err := into.add(row{number, cells}); err != nil {
 			return err
 		}
 	}
@@ -78,7 +92,7 @@ func cellText(kind sqldb.Kind, columnType, text string) string {
 const settleTime = time.Second
 
 // readFile reads the catalog's file, and fails if the file changes meanwhile.
-func readFile(ctx context.Context, config CatalogConfig, into tableReader) error {
+func readFile(ctx context.Context, config CatalogConfig, into *table) error {
 	before, err := os.Stat(config.File)
 	if err != nil {
 		return err
@@ -106,7 +120,7 @@ func readFile(ctx context.Context, config CatalogConfig, into tableReader) error
 
 var errFileChanged = errors.New("the file kept changing while it was read")
 
-func readCSV(config CatalogConfig, into tableReader) error {
+func readCSV(config CatalogConfig, into *table) error {
 	file, err := csvfile.Open(config.File, csvfile.Options{Encoding: config.Encoding, Names: ownColumns[:]})
 	if err != nil {
 		return err
@@ -114,21 +128,20 @@ func readCSV(config CatalogConfig, into tableReader) error {
 	defer file.Close()
 	// A last row that holds only a site's name is a meter, and must not pass for a footer.
 	file.IsFooter = func(cells [][]byte, afterGap bool) bool { return afterGap && file.IsNote(cells, false) }
-	if err := into.header(file.Header); err != nil {
-		return err
-	}
-	for cells := []string(nil); ; cells = cells[:0] {
-		row, err := file.Read()
+	into.place, into.separator, into.header = "Line %d of the file in readings.catalog", file.Separator(), file.Header
+	for {
+		texts, err := file.Read()
 		if errors.Is(err, io.EOF) {
 			return nil
 		}
 		if err != nil {
 			return err
 		}
-		for _, cell := range row {
-			cells = append(cells, string(cell))
+		cells := make([]string, len(texts))
+		for i, text := range texts {
+			cells[i] = string(text)
 		}
-		if err := into.row(file.Line(), cells); err != nil {
+		if err := into.add(row{file.Line(), cells}); err != nil {
 			return err
 		}
 	}
