@@ -17,9 +17,9 @@ func (r *rig) eraseSite(site string) {
 	r.Helper()
 	s, filter := r.store(), readings.Filter{}
 	filter[readings.BySite].OneOf = []string{site}
-	planned, _, err := s.PlanErases(r.Context(), filter, time.Date(2024, 2, 1, 0, 0, 0, 0, time.UTC).UnixMilli())
+	plan, err := s.PlanErases(r.Context(), filter, time.Date(2024, 2, 1, 0, 0, 0, 0, time.UTC).UnixMilli())
 	r.must(err)
-	s.Erases.Learn(planned...)
+	s.Erases.Learn(plan.Erases...)
 	r.must(s.Erases.Save(r.Context()))
 	r.must(s.ApplyErases(r.Context()))
 }

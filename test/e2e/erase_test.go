@@ -55,7 +55,7 @@ func TestAnErasedCustomerStaysErased(t *testing.T) {
 		INSERT INTO reading VALUES ('Jansen', '2024-01-01', '1'), ('Jansen', '2024-01-02', 'Jansen'), ('Bakker', '2024-01-01', '1')`)
 	noError(t, err)
 	noError(t, os.WriteFile(file, []byte("site,time,value\nJansen,2023-01-01,5\nBakker,2023-01-01,5\n"), 0o600))
-	for _, setting := range []string{"dsn=" + db.DSN, "table=reading", "columns.id=site,at", "columns.site=site", "columns.time=at", "columns.value=kwh"} {
+	for _, setting := range []string{"dsn=" + db.DSN, "table=reading", "columns.id=[site, at]", "columns.site=site", "columns.time=at", "columns.value=kwh"} {
 		s.Set("backfill.jobs.table." + setting)
 	}
 	for _, setting := range []string{"file=" + file, "columns.site=site", "columns.time=time", "columns.value=value"} {
@@ -69,7 +69,7 @@ func TestAnErasedCustomerStaysErased(t *testing.T) {
 	s.Send(s.Readings, 2, customerReading("Jansen", "Jansen", 2), `{"site":"Jansen","time":"2025-03-10","value":1,`)
 	c, rival := s.Start(), s.Start()
 	c.CatchUp()
-	backfill()
+	expectBackfill(t, s)
 	c.Expect("/v1/status", "rejected|@values", "[1,2,1]")
 
 	expectErase(t, c, "site=Jansen", http.StatusAccepted, `"series":2,"later":0`)
@@ -93,7 +93,7 @@ func TestAnErasedCustomerStaysErased(t *testing.T) {
 	}
 	rival = s.Start()
 	rival.CatchUp()
-	backfill()
+	expectBackfill(t, s)
 	expectOthersOnly()
 
 	s.Send(s.Readings, 1, customerReading("Jansen", time.Now().Add(time.Second).Format(time.RFC3339Nano), 9))
