@@ -87,7 +87,7 @@ func TestAnErasedCustomerStaysErased(t *testing.T) {
 	c.Stop()
 	rival.Stop()
 	noError(t, s.Redis.Client().FlushAll(t.Context()).Err())
-	s.Set("backfill.retries=0")
+	s.Set("backfill.jobs.table.retries=0", "backfill.jobs.export.retries=0")
 	if code, output := backfill(); code == 0 || !strings.Contains(output, "readings.erase_topic") {
 		t.Errorf("a backfill before any consumer exits with %d: %s", code, output)
 	}

@@ -18,12 +18,11 @@ const NOTES = {
   reset: 'The reading fell, as when a meter is replaced, or rose faster than its type allows. The use across that step is left out.',
   jump: 'The reading jumped far more than it usually does. The jump is counted.',
   repeat: 'An interval has two readings. Both are counted.',
-  restart_in_gap: 'The counter started again from 0 while it sent nothing, so some use may be left out.',
   displaced: 'A reading was lost to another in its slot.',
   prorated: 'No reading falls on its start or end, so the use there is shared out by time.',
   skipped: 'A faulty reading was skipped.',
   wrap: 'The register rolled over, which is allowed for.',
-  restart: 'The counter started again from 0, which is allowed for.',
+  restart: 'The counter started again from 0. Any use between its last reading and that restart is not known.',
   out_of_service: 'The meter was not in service for all of the period.',
   gap: '',
 };

@@ -134,7 +134,7 @@ func checkZoom(b *browser) {
 	b.press("#use", kb.ArrowLeft+kb.Enter)
 	b.see(".lead .label", "November 2025")
 	b.click("#use", 1)
-	b.see(meterTotal, "29")
+	b.see(meterTotal, "28")
 	b.see(".periods tr:nth-child(2) .number", "2,000,000,000,000.000001")
 	b.await(`document.querySelectorAll('.plot .gap').length`, "1")
 

@@ -203,7 +203,7 @@ func checkPhone(b *browser) {
 		"usage?category=config":              ".keys td:is(.key, .group), #search, #group",
 		"usage?category=config&tab=services": ".services td.name",
 		"usage?category=config&key=shop.old": "#key-name, .readers td.name",
-		"readings":                           "#site, #meter, #address",
+		"readings":                           "#search",
 	} {
 		b.open(fragment)
 		b.await(fmt.Sprintf(`((names) => names.length > 0 && names.every((e) => e.offsetWidth > 290))([...document.querySelectorAll(%q)])`, names), "true")
