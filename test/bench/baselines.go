@@ -52,6 +52,8 @@ func runBaseline(name string, args []string) {
 		lsetFromOffsetPages(args[0], args[1], args[2], number(3), number(4))
 	case "read":
 		onlyRead(args[0], args[1], number(2))
+	case "csv":
+		onlyParse(args[0], number(1), args[2] == "values")
 	}
 	fmt.Println("finished")
 	time.Sleep(5 * pollEvery) // stays in /proc for the last measurement

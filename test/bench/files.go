@@ -32,7 +32,6 @@ func (b *bench) files() {
 			panic("the backfill failed:\n" + p.Output())
 		}
 		b.expectStored(r)
-		b.noteSlowLog()
 		return s
 	})
 	b.report.race(fmt.Sprintf("backfill from a CSV file of %.3g million readings", float64(r.count())/1e6), ours,

@@ -29,7 +29,6 @@ func (b *bench) fleet() {
 	normal := timeAll(c, few)
 	b.besideStalledDownloads(c, few)
 	c.stop()
-	b.noteSlowLog()
 
 	c = b.serveReadings(many.inDayOrder)
 	defer c.stop()
@@ -37,9 +36,7 @@ func (b *bench) fleet() {
 		b.report.ratio(few.fleetQuestions()[i].name+" among 100,000 series", inMillis(took), "among 10,000: "+inMillis(normal[i]), took/normal[i], atMost(12, "×"))
 	}
 	b.search(c, many)
-	b.noteSlowLog()
 	b.bill(c, many)
-	b.forgetSlowLog()
 }
 
 func (b *bench) besideStalledDownloads(c *consumer, r registers) {

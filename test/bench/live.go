@@ -58,7 +58,6 @@ func (b *bench) latency() {
 		})
 		return delays
 	})
-	b.noteSlowLog()
 	b.report.figure("from publish to queryable at 50,000 events/s", took.String(), "", took.p99, atMost(500, " ms at p99"))
 	run, _ := b.report.find(name)
 	consumer, redis := 1e6*run.cpu[cpuSelf]*float64(b.Runs)/float64(l.records), 1e6*run.cpu[cpuRedis]*float64(b.Runs)/float64(l.records)

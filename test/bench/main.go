@@ -34,9 +34,11 @@ var allParts = []struct {
 	{"readings", (*bench).readings},
 	{"backfill", (*bench).backfill},
 	{"keys", (*bench).keys},
+	{"files", (*bench).files},
 	{"memory", (*bench).memory},
 	{"latency", (*bench).latency},
 	{"scale", (*bench).scale},
+	{"commands", (*bench).commands},
 }
 
 func parseFlags() (o options) {
@@ -83,7 +85,6 @@ func main() {
 			part.run(b)
 		}
 	}
-	b.report.slowest(b.slowestCommand())
 	b.report.print(os.Stdout)
 }
 

@@ -101,9 +101,7 @@ func (b *bench) peakDuringReplay() {
 		return atRest()
 	})
 	c.stop()
-	b.noteSlowLog()
 	b.expectData(data)
-	b.forgetSlowLog()
 	rest := b.freeData()
 	b.record("a year of hourly readings", []sample{s})
 	b.report.ratio("Redis's peak while a year of hourly readings is replayed", fmt.Sprintf("%.0f MiB", peak/(1<<20)),

@@ -112,7 +112,6 @@ func (b *bench) comparePeers(data dataSet, decimalPlaces int, questions []questi
 		log.Print(row)
 		b.report.peers = append(b.report.peers, row)
 	}
-	b.noteSlowLog()
 	// A query that follows a pause has to look for caveats anew.
 	ask, afterPause := c.side(questions[0], questions[0].readings), make([]float64, 9)
 	for i := range afterPause {

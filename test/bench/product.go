@@ -60,7 +60,7 @@ const keepSetting = "TALLYMETER_READINGS_KEEP="
 func (b *bench) settings() []string {
 	return []string{
 		"TALLYMETER_APP=tallymeter", "TALLYMETER_KAFKA_GROUP=" + b.name("group"),
-		"TALLYMETER_KAFKA_BROKERS=" + b.kafka.Addr, "TALLYMETER_REDIS_ADDRS=" + b.server.Addr, keepSetting + b.keep,
+		"TALLYMETER_KAFKA_BROKERS=" + b.kafka.Addr, "TALLYMETER_REDIS_ADDRS=" + b.redisAddr, keepSetting + b.keep,
 	}
 }
 
@@ -145,7 +145,6 @@ func (b *bench) timeDrain(bin string, d drain) sample {
 	s := b.startMeasuring(c.Pid()).until(c.Process, d.backlog.records, c.atRest(d.backlog))
 	d.verify(c)
 	c.stop()
-	b.noteSlowLog()
 	s.stored = b.redisBytes() - before
 	return s
 }

@@ -101,7 +101,6 @@ func (b *bench) timeBackfillBy(id, table string, rows int, verify func()) sample
 		panic("the backfill failed:\n" + p.Output())
 	}
 	verify()
-	b.noteSlowLog()
 	return s
 }
 

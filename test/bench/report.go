@@ -4,16 +4,14 @@ import (
 	"fmt"
 	"io"
 	"strings"
-	"time"
 )
 
 // report is the tables of docs/performance.md.
 type report struct {
-	rows    [][]string
-	peers   [][]string
-	runs    []namedSample
-	notes   []string
-	slowLog []time.Duration
+	rows  [][]string
+	peers [][]string
+	runs  []namedSample
+	notes []string
 }
 
 type namedSample struct {
@@ -71,19 +69,6 @@ func (r *report) race(work string, ours sample, baseline string, theirs sample, 
 // figure adds a row whose target is for Tallymeter's own figure.
 func (r *report) figure(work, ours, beside string, figure float64, g goal) {
 	r.rows = append(r.rows, []string{work, ours, beside, "", g.verdict(figure)})
-}
-
-func (r *report) slowest(command string, took time.Duration) {
-	const limit = 25
-	over := 0
-	for _, d := range r.slowLog {
-		if d > limit*time.Millisecond {
-			over++
-		}
-	}
-	millis := took.Seconds() * 1000
-	r.figure("slowest Redis command in all of the above", fmt.Sprintf("%.1f ms (%s)", millis, command),
-		fmt.Sprintf("%d commands took over 1 ms, %d over %d ms", len(r.slowLog), over, limit), millis, atMost(limit, " ms"))
 }
 
 func perSecond(s sample) string {

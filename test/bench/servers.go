@@ -7,7 +7,6 @@ import (
 	"log"
 	"os"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -32,10 +31,10 @@ type bench struct {
 	db      *sql.DB
 	dsn     string
 
+	redisAddr     string   // that Tallymeter is given
 	keep          string   // the apps' readings.keep
 	extraSettings []string // of the consumers that start next
 	names         int
-	slowest       redis.SlowLog
 	closers       []func()
 }
 
@@ -49,8 +48,9 @@ func (b *bench) start() {
 		Properties: map[string]string{"group.initial.rebalance.delay.ms": "1000"},
 	}))
 	b.closers = append(b.closers, b.kafka.Close)
-	b.server = must(local.StartRedis("--slowlog-log-slower-than", "1000", "--slowlog-max-len", "100000"))
+	b.server = must(local.StartRedis())
 	b.closers = append(b.closers, b.server.Close)
+	b.redisAddr = b.server.Addr
 	b.redis = redis.NewClient(&redis.Options{Addr: b.server.Addr, ReadTimeout: time.Minute})
 	b.mariadb = must(local.StartMariaDB("--innodb-buffer-pool-size=4G", "--innodb-log-file-size=1G", "--local-infile=1"))
 	b.closers = append(b.closers, b.mariadb.Close)
@@ -77,32 +77,7 @@ func (b *bench) newTopic() string {
 }
 
 // emptyRedis begins a run.
-func (b *bench) emptyRedis() {
-	check(b.redis.FlushAll(ctx).Err())
-	b.forgetSlowLog()
-}
-
-// forgetSlowLog keeps the commands of a baseline out of the figures.
-func (b *bench) forgetSlowLog() { check(b.redis.Do(ctx, "SLOWLOG", "RESET").Err()) }
-
-// noteSlowLog counts the commands since the log was last emptied as Tallymeter's.
-func (b *bench) noteSlowLog() {
-	for _, entry := range must(b.redis.SlowLogGet(ctx, -1).Result()) {
-		b.report.slowLog = append(b.report.slowLog, entry.Duration)
-		if entry.Duration > b.slowest.Duration {
-			b.slowest = entry
-		}
-	}
-	b.forgetSlowLog()
-}
-
-func (b *bench) slowestCommand() (string, time.Duration) {
-	if len(b.slowest.Args) == 0 {
-		return "none over 1 ms", 0
-	}
-	log.Printf("the slowest command was %.200q", b.slowest.Args)
-	return strings.ToUpper(b.slowest.Args[0]), b.slowest.Duration
-}
+func (b *bench) emptyRedis() { check(b.redis.FlushAll(ctx).Err()) }
 
 // redisBytes is the memory that Redis has in use, less its clients' buffers.
 func (b *bench) redisBytes() float64 {

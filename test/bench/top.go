@@ -129,7 +129,6 @@ func (b *bench) topAndReport(keys int, inWords string) (reportMillis, peakMiB fl
 		return millisSince(began)
 	})[0]
 	measurement.poll()
-	b.noteSlowLog()
 	return reportMillis, measurement.current.peakMiB
 }
 
