@@ -66,7 +66,7 @@ func (a *attempt) planLeg(ctx context.Context) error {
 		}
 	}
 	samePass := l.usage || !slices.ContainsFunc(passes, func(p pass) bool { return p.Began.Taken != passes[0].Began.Taken })
-	l.mayLackRejections = a.tallied.Less(a.highest) && !(samePass && passes[0].isFirst())
+	l.mayLackRejections = a.tallied.Less(a.highest) && (!samePass || !passes[0].isFirst())
 	switch finished := positions[0].Complete && !l.usage; {
 	case samePass && other >= 0:
 		lower, err := a.precedes(ctx, positions[from], positions[other], passes[from], passes[other])

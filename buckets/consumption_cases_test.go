@@ -2,7 +2,6 @@ package buckets_test
 
 import (
 	"cmp"
-	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -25,11 +24,6 @@ func figure(r buckets.ConsumptionRow) string {
 		words = append(words, coverage)
 	}
 	return strings.Join(append(words, r.Notes...), " ")
-}
-
-// named is figure with whatever says whose row it is.
-func named(r buckets.ConsumptionRow) string {
-	return strings.Join(strings.Fields(fmt.Sprintln(r.Site, r.Meter, r.Address, r.Field, r.Labels["region"], r.Unit, r.Band, figure(r))), " ")
 }
 
 // typed gives all meters one type.
@@ -106,6 +100,19 @@ func TestEachKindOfMeterIsMeasuredByItsOwnRules(t *testing.T) {
 		hours := func(n int) string { return first.Add(time.Duration(n) * time.Hour).Format(time.RFC3339) }
 		a.writeEvery(buckets.Series{Site: name}, hours(0), time.Hour, c.values)
 		rows := a.rows(ofSite(name), hours(c.after), hours(len(strings.Fields(c.values))-1+c.beyond), request{Meters: typed(c.kind), Step: "day"})
+		expect(t, name, spell(rows, figure), c.want)
+	}
+}
+
+func TestAnIntervalAwayFromTheBoundariesIsItsOwnUnlessItOverlapsAnother(t *testing.T) {
+	a := newAppKeepingAll(t, "Europe/Amsterdam")
+	for name, c := range map[string]struct{ every, readings, from, to, want string }{
+		"gas days":         {"1d", "2026-10-24T06:00=25 2026-10-25T06:00=48", "2026-10-24T06:00", "2026-10-26T06:00", "18 estimated prorated; 43 estimated prorated; 12 estimated prorated"},
+		"a late reading":   {"1h", "2026-11-02T09:00=1 2026-11-02T10:20=2 2026-11-02T11:00=4", "2026-11-02T09:00", "2026-11-02T12:00", "7 complete"},
+		"an extra reading": {"1h", "2026-11-02T09:00=1 2026-11-02T09:30=2 2026-11-02T10:00=4", "2026-11-02T09:00", "2026-11-02T11:00", "7 doubtful repeat"},
+	} {
+		a.writeAt(buckets.Series{Site: name}, c.readings)
+		rows := a.rows(ofSite(name), c.from, c.to, request{Meters: typed(meterType{Kind: "interval", Every: c.every}), Step: "day"})
 		expect(t, name, spell(rows, figure), c.want)
 	}
 }

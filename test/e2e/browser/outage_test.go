@@ -7,7 +7,6 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
-	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -101,18 +100,24 @@ func checkSlowReplies(b *browser, front *slowFront, stack *apptest.Stack, server
 	b.see(".late")
 }
 
-// checkFailedBackfill runs a job whose database is not there.
+// checkFailedBackfill runs a job whose table has lost a column since its last run.
 func checkFailedBackfill(b *browser, stack *apptest.Stack) {
 	const job = "backfill.jobs.history."
-	stack.Set(job+"dsn=sqlite://"+filepath.Join(b.t.TempDir(), "absent.db"), job+"table=reading",
+	db := testenv.SQLite(b.t)
+	stack.Set(job+"dsn="+db.DSN, job+"table=reading",
 		job+"columns.id=id", job+"columns.time=read_at", job+"columns.meter=meter", job+"columns.value=kwh")
 	run := app.Backfill{Config: stack.Config(), Logger: slog.New(slog.DiscardHandler), Out: io.Discard}
-	if err := run.Run(b.ctx, backfill.RunOptions{}); err == nil {
-		b.t.Fatal("a backfill with no database succeeded")
+	for i, change := range []string{"CREATE TABLE reading (id INTEGER PRIMARY KEY, read_at, meter, kwh)", "ALTER TABLE reading DROP COLUMN kwh"} {
+		if _, err := db.DB.Exec(change); err != nil {
+			b.t.Fatal(err)
+		}
+		if err := run.Run(b.ctx, backfill.RunOptions{}); (err == nil) != (i == 0) {
+			b.t.Fatalf("the run after %s ended with %v", change, err)
+		}
 	}
 	b.open("health")
 	b.seePart(".summary.bad > strong", "The backfill history has failed.")
-	b.seePart(".summary li", "absent.db")
+	b.seePart(".summary li", `no column "kwh"`)
 }
 
 func checkRedisOutage(b *browser, stack *apptest.Stack) {
