@@ -65,6 +65,12 @@ func TestACatalogThatCannotBeReadShowsInTheAnswersThatNeedIt(t *testing.T) {
 	}
 	r.saveCatalog("site,multiplier\nS1,3\n")
 	r.awaitBill(november, "S1 E-1 90 kWh complete")
+
+	r.saveCatalog("site,multiplier\n")
+	r.awaitBill(november, "S1 E-1 90 kWh doubtful stale_catalog; caveat stale_catalog")
+	r.expect("consumption?"+november, 200, "it has lost all its rows")
+	r.configure(dailyTypes + withCatalog)
+	r.wantBill(november, "S1 E-1 30 kWh complete")
 }
 
 func TestABadRowOfTheCatalogFlagsOnlyItsSeries(t *testing.T) {

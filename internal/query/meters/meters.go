@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"sync/atomic"
 	"time"
 
 	"github.com/tallymeter/tallymeter/internal/calendar"
@@ -26,6 +27,8 @@ type Source struct {
 	// typesOnly stands in for a catalog that is not configured, or has never loaded.
 	typesOnly Fleet
 	catalog   *refresh.Source[Fleet] // nil if none is configured
+	// hadRows says that an earlier version of the catalog had rows.
+	hadRows atomic.Bool
 }
 
 // Fleet is the types with one version of the catalog. What it refers to is immutable.
@@ -121,6 +124,9 @@ func (s *Source) Check(ctx context.Context) error {
 	return errors.Join(failures...)
 }
 
+// errEmptied keeps a table that is being filled again from taking the multipliers out of a bill.
+var errEmptied = errors.New("it has lost all its rows; put them back, or restart the consumer if it is meant to be empty")
+
 // fileAttempts is how often a file is read that changes each time.
 const fileAttempts = 5
 
@@ -132,7 +138,10 @@ func (s *Source) load(ctx context.Context) (Fleet, error) {
 	for attempt := 1; ; attempt++ {
 		var t table
 		switch err := read(ctx, s.config.Catalog, &t); {
+		case err == nil && len(t.rows) == 0 && s.hadRows.Load():
+			return Fleet{}, errEmptied
 		case err == nil:
+			s.hadRows.Store(len(t.rows) > 0)
 			return newFleet(&t, s.config.Types, s.calendar)
 		case !errors.Is(err, errFileChanged) || attempt == fileAttempts:
 			return Fleet{}, err
