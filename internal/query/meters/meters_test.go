@@ -139,6 +139,9 @@ func TestACellThatCannotBeTrustedIsNamedAndNeverGuessed(t *testing.T) {
 		"site,region\n,north\nS1,south\n":                "Line 2 of the file in readings.catalog names no site",
 		"name,region\nS1,north\n":                        `a column must be named site, meter or address, but the columns are ["name" "region"]`,
 		"site,region,Region\nS1,a,b\n":                   `error: there are two columns named "Region"`,
+		"site,Multiplier (CT)\nS1,40\n":                  `error: the column "Multiplier (CT)" would be a label`,
+		"site,multipler\nS1,40\n":                        `error: the column "multipler" would be a label`,
+		"site,multiplier,old multiplier\nS1,40,20\n":     "x40 .. map[old multiplier:20]",
 		"site,multiplier\nS1,0,5\n":                      "line 2: has more cells than the header",
 		"":                                               "the file is empty",
 	} {

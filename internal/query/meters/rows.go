@@ -88,8 +88,14 @@ func (b *builder) findColumns(names []string) error {
 	if !c.HasSite && !c.HasMeter && !c.HasAddress {
 		return fmt.Errorf("a column must be named site, meter or address, but the columns are %.40q", names[:min(len(names), 20)])
 	}
+	if i := slices.IndexFunc(names, likeMultiplier.MatchString); i >= 0 && b.columns[multiplierColumn] < 0 {
+		return fmt.Errorf("the column %.80q would be a label, and would multiply nothing: name it multiplier, or give it a name without that word", names[i])
+	}
 	return nil
 }
+
+// likeMultiplier matches headings such as "Multiplier (CT)" and "multipler".
+var likeMultiplier = regexp.MustCompile(`(?i)multi?pl[iy]?er`)
 
 func (b *builder) cell(r row, column int) string {
 	if b.columns[column] < 0 {
