@@ -267,7 +267,7 @@ paths:
       parameters:
         - name: q
           in: query
-          description: Series whose site, meter, address or a label contains this, in any letter case. It also finds the catalog's meters that have never reported.
+          description: Series whose site, meter, address or a label contains this, in any letter case and with or without accents. It also finds the catalog's meters that have never reported.
           schema: {type: string}
         - $ref: '#/components/parameters/label'
         - $ref: '#/components/parameters/site'

@@ -49,6 +49,7 @@ func TestSearchFindsAnyPartOfANameOrLabelInAnyCase(t *testing.T) {
 	for text, want := range map[string][]string{
 		"korenaar": {bakery}, "STATIONSPLEIN ": {bakery}, "n kor": {bakery}, "e-1": {bakery, "S3/E-100%*"},
 		"οδος": {school}, "οδοσ": {school}, "东新": {school}, "%*": {"S3/E-100%*"}, "E-*": nil, "korenaarE": nil,
+		"muller bv": {"S3/E-100%*"}, "mu\u0308ller\u00a0&": {"S4"}, "οδός": {school}, "Ｗ－１": {school},
 		"MÜLLER": {"S3/E-100%*", "S4"}, "& sohn": {"S4"}, "customer": nil, "": {bakery, "S3/E-100%*", "S4", school},
 	} {
 		r.wantListed("series?limit=1&q="+url.QueryEscape(text), want...)

@@ -6,10 +6,13 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"golang.org/x/text/unicode/norm"
+
 	"github.com/tallymeter/tallymeter/internal/query/consumption"
 )
 
-// Text looks for one text in many, in any letter case. It is not safe for concurrent use.
+// Text looks for one text in many, in any letter case and with or without accents. It is not safe
+// for concurrent use.
 type Text struct{ wanted, buffer []byte }
 
 // NewText ignores the spaces around a text. The empty text is a part of every other.
@@ -50,18 +53,23 @@ func foldEntries(entries []consumption.Entry) []string {
 // textSeparator does not occur in UTF-8, so no match can run from one text into the next.
 const textSeparator = 0xFF
 
+// These bound the combining accents of the Latin, Greek and Cyrillic scripts.
+const firstAccent, lastAccent = '\u0300', '\u036F'
+
 // appendFolded joins texts, and gives all cases of a letter one spelling, also where it has three, as Σ does.
+// It drops accents, and spells no-break spaces and full-width letters as plain ones.
 func appendFolded(dst []byte, texts ...string) []byte {
 	for i, text := range texts {
 		if i > 0 {
 			dst = append(dst, textSeparator)
 		}
-		for _, r := range text {
+		for _, r := range norm.NFKD.String(text) {
 			switch {
 			case 'A' <= r && r <= 'Z':
 				dst = append(dst, byte(r-'A'+'a'))
 			case r < utf8.RuneSelf:
 				dst = append(dst, byte(r))
+			case firstAccent <= r && r <= lastAccent:
 			default:
 				dst = utf8.AppendRune(dst, unicode.ToLower(unicode.ToUpper(r)))
 			}
