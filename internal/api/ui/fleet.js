@@ -34,6 +34,8 @@ export async function fleetBill({ view, filter, chosen, period, query, settings,
     return [caveatNotice('Meters may be missing', totals.caveats), await firstSteps('readings', 'No reading has been stored yet', sample(period), signal)];
   }
   const counts = Object.fromEntries(Object.keys(STATUSES).map((status) => [status, format.sum(totals.rows.map((row) => row.series[status] ?? 0))]));
+  // The tiles count the series of a group, which leaves out a meter before its first reading. The list has a row for it.
+  const mayBeUncounted = list.rows.some((row) => row.status === 'missing' || row.notes.includes('out_of_service'));
   const isUntyped = settings.types.length === 0;
   const hasNoFigure = totals.rows.every((row) => row.value === null);
   const some = (isUntyped || hasNoFigure) && await get('series', { ...filter, q: '', limit: SAMPLED_SERIES }, signal);
@@ -50,9 +52,10 @@ export async function fleetBill({ view, filter, chosen, period, query, settings,
     lastMonth && lastMonth.to < period.from && h('p.notice.info', h('strong', `The last reading is from ${format.date(last)}. `),
       h('a', { id: 'last-month-read', href: href(between(lastMonth)) }, `Show ${periodName(lastMonth)}`)),
     isUntyped && fleetQuestion(some.series, sharedType(view, settings)),
-    tiles(counts, show),
+    tiles(counts, show, show === '' && list.rows.length > 0),
     h('section.card.bill.listed', heading(LISTS[show].title),
       list.rows.length === 0 ? empty(LISTS[show].none) : table([meterColumn('listed'), usedColumn, statusColumn()], list.rows),
+      mayBeUncounted && h('p.muted.uncounted', 'The counts above leave out the time when a meter was not in service, and meters that began to report only after this period.'),
       moreLinks('rows', view, list.next)),
   ];
 }
@@ -63,13 +66,13 @@ function sample({ today }) {
   return [{ meter: 'my-first-meter', time: format.shift(end, { months: -1 }), value: 100 }, { meter: 'my-first-meter', time: end, value: 112.5 }];
 }
 
-function tiles(counts, shown) {
+function tiles(counts, shown, listsProblems) {
   const total = (show) => format.sum(LISTS[show].statuses.map((status) => counts[status]));
   const tile = (show, label, note) => h('a.tile', { id: `tile-${show || 'attention'}`, href: href({ show, rows: '' }), ariaCurrent: show === shown ? 'true' : null },
     figure(label, format.number(total(show)), note));
   return h('div.tiles.four',
-    tile('', badge(total('') === '0' ? 'plain' : 'bad', 'Need attention'), statusCounts(counts, NEED_ATTENTION) || 'Nothing holds up the billing run'),
+    tile('', badge(total('') === '0' ? 'plain' : 'bad', 'Need attention'), statusCounts(counts, NEED_ATTENTION) || (listsProblems ? 'See the list below' : 'Nothing holds up the billing run')),
     tile('estimated', statusBadge({ status: 'estimated' }), 'Partly shared out by time'),
     tile('complete', statusBadge({ status: 'complete' }), 'Measured from start to end'),
-    tile('all', 'All', 'Each is a line of the billing run'));
+    tile('all', 'All', 'In service in this period'));
 }

@@ -23,7 +23,7 @@ const NOTES = {
   skipped: 'A faulty reading was skipped.',
   wrap: 'The register rolled over, which is allowed for.',
   restart: 'The counter started again from 0. Any use between its last reading and that restart is not known.',
-  out_of_service: 'The meter was not in service for all of the period.',
+  out_of_service: 'Some or all of the period lies outside the meter’s dates in service.',
   gap: '',
 };
 

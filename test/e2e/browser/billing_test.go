@@ -97,6 +97,12 @@ func checkFleet(b *browser) {
 	b.press("#all-labels", kb.Enter)
 	b.press("#earlier", kb.Enter)
 	b.see(".subject h2", "October 2025")
+	b.seePart(".uncounted", "meters that began to report only after this period")
+	// These meters began in November, so the list has them and the counts do not.
+	b.open("readings?range=dates&from=2025-10-01&to=2025-10-31&label.region=south")
+	b.seePart("#tile-attention", "See the list below")
+	b.back()
+	b.seePart(".subject p", "All meters")
 	b.back()
 	b.see(".subject h2", "November 2025")
 }
