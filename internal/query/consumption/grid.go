@@ -7,10 +7,17 @@ import (
 	"github.com/tallymeter/tallymeter/internal/calendar"
 )
 
-// boundaryCache remembers recent intervals, since a batch's series mostly report at the same times.
-type boundaryCache [512]struct {
-	every         calendar.Slot
-	before, after int64
+// boundaryCache remembers recent work, since a batch's series mostly report at the same times.
+type boundaryCache struct {
+	intervals [512]struct {
+		every         calendar.Slot
+		before, after int64
+	}
+	// placed has the times of the latest series of running totals, and those at which they count.
+	placed struct {
+		rules     *rules
+		times, at []int64
+	}
 }
 
 // grid has the boundaries of one type's every.
@@ -22,7 +29,7 @@ type grid struct {
 
 // around returns the boundaries with before <= ms < after.
 func (g *grid) around(ms int64) (before, after int64) {
-	known := &g.cache[uint64(ms>>(bits.Len64(uint64(g.rules.length))-1))%uint64(len(g.cache))]
+	known := &g.cache.intervals[uint64(ms>>(bits.Len64(uint64(g.rules.length))-1))%uint64(len(g.cache.intervals))]
 	if ms < known.before || ms >= known.after || known.every != g.rules.every {
 		known.every = g.rules.every
 		known.before, known.after = g.calendar.Boundaries(known.every, ms)

@@ -17,8 +17,14 @@ func (m *Measurement) settleIntervals(isLast bool) {
 	if !isLast || !m.hasLast {
 		count-- // an interval's place depends on the next reading
 	}
-	for ; s.next < count; s.next++ {
-		m.countInterval(s.next)
+	for s.next < count {
+		if end := m.regularEnd(s.next, count); end > s.next {
+			m.countRegular(s.next, end)
+			s.next = end
+		} else {
+			m.countInterval(s.next)
+			s.next++
+		}
 	}
 	if first := s.next - 1; !isLast && first > 0 {
 		b.move(first, 0)

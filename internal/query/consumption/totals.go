@@ -14,6 +14,9 @@ import (
 func (m *Measurement) settleTotals(isLast bool) {
 	b, goesOn := m.buffer, !isLast || !m.hasLast
 	m.place(goesOn)
+	if isLast && m.countSteady() {
+		return
+	}
 	if goesBack := !m.hasFirst || m.hasDropped; m.rules.kind == Register {
 		b.sift(len(b.at), goesBack, goesOn)
 	} else {
@@ -42,6 +45,11 @@ func (m *Measurement) place(goesOn bool) {
 	if goesOn {
 		count--
 	}
+	known, isWhole := &m.grid.cache.placed, len(b.at) == 0 && count > 0
+	if isWhole && known.rules == m.rules && len(known.at) == count && slices.Equal(known.times, times) {
+		b.at = append(b.at, known.at...)
+		return
+	}
 	for i := len(b.at); i < count; i++ {
 		at := times[i]
 		if boundary, isNear := m.grid.snap(at); isNear && boundary != at {
@@ -57,6 +65,9 @@ func (m *Measurement) place(goesOn bool) {
 			}
 		}
 		b.at = append(b.at, at)
+	}
+	if isWhole {
+		known.rules, known.times, known.at = m.rules, append(known.times[:0], times...), append(known.at[:0], b.at...)
 	}
 }
 

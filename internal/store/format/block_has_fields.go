@@ -10,7 +10,9 @@ func BlockHasFields(block string, from, to int64) bool {
 	}
 	for i := range d.frames {
 		f := &d.frames[i]
-		readTimes(&f.body, d.timeSpace[:f.count], f.blockHead, f.final)
+		if f.slack > 0 {
+			readTimes(&f.body, d.timeSpace[:f.count], f.blockHead, f.final) // to get past them
+		}
 		start, tags := f.body.position, d.tagSpace[:1]
 		var isConstant bool
 		if tags[0], isConstant = readConstant(&f.body); !isConstant {

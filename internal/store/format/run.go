@@ -87,6 +87,9 @@ func (b *Block) Runs(from, to int64, backward bool, yield func(*Run) bool) (more
 	return true, nil
 }
 
+// IsOneRun reports whether Runs yields at most once, whatever the times.
+func (b *Block) IsOneRun() bool { return b.head.count <= frameEntries }
+
 // EntryRuns is Block.Runs for entries in order of time.
 func EntryRuns(entries []Entry, backward bool, yield func(*Run) bool) (more bool) {
 	d := decoders.Get().(*decoder)

@@ -32,10 +32,12 @@ func (r *Reader) Around(ctx context.Context, series []string, at Range) (earlier
 	if err := r.Fetch(ctx, at.Slots+at.Margin+1, onward...); err != nil {
 		return nil, nil, err
 	}
-	shared := make([]view, len(series))
+	shared, ahead := make([]view, len(series)), make([]decodedAhead, len(series))
+	aheadUntil := min(l.SlotStart(l.SlotOf(at.To)+margin+1)-1, at.Latest)
 	for i := range series {
 		earlier[i].views = shared[i : i : i+1]
-		earlier[i].share(onward[i])
+		ahead[i].until = aheadUntil
+		earlier[i].share(onward[i], &ahead[i])
 	}
 	// Without this, each series that ends soon after the range would take a round trip of its own.
 	short, slots := onward, at.Margin
@@ -67,7 +69,7 @@ func (s *Scan) expect(low, high int64) {
 }
 
 // share gives a new backward scan its first bucket, if the other scan has fetched all of that.
-func (s *Scan) share(other *Scan) {
+func (s *Scan) share(other *Scan, ahead *decodedAhead) {
 	if len(s.numbers) == 0 || len(other.views) == 0 {
 		return
 	}
@@ -75,6 +77,7 @@ func (s *Scan) share(other *Scan) {
 	if theirs.Number == s.numbers[0] && len(theirs.elements) == 0 && (theirs.kind == kindBlock || theirs.kind == kindNone) {
 		v := s.nextView()
 		v.kind, v.block, v.low, v.high = theirs.kind, theirs.block, theirs.low, theirs.high
+		v.ahead, theirs.ahead = ahead, ahead
 	}
 }
 

@@ -32,11 +32,24 @@ func (s *Scan) DeliverRuns(ctx context.Context, field string, yield func(*format
 
 // blockRuns reads a view that has no list, for which no entries are needed.
 func (s *Scan) blockRuns(v *view, from, to int64, yield func(*format.Run) bool) (more bool, err error) {
+	if a := v.ahead; a != nil && a.isReady && !s.backward {
+		if len(a.run.Times) > 0 && !yield(&a.run) {
+			return false, nil
+		}
+		if from = a.until + 1; from > to {
+			return true, nil
+		}
+	}
 	block, err := v.open(s.reader.layout)
 	if err != nil {
 		return false, err
 	}
-	if more, err = block.Runs(from, to, s.backward, yield); err != nil {
+	if v.ahead != nil && s.backward {
+		more, err = v.ahead.backward(&block, from, to, yield)
+	} else {
+		more, err = block.Runs(from, to, s.backward, yield)
+	}
+	if err != nil {
 		err = damaged(v.keys.bucket(v.BucketID), err)
 	}
 	return more, err

@@ -51,6 +51,7 @@ type view struct {
 	block     string // "" if there is none
 	low, high int64  // the first and last time that the block covers
 	elements  []string
+	ahead     *decodedAhead // nil unless the block is shared with another view
 }
 
 func (v *view) listKey() string {
