@@ -103,6 +103,9 @@ func (m *modelMeter) rises() (uses []modelUse) {
 		case u.amount.Sign() >= 0 || m.kind == "net":
 		case m.kind == "counter":
 			u.base, u.amount, u.notes = new(big.Rat), after, append(u.notes, "restart")
+			if u.end.Sub(u.start) > 36*time.Hour {
+				u.start = u.end.Add(-24 * time.Hour)
+			}
 		case m.rollover != nil && before.Cmp(m.rollover) <= 0 && product(plus(u.amount, m.rollover), big.NewRat(10, 1)).Cmp(m.rollover) < 0:
 			u.amount, u.notes = plus(u.amount, m.rollover), append(u.notes, "wrap")
 		default:

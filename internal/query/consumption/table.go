@@ -110,7 +110,7 @@ func (t *Table) giveRows(s *groupSum) {
 	peaks := t.peaks(s)
 	for i := 0; i < len(s.cells) && !t.stopped; i++ {
 		c, at, row := &s.cells[i], &p.timeline.rows[i], shared
-		if row.Status = c.status(); len(p.request.Statuses) > 0 && !slices.Contains(p.request.Statuses, row.Status) {
+		if row.Status = c.status(); len(p.request.Statuses) > 0 && !t.hasWantedStatus(row.Status, at) {
 			continue
 		}
 		row.Band, row.From, row.To, row.Notes = at.band, p.calendar.Time(at.from), p.calendar.Time(at.to), t.notes(c, row.Status)
@@ -125,6 +125,14 @@ func (t *Table) giveRows(s *groupSum) {
 		}
 		t.give(&row)
 	}
+}
+
+// hasWantedStatus leaves out a meter that is missing because it was not in service, which would
+// otherwise need attention for ever.
+func (t *Table) hasWantedStatus(status string, at *rowTime) bool {
+	from, until := t.first.service()
+	isExcused := status == Missing && !t.plan.grouping.isSet && (at.to <= from || at.from >= until)
+	return !isExcused && slices.Contains(t.plan.request.Statuses, status)
 }
 
 func (t *Table) give(row *Row) {

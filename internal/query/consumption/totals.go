@@ -124,6 +124,10 @@ func (m *Measurement) explainFall(u *use, p, q int) (isFromZero bool) {
 	switch kind := m.rules.kind; {
 	case kind == Counter && b.sign(q) >= 0:
 		u.amount, u.notes = b.value(q), u.notes|noteRestart
+		// It may have restarted on each day of a long silence, so the new value accounts only for the last.
+		if known := max(day, m.rules.length); u.end-u.start > known+known/2 {
+			u.start, u.coversFrom = u.end-known, u.end-known
+		}
 		return true
 	case kind == Register && b.value(p).Cmp(rollover) <= 0 && wrapped.Sign() >= 0 && wrapped.Mul(schema.NewDecimal(10, 0)).Cmp(rollover) < 0:
 		u.amount, u.notes = wrapped, u.notes|noteWrap
