@@ -19,6 +19,7 @@ import (
 
 	"github.com/tallymeter/tallymeter/backfill"
 	"github.com/tallymeter/tallymeter/internal/app"
+	"github.com/tallymeter/tallymeter/internal/calendar"
 	"github.com/tallymeter/tallymeter/internal/config"
 	"github.com/tallymeter/tallymeter/internal/config/setting"
 	"github.com/tallymeter/tallymeter/internal/demo/embedded"
@@ -82,20 +83,28 @@ func (o OwnFiles) Run(ctx context.Context, listen string, out io.Writer, log *sl
 		if err := awaitCaughtUp(ctx, url); err != nil {
 			return err
 		}
-		return printFigures(ctx, out, url, found)
+		return printFigures(ctx, out, url, found, o.assumptions(cfg.Timezone))
 	})
 	return group.Wait()
 }
 
 func (o OwnFiles) configure() (config.Config, error) {
-	own, err := config.Load(o.ConfigFile, nil)
+	// The zone is set before the file is loaded, because loading gives it to the jobs that name none.
+	flags := map[string]string{}
+	if o.File.Timezone != "" {
+		if _, err := calendar.Load(o.File.Timezone); err != nil {
+			return config.Config{}, setting.Errorf("--timezone", "%w", err)
+		}
+		flags["timezone"] = o.File.Timezone
+	}
+	own, err := config.LoadWith(o.ConfigFile, flags, nil)
 	if err != nil {
 		return own, err
 	}
 	cfg := config.Default()
 	cfg.Redis.Shards, cfg.Readings.Keep, cfg.Usage.RetentionDays = 2, "all", 0
 	cfg.Usage.Topics, cfg.Readings.Topics = []string{usageTopic}, []string{readingsTopic}
-	cfg.Timezone, cfg.Earliest = cmp.Or(o.File.Timezone, own.Timezone), own.Earliest
+	cfg.Timezone, cfg.Earliest = own.Timezone, own.Earliest
 	cfg.Readings.Types, cfg.Readings.Tariffs = own.Readings.Types, own.Readings.Tariffs
 	if o.File.Path == "" {
 		cfg.Backfill.Jobs = own.Backfill.Jobs
@@ -114,6 +123,15 @@ func (o OwnFiles) configure() (config.Config, error) {
 		wrong.Key = "--" + strings.TrimPrefix(wrong.Key, "readings.types.own.")
 	}
 	return cfg, err
+}
+
+// assumptions states the settings that shift the figures if they are wrong, and that no file can confirm.
+func (o OwnFiles) assumptions(zone string) string {
+	text := "\nThe months are those of the zone " + zone + ". For another zone, give --timezone.\n"
+	if o.Kind == consumption.Interval {
+		text += "Each row's time is taken as the start of its interval. If it is the end, replace --kind with a type in --config that has stamp: end.\n"
+	}
+	return text
 }
 
 // contents is what the files hold.
@@ -143,7 +161,7 @@ func survey(ctx context.Context, loader app.Backfill, out io.Writer) (found cont
 	return found, nil
 }
 
-func printFigures(ctx context.Context, out io.Writer, url string, found contents) error {
+func printFigures(ctx context.Context, out io.Writer, url string, found contents, assumptions string) error {
 	var text bytes.Buffer
 	if found.hasReadings {
 		// The range has whole months, so that one which the files only touch shows as partial.
@@ -153,6 +171,7 @@ func printFigures(ctx context.Context, out io.Writer, url string, found contents
 		if err != nil {
 			return err
 		}
+		text.WriteString(assumptions)
 		printMonths(&text, reply)
 		fmt.Fprintf(&text, "\nAll of it, for a spreadsheet:\n  curl '%s&format=csv'\n", query)
 	}

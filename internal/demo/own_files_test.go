@@ -53,8 +53,26 @@ func TestAUsersOwnFileLeadsToMonthlyFigures(t *testing.T) {
 	}
 	own.Kind = "register"
 	text, err := run(own)
-	const want = `"water" 2024-01 9.5 complete "water" 2024-02 2.25 complete "water" 2024-03 7.75 partial All of it`
+	const want = `zone Europe/Berlin. For another zone, give --timezone. series month used status ` +
+		`"water" 2024-01 9.5 complete "water" 2024-02 2.25 complete "water" 2024-03 7.75 partial All of it`
 	if err != nil && !errors.Is(err, context.Canceled) || !strings.Contains(strings.Join(strings.Fields(text), " "), want) {
 		t.Fatalf("the demo ended with %v, and printed\n%s", err, text)
+	}
+}
+
+func TestTheZoneOfTheFlagIsThatOfJobsWhichNameNone(t *testing.T) {
+	t.Parallel()
+	path := filepath.Join(t.TempDir(), "job.yaml")
+	const jobs = "backfill:\n  jobs:\n    plain: {file: a.csv}\n    zoned: {file: b.csv, timezone: UTC}\n"
+	if err := os.WriteFile(path, []byte(jobs), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	cfg, err := OwnFiles{ConfigFile: path, File: backfill.File{Timezone: "Europe/Brussels"}}.configure()
+	if err != nil {
+		t.Fatal(err)
+	}
+	got := strings.Join([]string{cfg.Timezone, cfg.Backfill.Jobs["plain"].Timezone, cfg.Backfill.Jobs["zoned"].Timezone}, " ")
+	if want := "Europe/Brussels Europe/Brussels UTC"; got != want {
+		t.Errorf("the app and its jobs have the zones %q, want %q", got, want)
 	}
 }
