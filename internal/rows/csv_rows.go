@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 
 	"github.com/tallymeter/tallymeter/internal/rows/csvfile"
@@ -87,10 +88,16 @@ func (r *CSVRows) Next(ctx context.Context) error {
 		r.subject = r.decoder.Subject(0)
 		if r.Number == 1 && r.isUnits(cells) {
 			r.Skip = ErrBlank
+		} else if cause := RejectionOf(r.Skip); cause.Reason == schema.ReasonExpired && spreadsheetDay.Match(r.isoTime) {
+			r.Skip = &schema.Rejection{Reason: cause.Reason, Message: fmt.Sprintf("time: %q is a spreadsheet's number for a day; "+
+				"format the column as a date, and save the file again", r.isoTime)}
 		}
 	}
 	return nil
 }
+
+// spreadsheetDay matches a count of days since 1900. As Unix seconds, it would be in January 1970.
+var spreadsheetDay = regexp.MustCompile(`^[3-6]\d{4}(\.\d+)?$`)
 
 // read returns the next row's cells and prepares its time. It returns neither cells nor an error for a row that it has rejected.
 func (r *CSVRows) read() ([][]byte, error) {

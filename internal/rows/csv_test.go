@@ -110,6 +110,28 @@ func TestRowsWithNoNumberAreBlank(t *testing.T) {
 		"blank", "blank", "blank", "blank", "bad_value", "malformed")
 }
 
+func TestAUseWithABlankCountIsRejected(t *testing.T) {
+	wantOutcomes(t, "key,time,count\nk,2026-01-01,0\nk,2026-01-02,\nk,2026-01-03,n/a\n,,\nk,2026-01-04,2\n", Mapping{Usage: true},
+		"k 2026-01-01T00:00 0", "missing_field", "missing_field", "k 2026-01-04T00:00 2")
+	wantOutcomes(t, "key,time\nk,2026-01-01\n", Mapping{Usage: true}, "k 2026-01-01T00:00 1")
+}
+
+func TestASpreadsheetsNumberForADayIsNamedInItsRejection(t *testing.T) {
+	file, err := SurveyCSV(t.Context(), textSpec("meter,time,value\nm,46023.5,1\n", Mapping{}))
+	if err != nil {
+		t.Fatal(err)
+	}
+	rules := schema.Rules{Earliest: time.Date(1990, 1, 1, 0, 0, 0, 0, time.UTC)}
+	pass, err := file.Rows(func(m Mapping) (*Decoder, error) { return NewDecoder(m, rules) })
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer pass.Close()
+	if err := pass.Next(t.Context()); err != nil || !strings.Contains(fmt.Sprint(pass.Skip), "format the column as a date") {
+		t.Errorf("the row gave %v, %v", pass.Skip, err)
+	}
+}
+
 func TestTheOrderOfRowsDecidesAClockTimeThatOccursTwice(t *testing.T) {
 	zone, err := time.LoadLocation("Europe/Brussels")
 	if err != nil {

@@ -74,7 +74,7 @@ func NewDecoder(mapping Mapping, rules schema.Rules) (*Decoder, error) {
 		}
 		isNumber := path.Field == "value" || path.Field == "values" || path.Field == "count"
 		d.sources = append(d.sources, cellSource{cell, column, path.Field, isNumber, isNumber || path.Field == "erase"})
-		d.hasNumbers = d.hasNumbers || isNumber
+		d.hasNumbers = d.hasNumbers || isNumber && !mapping.Usage
 	}
 	return d, nil
 }
@@ -153,7 +153,21 @@ func (d *Decoder) Usage(row int) (*schema.Usage, error) {
 	if err := d.begin(row); err != nil {
 		return nil, err
 	}
+	if d.mapping.Blanks && d.hasBlankCount() {
+		return nil, errBlankCount
+	}
 	return d.mapper.Usage(d.lastTime, d.now)
+}
+
+// A missing reading shows as a gap, but a missing use would make its key look unused. So a blank count is rejected.
+var errBlankCount = &schema.Rejection{
+	Reason:  schema.ReasonMissingField,
+	Message: "count: is blank, which can mean one use or none; write the number, or leave the column out if each row is one use",
+}
+
+// hasBlankCount reports whether the row that fill has read has a column for its count, and no number in it.
+func (d *Decoder) hasBlankCount() bool {
+	return slices.ContainsFunc(d.sources, func(s cellSource) bool { return s.field == "count" && len(d.mapper.Cells[s.cell].Text) == 0 })
 }
 
 // Subject says which series or key a row is about, as far as that can be read.
