@@ -130,6 +130,8 @@ func (o OwnFiles) assumptions(zone string) string {
 	text := "\nThe months are those of the zone " + zone + ". For another zone, give --timezone.\n"
 	if o.Kind == consumption.Interval {
 		text += "Each row's time is taken as the start of its interval. If it is the end, replace --kind with a type in --config that has stamp: end.\n"
+	} else if o.Kind != "" && o.Every == "" {
+		text += "The meters are taken to report daily, so a reading near midnight counts as taken at midnight. If they report more often, give --every.\n"
 	}
 	return text
 }

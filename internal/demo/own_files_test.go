@@ -53,7 +53,8 @@ func TestAUsersOwnFileLeadsToMonthlyFigures(t *testing.T) {
 	}
 	own.Kind = "register"
 	text, err := run(own)
-	const want = `zone Europe/Berlin. For another zone, give --timezone. series month used status ` +
+	const want = `zone Europe/Berlin. For another zone, give --timezone. The meters are taken to report daily, ` +
+		`so a reading near midnight counts as taken at midnight. If they report more often, give --every. series month used status ` +
 		`"water" 2024-01 9.5 complete "water" 2024-02 2.25 complete "water" 2024-03 7.75 partial All of it`
 	if err != nil && !errors.Is(err, context.Canceled) || !strings.Contains(strings.Join(strings.Fields(text), " "), want) {
 		t.Fatalf("the demo ended with %v, and printed\n%s", err, text)
