@@ -6,6 +6,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9"
+
+	"github.com/tallymeter/tallymeter/buckets"
 	"github.com/tallymeter/tallymeter/internal/calendar"
 	"github.com/tallymeter/tallymeter/internal/testenv"
 )
@@ -59,5 +62,24 @@ func BenchmarkYearOfDays(b *testing.B) {
 	for unit, times := range map[string][]time.Duration{"points-p50-µs": queries, "ping-p50-µs": pings} {
 		slices.Sort(times)
 		b.ReportMetric(float64(times[len(times)/2].Microseconds()), unit)
+	}
+}
+
+func TestAUserWithoutMGETGetsTheSameAnswers(t *testing.T) {
+	testenv.RequireReal(t)
+	server := testenv.Redis(t)
+	a := newAppOn(t, server.Client(), settings("UTC", "1d", 4, 8))
+	for site := range 40 {
+		a.write(daily(buckets.Series{Site: fmt.Sprint(site)}, "1 2 3")...)
+	}
+	a.seal()
+	a.check(a.client.Do(t.Context(), "acl", "setuser", "reader", "on", ">secret", "~*", "+@all", "-mget", "-exists").Err())
+	limited := redis.NewClient(&redis.Options{Addr: server.Addr, Username: "reader", Password: "secret"})
+	defer func() { _ = limited.Close() }()
+	finder := must(buckets.Open(t.Context(), limited, a.store.Layout.App))
+	sum := items(t, finder.Aggregate(t.Context(), buckets.Query{}, buckets.Aggregation{Step: "all", Agg: "sum", Combine: "sum"}))
+	expect(t, "the sum", spell(sum, countedText), "240 of 120")
+	if denials := must(a.client.Do(t.Context(), "acl", "log").Slice()); len(denials) == 0 {
+		t.Error("the query did not try MGET")
 	}
 }
