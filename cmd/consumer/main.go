@@ -59,6 +59,7 @@ func main() {
 		if check {
 			return c.Check(ctx, os.Stdout)
 		}
+		tuneCollector()
 		return c.Run(ctx)
 	})
 }

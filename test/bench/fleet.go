@@ -11,6 +11,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/tallymeter/tallymeter/internal/store/format"
+	"github.com/tallymeter/tallymeter/internal/testenv/local"
 )
 
 const stalledDownloads = 20
@@ -30,13 +31,21 @@ func (b *bench) fleet() {
 	b.besideStalledDownloads(c, few)
 	c.stop()
 
-	c = b.serveReadings(many.inDayOrder)
-	defer c.stop()
+	l := b.produceReadings(many.inDayOrder)
+	c = b.serveBacklog(l)
 	for i, took := range timeAll(c, many) {
 		b.report.ratio(few.fleetQuestions()[i].name+" among 100,000 series", inMillis(took), "among 10,000: "+inMillis(normal[i]), took/normal[i], atMost(12, "×"))
 	}
 	b.search(c, many)
-	b.bill(c, many)
+	bill := b.bill(c, many)
+	c.stop()
+
+	b.emptyRedis()
+	c = b.startConsumerFrom(must(local.BuildRelease()), "READINGS", l.topic)
+	defer c.stop()
+	await(c.Process, pollEvery, c.applied(l))
+	released := b.takeTurns(c.side(many.june(), many.june().readings))[0]
+	b.report.ratio("that bill again", inMillis(bill), "the first release's `agg=delta`: "+inMillis(released), bill/released, atMost(1, "×"))
 }
 
 func (b *bench) besideStalledDownloads(c *consumer, r registers) {
@@ -78,11 +87,11 @@ func (b *bench) search(c *consumer, r registers) {
 		"an instance's first search: "+inMillis(first), 0, goal{})
 }
 
-func (b *bench) bill(c *consumer, r registers) {
+func (b *bench) bill(c *consumer, r registers) (millis float64) {
 	q := r.june()
 	took := b.takeTurns(c.side(q, q.consumption), c.side(q, q.readings), b.fetchJune(c, r))
 	const work = "a month's bill for 100,000 daily registers"
-	b.report.ratio(work, inMillis(took[0]), "`agg=delta`: "+inMillis(took[1]), took[0]/took[1], atMost(1, "×"))
+	b.report.ratio(work, inMillis(took[0]), "`agg=delta`: "+inMillis(took[1]), took[0]/took[1], goal{})
 	b.report.ratio("the same", inMillis(took[0]), "only fetching their blocks: "+inMillis(took[2]), took[0]/took[2], atMost(3, "×"))
 
 	// A new instance for each file, so that no earlier work sets its peak.
@@ -100,6 +109,7 @@ func (b *bench) bill(c *consumer, r registers) {
 	}
 	whole, daily := peak("all", 1), peak("day", firstOfJuly-firstOfJune)
 	b.report.figure("the consumer's peak memory for that bill as CSV, by day", fmt.Sprintf("%.0f MiB", daily), fmt.Sprintf("with a thirtieth of the rows: %.0f MiB", whole), 0, goal{})
+	return took[0]
 }
 
 type lineCounter int

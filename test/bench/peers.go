@@ -56,8 +56,9 @@ func inMillis(millis float64) string {
 }
 
 // serveReadings returns a consumer with the data at rest in Redis, and nothing else.
-func (b *bench) serveReadings(data dataSet) *consumer {
-	l := b.produceReadings(data)
+func (b *bench) serveReadings(data dataSet) *consumer { return b.serveBacklog(b.produceReadings(data)) }
+
+func (b *bench) serveBacklog(l *backlog) *consumer {
 	b.emptyRedis()
 	c := b.startConsumer("READINGS", l.topic)
 	await(c.Process, pollEvery, c.atRest(l))

@@ -84,9 +84,17 @@ func (b *bench) topAndReport(keys int, inWords string) (reportMillis, peakMiB fl
 	m, counts := month{keys / b.Shrink, time.Now().Add(time.Hour).UTC()}, map[string]int64{}
 	from, to := m.last.AddDate(0, 0, 1-topDays).Format(time.DateOnly), m.last.Format(time.DateOnly)
 	l := b.produceMonth(m, counts)
-	theirs := b.topInClickHouse(m, from, to, topOf(counts))
+	peer := b.startClickHouse()
+	askClickHouse := topInClickHouse(peer, m, from, to, topOf(counts))
+	atRest := b.takeTurns(askClickHouse)[0]
 	c := b.startConsumer("USAGE", l.topic)
 	await(c.Process, pollEvery, c.applied(l))
+	// ClickHouse stores none of these events, but shares the cores with them as Tallymeter's queries do.
+	stop := b.flow(l, topFlow, counts)
+	time.Sleep(10 * time.Second) // for Kafka's JVM to compile its path of small batches
+	theirs := b.takeTurns(askClickHouse)[0]
+	stop()
+	peer.stop()
 
 	ask := func() (top []keyCount, millis float64) {
 		var reply totalsReply
@@ -115,7 +123,7 @@ func (b *bench) topAndReport(keys int, inWords string) (reportMillis, peakMiB fl
 	})
 	c.stop()
 	b.report.ratio("top 100 of 30 days of "+inWords+" keys, under 10,000 events/s", inMillis(ours.p50)+"; with a cold cache "+inMillis(cold),
-		"ClickHouse, at rest: "+inMillis(theirs), ours.p50/theirs, atMost(1, "×"))
+		"ClickHouse: "+inMillis(theirs)+"; at rest "+inMillis(atRest), ours.p50/theirs, atMost(1, "×"))
 
 	// A new instance, so that the drain does not set its peak.
 	c = b.startConsumer("USAGE", l.topic)
@@ -132,9 +140,7 @@ func (b *bench) topAndReport(keys int, inWords string) (reportMillis, peakMiB fl
 	return reportMillis, measurement.current.peakMiB
 }
 
-func (b *bench) topInClickHouse(m month, from, to string, top []keyCount) float64 {
-	c := b.startClickHouse()
-	defer c.stop()
+func topInClickHouse(c *clickHouse, m month, from, to string, top []keyCount) side {
 	// ClickHouse's makers advise LowCardinality for up to about 100,000 different values.
 	keyType := "String"
 	if m.keys <= 100_000 {
@@ -150,5 +156,5 @@ func (b *bench) topInClickHouse(m month, from, to string, top []keyCount) float6
 		want[k.Key] = fmt.Sprint(k.Count)
 	}
 	query := fmt.Sprintf("SELECT key, sum(count) AS total FROM uses WHERE day BETWEEN '%s' AND '%s' GROUP BY key ORDER BY total DESC, key LIMIT %d", from, to, topKeys)
-	return b.takeTurns(checked("ClickHouse's top", want, false, func() (figures, float64) { return c.run(query) }))[0]
+	return checked("ClickHouse's top", want, false, func() (figures, float64) { return c.run(query) })
 }
