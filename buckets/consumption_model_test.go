@@ -143,9 +143,16 @@ func (m *modelMeter) uses() []modelUse {
 	return all
 }
 
-// valueAt returns the register's value at a time of the use.
+// valueAt returns the register's value at a time of the use. Only an estimate is rounded, and
+// never past either reading.
 func (u modelUse) valueAt(t time.Time) *big.Rat {
-	return roundHalfEven(plus(u.base, product(u.amount, ratio(t.Sub(u.start), u.end.Sub(u.start)))), 1e6)
+	value := plus(u.base, product(u.amount, ratio(t.Sub(u.start), u.end.Sub(u.start))))
+	if t.Equal(u.start) || t.Equal(u.end) {
+		return value
+	}
+	three := []*big.Rat{u.base, roundHalfEven(value, 1e6), plus(u.base, u.amount)}
+	slices.SortFunc(three, (*big.Rat).Cmp)
+	return three[1]
 }
 
 // figure spells the row from one time to another as the function figure does.

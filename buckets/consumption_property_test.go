@@ -23,6 +23,7 @@ type meterScene struct {
 	used map[int64]int64
 	// isOrderly says that the readings lie on their boundaries, and that only gaps are wrong with them.
 	isOrderly bool
+	tail      *tail
 }
 
 // eachMeter checks meters of every kind, whose readings span a change of the clocks.
@@ -72,6 +73,7 @@ func (s *meterScene) generate() {
 	count := pick(random, 40, 300, 1500)
 	at := m.shift(s.at(pick(random, "2021-03-14", "2021-03-28", "2021-10-31", "2021-11-07")), -count/2)
 	register, used, idle, gap := int64(95_000), int64(0), 0, 0
+	s.tail = newTail(random)
 	sometimes := func(oneIn int) bool { return !s.isOrderly && random.IntN(oneIn) == 0 }
 	for s.used[at.Unix()] = 0; len(m.readings) < count; {
 		amount := 1 + random.Int64N(300)
@@ -107,11 +109,11 @@ func (s *meterScene) generate() {
 		} else if random.IntN(50) == 0 {
 			gap = pick(random, 2, 4, 60)
 		}
-		s.report(stamp, value)
+		s.report(stamp, s.tail.value(random, value, !s.isOrderly && amount != 0))
 	}
 }
 
-func (s *meterScene) report(stamp time.Time, hundredths int64) {
+func (s *meterScene) report(stamp time.Time, value *big.Rat) {
 	random, m := s.random, &s.model
 	offsets := []time.Duration{0}
 	if near := m.every / 10; !s.isOrderly {
@@ -127,7 +129,7 @@ func (s *meterScene) report(stamp time.Time, hundredths int64) {
 		if at := stamp.Add(offset); m.every == 24*time.Hour && m.stampsStart && at.Hour() >= 1 && at.Hour() <= 2 {
 			offset /= 10
 		}
-		m.readings = append(m.readings, reading{stamp.Add(offset), big.NewRat(hundredths, 100)})
+		m.readings = append(m.readings, reading{stamp.Add(offset), value})
 	}
 }
 

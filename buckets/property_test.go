@@ -1,6 +1,7 @@
 package buckets_test
 
 import (
+	"cmp"
 	"fmt"
 	"math/big"
 	"math/rand/v2"
@@ -29,6 +30,7 @@ type scene struct {
 	slot   string
 	// place is the slot if it holds one reading, or "" if the app keeps all.
 	place    string
+	isSteady bool
 	readings []reading
 }
 
@@ -43,23 +45,51 @@ func newScene(t *testing.T, client redis.UniversalClient, random *rand.Rand, kee
 }
 
 // eachScene checks registers that were sent in batches, with late, repeated, corrected and erased
-// readings, and with seals in between. Every other app keeps all readings.
+// readings, and with seals in between. Every other app keeps all readings. The last registers
+// never fall, since their deltas take another path.
 func eachScene(t *testing.T, check func(t *testing.T, s *scene)) {
 	server := testenv.Redis(t).Client()
-	for seed := range uint64(40) {
+	for seed := range uint64(64) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			s := newScene(t, server, rand.New(rand.NewPCG(seed, 1)), seed%2 == 0)
+			s.isSteady = seed >= 40
 			s.readings = modelKeep(s.send(home, s.disorder(s.register())), s.place)
 			check(t, s)
 		})
 	}
 }
 
-// register has holes, runs of zeros, resets, and from no faults to nothing else.
+// tail is the last digits of some stretches of a meter's values. With them, blocks differ in their
+// exponents, and some values fit no integer of the same exponent as their neighbours.
+type tail struct {
+	amount *big.Rat
+	isOn   bool
+}
+
+func newTail(random *rand.Rand) *tail {
+	amount, _ := new(big.Rat).SetString(pick(random, "0", "0", "1e-3", "1e-13", "1e-15", "1e-20"))
+	return &tail{amount: amount}
+}
+
+// value may begin or end a stretch if the meter has moved, which keeps the order of its values.
+func (t *tail) value(random *rand.Rand, hundredths int64, hasMoved bool) *big.Rat {
+	if hasMoved && random.IntN(20) == 0 {
+		t.isOn = !t.isOn
+	}
+	value := big.NewRat(hundredths, 100)
+	if t.isOn && hundredths != 0 {
+		value.Add(value, t.amount)
+	}
+	return value
+}
+
+// register has holes. Unless it is steady, it has runs of zeros, resets, and from no faults to
+// nothing else.
 func (s *scene) register() (readings []reading) {
 	random := s.random
 	at, register := s.at(pick(random, "1969-11-20", "1980-10-20", "1985-03-20")), pick[int64](random, 0, -300, 99000)
 	faults, zeros, perSlot := pick(random, 0, 0.1, 0.4, 0.9), 0, 1
+	tail := newTail(random)
 	if s.place == "" {
 		perSlot = pick(random, 2, 6, 60)
 	}
@@ -77,9 +107,14 @@ func (s *scene) register() (readings []reading) {
 		}
 		slices.Sort(offsets)
 		for _, offset := range slices.Compact(offsets) {
-			register += random.Int64N(4) * 25
+			rise := random.Int64N(4) * 25
+			register += rise
 			value := register
 			switch {
+			case s.isSteady:
+				if random.IntN(80) == 0 {
+					register += pick[int64](random, 101, 1e6, 1e15)
+				}
 			case zeros > 0:
 				zeros, value = zeros-1, 0
 			case random.IntN(60) == 0:
@@ -89,7 +124,7 @@ func (s *scene) register() (readings []reading) {
 			case random.Float64() < faults:
 				value = pick(random, 0, -7, 999999, register+random.Int64N(400)-200, random.Int64N(200000))
 			}
-			readings = append(readings, reading{start.Add(offset), big.NewRat(value, 100)})
+			readings = append(readings, reading{start.Add(offset), tail.value(random, value, rise > 0)})
 		}
 	}
 	return readings
@@ -104,7 +139,9 @@ func (s *scene) disorder(readings []reading) []reading {
 		case 0:
 			r.value = nil
 		case 1:
-			r.value = big.NewRat(s.random.Int64N(200000), 100)
+			if !s.isSteady {
+				r.value = big.NewRat(s.random.Int64N(200000), 100)
+			}
 		case 2:
 			readings = slices.Delete(readings, i, i+1)
 		}
@@ -122,7 +159,7 @@ func (s *scene) send(series buckets.Series, readings []reading) (all []sent) {
 		for _, r := range readings[:n] {
 			content := `"erase":true`
 			if r.value != nil {
-				content = `"value":` + r.value.FloatString(2)
+				content = `"value":` + decimalText(r.value)
 			}
 			all, records = append(all, sent{r, stream}), append(records, record(series, r.time.Format(time.RFC3339Nano), content))
 		}
@@ -184,6 +221,35 @@ func TestAggregatesMatchTheModel(t *testing.T) {
 				}
 				return text
 			}))
+		}
+	})
+}
+
+func TestCombinedSeriesAddUpToTheirModels(t *testing.T) {
+	eachScene(t, func(t *testing.T, s *scene) {
+		fleet := [][]reading{s.readings}
+		for _, meter := range []string{"second", "third"} {
+			fleet = append(fleet, modelKeep(s.send(buckets.Series{Site: home.Site, Meter: meter}, s.register()), s.place))
+		}
+		for _, agg := range []string{"sum", "delta"} {
+			q, step := pick(s.random, s.query(), buckets.Query{}), pick(s.random, "hour", "day", "week", "month")
+			want, got := map[int64]string{}, map[int64]string{}
+			sums, counts := map[int64]*big.Rat{}, map[int64]int{}
+			for _, readings := range fleet {
+				periods := modelFold(readings, step, "sum", q.From, q.To)
+				if agg == "delta" {
+					periods = modelDelta(readings, s.place, step, q.From, q.To, new(big.Rat), new(big.Rat))
+				}
+				for _, p := range periods {
+					at := p.start.Unix()
+					sums[at], counts[at] = plus(cmp.Or(sums[at], new(big.Rat)), p.value), counts[at]+p.count
+					want[at] = fmt.Sprint(decimalText(sums[at]), " of ", counts[at])
+				}
+			}
+			for _, p := range items(t, s.Aggregate(t.Context(), q, buckets.Aggregation{Step: step, Agg: agg, Combine: "sum"})) {
+				got[p.Start.Unix()] = fmt.Sprint(decimalText(ratOf(p.Value)), " of ", p.Count)
+			}
+			expect(t, fmt.Sprint(agg, step, q), fmt.Sprint(got), fmt.Sprint(want))
 		}
 	})
 }
