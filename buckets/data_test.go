@@ -19,14 +19,14 @@ func eachLoad(t *testing.T, name, zone string, check func(a *app)) {
 	file := must(os.Open(testenv.DataFile(t, name)))
 	defer func() { _ = file.Close() }()
 	a, lines := newAppKeepingAll(t, zone), bufio.NewScanner(must(gzip.NewReader(file)))
-	// A flush seals the lists that it makes large, so the last records go in a small one.
+	// A large write becomes a block at once, so the last records go in a small one.
 	var records []string
 	for lines.Scan() {
 		records = append(records, lines.Text())
 	}
 	a.check(lines.Err())
-	a.write(records[:len(records)-100]...)
-	a.write(records[len(records)-100:]...)
+	a.write(records[:len(records)-10]...)
+	a.write(records[len(records)-10:]...)
 	for _, wantLists := range []bool{true, false} {
 		if lists := must(a.client.Keys(t.Context(), "*#unsealed").Result()); len(lists) > 0 != wantLists {
 			t.Fatalf("the shards with lists are %q", lists)

@@ -140,7 +140,7 @@ func (w *erasingWorld) flushSome(writer int) {
 		some = append(some, m)
 	}
 	for _, b := range batch.Shards()[shard].Buckets {
-		b.New = w.random.IntN(2) == 0
+		b.New, b.Finished = w.random.IntN(2) == 0, w.random.IntN(3) == 0
 	}
 	if err := s.Flush(w.Context(), batch.Shards(), nil); !errors.Is(err, erases.ErrMissing) {
 		w.must(err)

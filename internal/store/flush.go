@@ -34,6 +34,8 @@ const (
 	pipelines = 2
 	// maxRefusals is how often in a row the script may ask for a call to be built again.
 	maxRefusals = 20
+	// After so many refusals, a call puts readings into lists, which no rival writer can prevent.
+	refusalsWithBases = 2
 )
 
 // Flush writes a batch and moves the sources' positions, atomically in each shard. After any
@@ -105,6 +107,7 @@ type chain struct {
 	calls   int              // that have been written
 	after   string           // the token that the last of those left
 	erases  erases.Guard
+	bases   readings.Bases
 
 	// These describe the call that is under way.
 	part     readings.Part
@@ -117,6 +120,7 @@ type chain struct {
 func (f *flush) run(ctx context.Context, chains []*chain) error {
 	s := f.store
 	for len(chains) > 0 {
+		f.fetchBases(ctx, chains)
 		calls := make([]*ledger.Call, len(chains))
 		for i, c := range chains {
 			calls[i] = f.next(c)
@@ -163,15 +167,37 @@ func (f *flush) run(ctx context.Context, chains []*chain) error {
 	return nil
 }
 
+func (f *flush) readingsWriter() readings.Writer {
+	return readings.Writer{Layout: f.store.Layout, Format: f.store.Ledger.Format(), Retention: f.retention, Now: time.Now()}
+}
+
+// fetchBases reads the blocks into which the chains' next calls can merge their readings.
+func (f *flush) fetchBases(ctx context.Context, chains []*chain) {
+	p, w := f.store.client.Pipeline(), f.readingsWriter()
+	takes := make([]func(), len(chains))
+	for i, c := range chains {
+		if c.refusals >= refusalsWithBases {
+			c.bases = nil
+		} else if c.bases == nil {
+			c.bases = readings.Bases{}
+		}
+		takes[i] = w.QueueBases(ctx, p, c.shard, c.buckets, c.bases)
+	}
+	_, _ = p.Exec(ctx) // each command has its own result
+	for _, take := range takes {
+		take()
+	}
+}
+
 // next builds a chain's next call. The shapes go in the first call, before the elements that
 // refer to them. Writes that cannot be repeated, such as counts, go in the last call, which
 // also moves the position.
 func (f *flush) next(c *chain) *ledger.Call {
-	readingsWriter := readings.Writer{Layout: f.store.Layout, Format: f.store.Ledger.Format(), Retention: f.retention, Now: time.Now()}
+	readingsWriter := f.readingsWriter()
 	usageWriter := usage.Writer{Layout: f.store.Layout, Retention: f.retention}
 	c.changes, c.buckets = c.erases.Filter(f.store.Erases, c.changes, c.buckets)
 	c.sent = c.buckets
-	c.part, c.buckets = readingsWriter.Cut(c.buckets, c.changes.Shapes)
+	c.part, c.buckets = readingsWriter.Cut(c.buckets, c.changes.Shapes, c.bases)
 	reads, rest, fitsLast := c.reads.Cut()
 	c.rest = rest
 

@@ -2,6 +2,7 @@ package store_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -183,6 +184,49 @@ func TestAWriteBetweenASealsReadAndItsScriptIsKept(t *testing.T) {
 		r.expectType(r.bucketKey(157), "string")
 		r.expect(0, bucketStart+day, first, late)
 	})
+}
+
+// hourly returns readings of one value, for so many hours from the start of a day in the bucket.
+func hourly(onDay, hours, value int64) (points []point) {
+	for i := range hours {
+		points = append(points, point{time: bucketStart + onDay*day + i*hour, value: value})
+	}
+	return points
+}
+
+func TestALargeWriteJoinsTheBucketsBlockWithoutAList(t *testing.T) {
+	r := newSealRig(t, true)
+	r.flush(true, false, hourly(1, 48, 1)...)
+	r.flush(false, true, hourly(0, 48, 2)...)
+	r.flush(true, false, hourly(2, 48, 3)...)
+	r.expectType(r.bucketKey(157), "string")
+	r.expectSealed(true)
+	r.expect(0, bucketStart+9*day, slices.Concat(hourly(0, 24, 2), hourly(1, 24, 1), hourly(2, 48, 3))...)
+}
+
+func TestAWriteBetweenTheReadOfABlockAndItsMergeIsKept(t *testing.T) {
+	// The rival's readings go into the second list if they are few, and into the block if they are many.
+	for _, rivalHours := range []int64{2, 48} {
+		r := newSealRig(t, true)
+		r.flush(true, true, hourly(0, 24, 1)...)
+		rival := slices.Concat(hourly(1, 1, 2), hourly(2, rivalHours, 2))
+		r.scriptKeys, r.beforeScript = 3, func() { r.flush(true, false, rival...) }
+		r.flush(true, false, hourly(1, 24, 3)...)
+		if r.beforeScript != nil {
+			r.Fatal("no write came between")
+		}
+		r.expect(0, bucketStart+9*day, slices.Concat(hourly(0, 24, 1), hourly(1, 24, 3), rival[1:])...)
+	}
+}
+
+func TestALargeWriteDoesNotHideADamagedBlock(t *testing.T) {
+	r := newSealRig(t, true)
+	r.flush(true, true, hourly(0, 24, 1)...)
+	r.must(r.Client.Append(r.Context(), r.bucketKey(157), "x").Err())
+	r.flush(true, false, hourly(1, 24, 2)...)
+	if got, err := r.read(0, bucketStart+9*day, false); !errors.Is(err, format.ErrDamaged) {
+		t.Errorf("got %v, %v", got, err)
+	}
 }
 
 func TestADamagedBlockIsAnErrorThatNamesItsKey(t *testing.T) {

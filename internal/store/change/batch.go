@@ -48,6 +48,9 @@ func NewBatch(l *format.Layout, limit int64) *Batch {
 // record.
 func (b *Batch) Full() bool { return b.overBudget || b.size >= b.limit }
 
+// Bytes returns about how much memory the batch takes.
+func (b *Batch) Bytes() int64 { return b.size }
+
 // Reserve counts memory that the caller holds until the batch is flushed.
 func (b *Batch) Reserve(bytes int) { b.size += int64(bytes) }
 

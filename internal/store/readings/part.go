@@ -26,11 +26,13 @@ type Part struct {
 	marks     []newMark
 }
 
-// partBucket is what one call writes to a bucket: blocks if it is new, and otherwise slots.
+// partBucket is what one call writes to a bucket: blocks if it is new or has a base, and
+// otherwise slots.
 type partBucket struct {
 	*change.Bucket
 	slots       []string
 	blocks      []block
+	base        string // the stored block that blocks replace, or ""
 	sharedBytes int
 	hasReading  bool // it was sent more than erases
 }
@@ -38,7 +40,8 @@ type partBucket struct {
 func (b *partBucket) id() BucketID { return BucketID{b.Series, b.Number} }
 
 // Cut takes the next call's part off the front of buckets. shapes are those of their readings.
-func (w Writer) Cut(buckets []*change.Bucket, shapes map[format.ShapeID]string) (part Part, rest []*change.Bucket) {
+// It takes the bases that it uses out of bases.
+func (w Writer) Cut(buckets []*change.Bucket, shapes map[format.ShapeID]string, bases Bases) (part Part, rest []*change.Bucket) {
 	size := w.Layout.BucketSlots
 	var spare []string // slots for the next buckets
 	cost, bytes := 0, 0
@@ -51,6 +54,9 @@ func (w Writer) Cut(buckets []*change.Bucket, shapes map[format.ShapeID]string) 
 		if i > 0 && next.Number == buckets[i-1].Number && next.Series == buckets[i-1].Series {
 			return part, buckets[i:]
 		}
+		if i == basesAhead && bases != nil && w.wantsBase(next) {
+			return part, buckets[i:]
+		}
 		if len(spare) == 0 {
 			spare = make([]string, size*min(len(buckets)-i, 8))
 		}
@@ -61,7 +67,9 @@ func (w Writer) Cut(buckets []*change.Bucket, shapes map[format.ShapeID]string) 
 		} else {
 			part.keepLatest(&b)
 		}
-		if b.New && w.Format >= 2 {
+		b.base = bases[b.id()]
+		delete(bases, b.id())
+		if b.base != "" || b.New && w.Format >= 2 {
 			b.blocks = w.encode(&b, shapes)
 		}
 		if w.Layout.KeepAll && b.blocks == nil {
@@ -122,7 +130,7 @@ func (b *partBucket) keepAll() {
 	b.sharedBytes = list.close()
 }
 
-// encode returns a new bucket's blocks. It returns nil for an element that it cannot read, which
+// encode returns a bucket's blocks. It returns nil for an element that it cannot read, which
 // then goes into a list, where readers will report it.
 func (w Writer) encode(b *partBucket, shapes map[format.ShapeID]string) []block {
 	elements := b.All()
@@ -159,10 +167,14 @@ func (w Writer) encode(b *partBucket, shapes map[format.ShapeID]string) []block 
 		entries = append(entries, entry)
 	}
 	*buffer = entries
+	if b.base != "" {
+		return w.mergeWithBase(b, format.Winners(entries))
+	}
 	return appendBlocks(nil, format.Winners(entries), noLimit)
 }
 
 func (b *partBucket) bytes() (bytes int) {
+	bytes = len(b.base)
 	for _, block := range b.blocks {
 		bytes += len(block.bytes)
 	}
@@ -182,7 +194,7 @@ func (p Part) Named(reply []string) (buckets []BucketID) {
 
 // Refused is for a part that the script did not write, because of the buckets that it named. It
 // returns all the part's buckets, to be cut again, and those that must first be unsealed. The
-// others were named because they are not new.
+// others were named because they are not new, or their base has changed.
 func (p Part) Refused(reply []string) (again []*change.Bucket, sealed []BucketID) {
 	named := places(reply)
 	for at, b := range p.buckets {

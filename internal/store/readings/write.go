@@ -44,14 +44,16 @@ func (w Writer) Write(c *ledger.Call, shard int, part Part, shapes map[format.Sh
 		}
 		c.Arg(&b.Series, &b.Number, expiryArgument(l, b.Number, w.Retention.ReadingDays), b.hasReading)
 		addBlocks(c, b.blocks)
-		if b.blocks == nil {
-			due := dueAt(b.id().end(l), w.Now)
-			if b.Finished {
-				due = dueAtOnce
-			}
-			c.Arg(due, b.sharedBytes)
-			writeRuns(c, b.slots, b.New)
+		if b.blocks != nil {
+			c.Arg(&b.base)
+			continue
 		}
+		due := dueAt(b.id().end(l), w.Now)
+		if b.Finished {
+			due = dueAtOnce
+		}
+		c.Arg(due, b.sharedBytes)
+		writeRuns(c, b.slots, b.New)
 	}
 	addMarks(c, k, part.marks)
 }

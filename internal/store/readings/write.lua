@@ -20,8 +20,8 @@ end
 local reply = {'ok'}
 local AT_ONCE = '1' -- the due time of those buckets
 
--- refuse_bucket refuses the call because a bucket is not new, or must be unsealed first. The
--- reply is 'again' and the places of all such buckets.
+-- refuse_bucket refuses the call because a bucket is not as the caller thought, or must be
+-- unsealed first. The reply is 'again' and the places of all such buckets.
 local function refuse_bucket(place)
   refuse('again')
   if refusal[1] == 'again' then refusal[#refusal + 1] = tostring(place) end
@@ -79,8 +79,15 @@ local function plan_bucket(shard, place)
   if exists and not sealed and kind ~= 'list' then refuse('foreign', bucket, 'a ' .. kind .. ' where a list belongs') end
   local write
   if blocks > 0 then
-    if exists or shard_format < 2 then refuse_bucket(place) end
+    -- The blocks are all that the bucket is to hold. So it must be new, or hold only their base.
+    local base = arg()
+    local is_expected = not exists
+    if base ~= '' then
+      is_expected = kind == 'string' and call('GET', bucket) == base and not exists_as(second_list, 'list')
+    end
+    if not is_expected or shard_format < 2 then refuse_bucket(place) end
     write = function()
+      if exists and blocks > 1 then call('DEL', bucket) end
       put_blocks(bucket, first_block, blocks)
       set_expiry(bucket, expiry)
     end

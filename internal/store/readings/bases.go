@@ -1,0 +1,85 @@
+package readings
+
+// A large fleet's history comes in several batches for each bucket. Passing those readings through
+// a list costs Redis about ten times as much as replacing the bucket's block. So in an app that
+// keeps all readings, the writer reads that block, which is called the base, and sends it back
+// together with the merged one. The flush script refuses the call if the bucket has changed.
+
+import (
+	"context"
+	"errors"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/tallymeter/tallymeter/internal/store/change"
+	"github.com/tallymeter/tallymeter/internal/store/format"
+)
+
+const (
+	// fewestMerged is how many readings a write needs to be worth a new block.
+	fewestMerged = 16
+	// basesAhead bounds the bases that are held for one shard.
+	basesAhead = 128
+)
+
+// Bases has the blocks of a shard's next buckets, or "" for a bucket that has to take its readings
+// in a list. With nil, all do.
+type Bases map[BucketID]string
+
+// wantsBase reports whether a write is for a bucket of the past that may exist, and is either large
+// or the bucket's last.
+func (w Writer) wantsBase(b *change.Bucket) bool {
+	if b.New || w.Format < 2 || !w.Layout.KeepAll || b.Number >= w.Layout.BucketOf(w.Now.UnixMilli()) {
+		return false
+	}
+	count := 0
+	for range b.All() {
+		if count++; count == fewestMerged || b.Finished {
+			return true
+		}
+	}
+	return false
+}
+
+// QueueBases asks for the bases that a shard's next buckets lack. Call take once the pipeline has
+// run. It marks the buckets that Redis does not have as New. A failed command only costs time.
+func (w Writer) QueueBases(ctx context.Context, p redis.Pipeliner, shard int, buckets []*change.Bucket, bases Bases) (take func()) {
+	type replies struct {
+		bucket *change.Bucket
+		block  *redis.StringCmd
+		listed *redis.IntCmd
+	}
+	var asked []replies
+	k := keysOf(w.Layout, shard)
+	for _, b := range buckets[:min(len(buckets), basesAhead)] {
+		id := BucketID{b.Series, b.Number}
+		if _, known := bases[id]; !known && bases != nil && w.wantsBase(b) {
+			asked = append(asked, replies{b, p.Get(ctx, k.bucket(id)), p.LLen(ctx, k.secondList(id))})
+		}
+	}
+	return func() {
+		for _, got := range asked {
+			base := ""
+			if got.listed.Err() == nil && got.listed.Val() == 0 {
+				base, got.bucket.New = got.block.Val(), errors.Is(got.block.Err(), redis.Nil)
+			}
+			bases[BucketID{got.bucket.Series, got.bucket.Number}] = base
+		}
+	}
+}
+
+// mergeWithBase returns the blocks of a bucket's base and its new entries together. It returns nil
+// if the base is damaged. The entries then go into a list, and readers report the damage.
+func (w Writer) mergeWithBase(b *partBucket, entries []format.Entry) []block {
+	v := view{BucketID: b.id(), kind: kindBlock, block: b.base, low: -noLimit, high: noLimit}
+	if _, err := v.open(w.Layout); err != nil {
+		return nil
+	}
+	buffer := entryBuffers.Get().(*[]format.Entry)
+	defer entryBuffers.Put(buffer)
+	merged, err := v.merged(buffer, entries, v.low, v.high)
+	if err != nil {
+		return nil
+	}
+	return appendBlocks(nil, merged, noLimit)
+}
