@@ -91,9 +91,12 @@ func (a *attempt) addReading(ctx context.Context, id rowid.ID, row int) (skipRea
 	}
 	bucketsFinished := a.writer.noteReading(reading.Time)
 	if bucketsFinished || a.writer.batch.Full() {
-		if err := a.flush(ctx, false); err != nil {
-			return nil, err
-		}
+		err = a.flush(ctx, false)
+	} else if a.writer.isOutOfRoom() {
+		err = a.awaitFlush(context.WithoutCancel(ctx))
+	}
+	if err != nil {
+		return nil, err
 	}
 	a.lastID = id
 	a.writer.batch.AddReading(&a.writer.from, reading)

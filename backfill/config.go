@@ -9,13 +9,16 @@ import (
 type Config struct {
 	// Listen is where the scheduler serves /metrics. Default: 127.0.0.1:8081.
 	Listen string `key:"listen"`
-	// Memory is how many bytes of rows are gathered before a write. Default: 512 MiB.
+	// Memory is how many bytes a job may use, of which rows take three quarters. Default: 512 MiB.
 	// More means that each bucket is written fewer times, and more is redone after a crash.
 	Memory int64 `key:"memory,bytes"`
 	Bloom  Bloom `key:"bloom"`
 	// Jobs are the tables to load, by name. The name identifies the job's cursor.
 	Jobs map[string]Job `key:"jobs"`
 }
+
+// rowBytes is the part of Memory that rows may take. The rest is room for garbage.
+func (c Config) rowBytes() int64 { return c.Memory / 4 * 3 }
 
 // Bloom sizes the filter of buckets that exist. It affects speed and memory, never a result.
 type Bloom struct {

@@ -38,7 +38,7 @@ func (l *Loader) findExtra(ctx context.Context, chosen []*job, options VerifyOpt
 	if e.prune {
 		e.flag = "--prune"
 	}
-	search := verify.Search{Store: l.store, Logger: l.logger, Now: l.now, Memory: l.config.Memory, Round: e.round}
+	search := verify.Search{Store: l.store, Logger: l.logger, Now: l.now, Memory: l.config.rowBytes(), Round: e.round}
 	if search.From, search.To, err = l.searchRange(ctx, options); err != nil {
 		return 0, 0, err
 	}
@@ -182,7 +182,7 @@ func (e *extraSearch) fill(ctx context.Context, slots verify.Places) error {
 		err := j.withReader(ctx, func(reader *rows.Reader) error {
 			job := j.verifyJob(reader)
 			job.Logger = slog.New(slog.DiscardHandler) // these rows are expected to be missing
-			_, err := verify.Run(ctx, job, verify.Options{IDs: j.ids, Only: slots, Repair: true, Memory: e.loader.config.Memory})
+			_, err := verify.Run(ctx, job, verify.Options{IDs: j.ids, Only: slots, Repair: true, Memory: e.loader.config.rowBytes()})
 			return err
 		})
 		if err != nil {

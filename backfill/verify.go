@@ -113,7 +113,7 @@ func (j *job) verify(ctx context.Context, reader *rows.Reader, ids rowid.Range, 
 		options.Sample = 0 // a file can only be read from its beginning, so all its rows cost less than a sample
 	}
 	c, err := verify.Run(ctx, j.verifyJob(reader), verify.Options{
-		IDs: ids, Sample: options.Sample, Repair: options.Repair, Corrections: options.Corrections, Memory: j.loader.config.Memory,
+		IDs: ids, Sample: options.Sample, Repair: options.Repair, Corrections: options.Corrections, Memory: j.loader.config.rowBytes(),
 		Progress: newProgress(j, reader.Source.Describe(), options.Progress).report,
 	})
 	return Verdict{

@@ -24,7 +24,8 @@ const (
 type batchWriter struct {
 	store      *store.Store
 	filter     *bucketFilter
-	batchBytes int64
+	batchBytes int64 // that one batch may take
+	bothBytes  int64 // that the two may take together
 	from       change.Source
 
 	batch        *change.Batch
@@ -32,14 +33,15 @@ type batchWriter struct {
 	readingCount int   // in the batch
 	bucketEnd    int64 // the end of the latest bucket that any reading has been in
 
-	done      chan error // nil unless a write is under way
-	writingTo rowid.ID   // the cursor that this write stores
+	done         chan error // nil unless a write is under way
+	writingTo    rowid.ID   // the cursor that this write stores
+	writingBytes int64
 }
 
 func newBatchWriter(j *job, filter *bucketFilter) *batchWriter {
 	s := j.loader.store
 	w := &batchWriter{
-		store: s, filter: filter, batchBytes: j.loader.config.Memory / 2, bucketEnd: math.MinInt64,
+		store: s, filter: filter, batchBytes: j.loader.config.Memory / 2, bothBytes: j.loader.config.rowBytes(), bucketEnd: math.MinInt64,
 		from: change.Source{Home: s.Layout.ShardOf([]byte(jobs.Source(j.name)))},
 	}
 	w.newBatch()
@@ -51,6 +53,11 @@ func (w *batchWriter) newBatch() {
 }
 
 func (w *batchWriter) isOld() bool { return time.Since(w.batchBegan) > maxBatchAge }
+
+// isOutOfRoom reports whether the batch must not grow until the write under way has ended.
+func (w *batchWriter) isOutOfRoom() bool {
+	return w.done != nil && w.writingBytes+w.batch.Bytes() > w.bothBytes
+}
 
 // noteReading takes the time of the next reading, and reports whether to write the
 // batch before adding it. When rows in time order move on to the next bucket, the
@@ -71,7 +78,7 @@ func (w *batchWriter) noteReading(ms int64) (writeFirst bool) {
 // batch. The caller must have waited for the write before it.
 func (w *batchWriter) startWrite(ctx context.Context, moves []ledger.Move, cursor rowid.ID) {
 	shards, done := w.batch.Shards(), make(chan error, 1)
-	w.done, w.writingTo = done, cursor
+	w.done, w.writingTo, w.writingBytes = done, cursor, w.batch.Bytes()
 	w.newBatch()
 	go func() {
 		err := w.filter.markNew(ctx, shards)

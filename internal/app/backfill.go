@@ -35,12 +35,14 @@ type Backfill struct {
 	File backfill.File
 }
 
-// LimitMemory makes the garbage collector keep the process under twice backfill.memory,
+// LimitMemory makes the garbage collector keep the process within backfill.memory,
 // unless GOMEMLIMIT is set. By default, the heap may double between collections.
 func (b Backfill) LimitMemory() {
-	const least = 48 << 20 // below this, the program's own needs would keep the collector busy
+	// Rows take up to three quarters. With less than ownNeeds beside them, the collector would never rest.
+	const ownNeeds = 48 << 20
+	memory := b.Config.Backfill.Memory
 	if debug.SetMemoryLimit(-1) == math.MaxInt64 {
-		debug.SetMemoryLimit(max(b.Config.Backfill.Memory/2*3, least))
+		debug.SetMemoryLimit(max(memory/8*7, memory/4*3+ownNeeds))
 		if os.Getenv("GOGC") == "" {
 			debug.SetGCPercent(300) // the drivers allocate for every cell, so collect less often within the limit
 		}
