@@ -1,10 +1,13 @@
 package main
 
 import (
+	"encoding/csv"
+	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -12,6 +15,7 @@ import (
 
 	"github.com/tallymeter/tallymeter/internal/store/format"
 	"github.com/tallymeter/tallymeter/internal/testenv/local"
+	"github.com/tallymeter/tallymeter/schema"
 )
 
 const stalledDownloads = 20
@@ -52,6 +56,7 @@ func (b *bench) besideStalledDownloads(c *consumer, r registers) {
 	questions := []question{r.oneYear(), r.june()}
 	sides := []side{c.side(questions[0], questions[0].readings), c.side(questions[1], questions[1].readings)}
 	alone := b.takeTurns(sides...)
+	var conns []net.Conn
 	for range stalledDownloads {
 		conn := must(net.Dial("tcp", strings.TrimPrefix(c.url, "http://")))
 		defer func() { _ = conn.Close() }()
@@ -59,10 +64,15 @@ func (b *bench) besideStalledDownloads(c *consumer, r registers) {
 		status := make([]byte, len("HTTP/1.1 200"))
 		must(io.ReadFull(conn, status))
 		expect("a download's status", string(status), "HTTP/1.1 200")
+		conns = append(conns, conn)
 	}
 	time.Sleep(2 * time.Second) // for the sockets' buffers to fill
 	for i, took := range b.takeTurns(sides...) {
 		b.report.ratio(questions[i].name+" beside 20 downloads that have stalled", inMillis(took), "alone: "+inMillis(alone[i]), took/alone[i], atMost(2, "×"))
+	}
+	// No socket holds this much, so the server has kept each download open.
+	for _, conn := range conns {
+		must(io.CopyN(io.Discard, conn, int64(32<<20/b.Shrink)))
 	}
 }
 
@@ -101,9 +111,13 @@ func (b *bench) bill(c *consumer, r registers) (millis float64) {
 		m := b.startMeasuring(c.Pid())
 		reply := must(http.Get(c.url + q.consumption + "&format=csv&step=" + step))
 		defer func() { _ = reply.Body.Close() }()
-		var lines lineCounter
-		must(io.Copy(&lines, reply.Body))
-		expect("lines of the bill", int(lines), 1+periods*len(r))
+		rows, total := addUpValues(reply.Body)
+		var want int64
+		for i := range r {
+			want += int64(r[i][firstOfJuly] - r[i][firstOfJune])
+		}
+		expect("rows of the bill", rows, periods*len(r))
+		expect("the bill's total", total.Cmp(schema.NewDecimal(want, -2)), 0)
 		m.poll()
 		return m.current.peakMiB
 	}
@@ -112,11 +126,17 @@ func (b *bench) bill(c *consumer, r registers) (millis float64) {
 	return took[0]
 }
 
-type lineCounter int
-
-func (n *lineCounter) Write(part []byte) (int, error) {
-	*n += lineCounter(strings.Count(string(part), "\n"))
-	return len(part), nil
+// addUpValues returns the number of rows in a CSV file, and the sum of its column "value".
+func addUpValues(file io.Reader) (rows int, total schema.Decimal) {
+	reader := csv.NewReader(file)
+	for column := slices.Index(must(reader.Read()), "value"); ; rows++ {
+		cells, err := reader.Read()
+		if errors.Is(err, io.EOF) {
+			return rows, total
+		}
+		check(err)
+		total = total.Add(must(schema.ParseDecimal(cells[column])))
+	}
 }
 
 // fetchJune gets the blocks that hold June, by keys that it knows beforehand, and decodes nothing.

@@ -117,7 +117,10 @@ func says(p *local.Process, text string) func() bool {
 // spawn starts a program, with no Tallymeter settings but those in env.
 func spawn(env []string, program string, args ...string) *local.Process {
 	cmd := exec.Command(program, args...)
-	cmd.Env = append(slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "TALLYMETER_") }), env...)
+	isSetting := func(v string) bool {
+		return strings.HasPrefix(v, "TALLYMETER_") || strings.HasPrefix(v, "GOGC=") || strings.HasPrefix(v, "GOMEMLIMIT=")
+	}
+	cmd.Env = append(slices.DeleteFunc(os.Environ(), isSetting), env...)
 	return must(local.Start(cmd))
 }
 

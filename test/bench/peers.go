@@ -103,15 +103,15 @@ func (b *bench) comparePeers(data dataSet, decimalPlaces int, questions []questi
 			sides = append(sides, c.side(q, q.consumption))
 		}
 		took := b.takeTurns(sides...)
-		row := []string{
-			q.name, inMillis(took[2]), "", inMillis(took[0]), inMillis(took[1]),
-			shortVerdict(took[2]/took[0], 1), shortVerdict(took[2]/took[1], 1.5),
+		for i, route := range []string{"readings", "consumption"}[:len(took)-2] {
+			ours := took[2+i]
+			row := []string{
+				q.name, "`/v1/" + route + "`", inMillis(ours), inMillis(took[0]), inMillis(took[1]),
+				shortVerdict(ours/took[0], 1), shortVerdict(ours/took[1], 1.5),
+			}
+			log.Print(row)
+			b.report.peers = append(b.report.peers, row)
 		}
-		if q.consumption != "" {
-			row[2] = inMillis(took[3])
-		}
-		log.Print(row)
-		b.report.peers = append(b.report.peers, row)
 	}
 	// A query that follows a pause has to look for caveats anew.
 	ask, afterPause := c.side(questions[0], questions[0].readings), make([]float64, 9)

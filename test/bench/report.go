@@ -88,7 +88,7 @@ func (r *report) print(out io.Writer) {
 		}
 	}
 	if len(r.peers) > 0 {
-		table(r.peers, "query", "`/v1/readings`", "`/v1/consumption`", "VictoriaMetrics", "ClickHouse", "beside VictoriaMetrics, at most 1×", "beside ClickHouse, at most 1.5×")
+		table(r.peers, "query", "route", "Tallymeter", "VictoriaMetrics", "ClickHouse", "beside VictoriaMetrics, at most 1×", "beside ClickHouse, at most 1.5×")
 	}
 	table(r.rows, "work", "Tallymeter", "beside", "ratio", "target")
 	var costs [][]string

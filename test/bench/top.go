@@ -97,12 +97,19 @@ func (b *bench) topAndReport(keys int, inWords string) (reportMillis, peakMiB fl
 	peer.stop()
 
 	ask := func() (top []keyCount, millis float64) {
-		var reply totalsReply
+		var reply struct {
+			Keys    []keyCount
+			Caveats []struct{ Code string }
+		}
 		began := time.Now()
 		c.get(fmt.Sprintf("/v1/usage/config/totals?from=%s&to=%s&limit=%d", from, to, topKeys), &reply)
-		return reply.Keys, millisSince(began)
+		millis = millisSince(began)
+		expect("caveats of the top", fmt.Sprint(reply.Caveats), "[]")
+		return reply.Keys, millis
 	}
-	_, cold := ask()
+	await(c.Process, pollEvery, c.applied(l))
+	first, cold := ask()
+	expect("the first top is right", slices.Equal(first, topOf(counts)), true)
 	// An answer given while events flow has no one right value, so each run ends
 	// with one more at rest, which must equal the model.
 	ours := b.repeatTimed("top 100 of "+inWords+" keys", c.Pid(), func() []float64 {
@@ -122,7 +129,7 @@ func (b *bench) topAndReport(keys int, inWords string) (reportMillis, peakMiB fl
 		return took
 	})
 	c.stop()
-	b.report.ratio("top 100 of 30 days of "+inWords+" keys, under 10,000 events/s", inMillis(ours.p50)+"; with a cold cache "+inMillis(cold),
+	b.report.ratio("top 100 of 30 days of "+inWords+" keys, under 10,000 events/s", inMillis(ours.p50)+"; with a cold cache and at rest "+inMillis(cold),
 		"ClickHouse: "+inMillis(theirs)+"; at rest "+inMillis(atRest), ours.p50/theirs, atMost(1, "×"))
 
 	// A new instance, so that the drain does not set its peak.
@@ -130,11 +137,18 @@ func (b *bench) topAndReport(keys int, inWords string) (reportMillis, peakMiB fl
 	defer c.stop()
 	measurement := b.startMeasuring(c.Pid())
 	reportMillis = b.takeTurns(func() float64 {
-		var reply struct{ Matched int }
+		var reply struct {
+			Matched, Active int
+			Keys            []keyCount
+		}
 		began := time.Now()
 		c.get("/v1/usage/config/report?limit=100", &reply)
-		expect("keys in the report", reply.Matched, len(counts))
-		return millisSince(began)
+		millis := millisSince(began)
+		expect("the report's keys, active keys and rows", [3]int{reply.Matched, reply.Active, len(reply.Keys)}, [3]int{len(counts), len(counts), 100})
+		for _, k := range reply.Keys {
+			expect("the count of "+k.Key, k.Count, counts[k.Key])
+		}
+		return millis
 	})[0]
 	measurement.poll()
 	return reportMillis, measurement.current.peakMiB

@@ -23,7 +23,8 @@ func (b *bench) startVictoria() *victoria {
 	addr := must(local.FreeAddr())
 	v := &victoria{url: "http://" + addr}
 	v.Process = spawn(nil, peerProgram("victoria-metrics/usr/bin/victoria-metrics"), "-httpListenAddr="+addr,
-		"-storageDataPath="+must(os.MkdirTemp(b.dir, "victoria")), "-retentionPeriod=50y", "-search.disableCache")
+		"-storageDataPath="+must(os.MkdirTemp(b.dir, "victoria")), "-retentionPeriod=50y", "-search.disableCache",
+		"-http.disableResponseCompression") // Tallymeter does not compress its replies either.
 	await(v.Process, pollEvery, func() bool {
 		reply, err := http.Get(v.url + "/health")
 		return err == nil && reply.Body.Close() == nil
