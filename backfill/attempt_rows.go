@@ -61,6 +61,9 @@ func (a *attempt) addRows(ctx context.Context, p *rows.Page) error {
 	if a.writer.isOld() {
 		return a.flush(ctx, false)
 	}
+	if a.writer.isOutOfRoom() {
+		return a.awaitFlush(context.WithoutCancel(ctx))
+	}
 	return nil
 }
 
@@ -91,12 +94,9 @@ func (a *attempt) addReading(ctx context.Context, id rowid.ID, row int) (skipRea
 	}
 	bucketsFinished := a.writer.noteReading(reading.Time)
 	if bucketsFinished || a.writer.batch.Full() {
-		err = a.flush(ctx, false)
-	} else if a.writer.isOutOfRoom() {
-		err = a.awaitFlush(context.WithoutCancel(ctx))
-	}
-	if err != nil {
-		return nil, err
+		if err := a.flush(ctx, false); err != nil {
+			return nil, err
+		}
 	}
 	a.lastID = id
 	a.writer.batch.AddReading(&a.writer.from, reading)

@@ -182,7 +182,7 @@ func (e *extraSearch) fill(ctx context.Context, slots verify.Places) error {
 		err := j.withReader(ctx, func(reader *rows.Reader) error {
 			job := j.verifyJob(reader)
 			job.Logger = slog.New(slog.DiscardHandler) // these rows are expected to be missing
-			_, err := verify.Run(ctx, job, verify.Options{IDs: j.ids, Only: slots, Repair: true, Memory: e.loader.config.rowBytes()})
+			_, err := verify.Run(ctx, job, verify.Options{IDs: j.ids, Only: slots, Repair: true, Memory: e.loader.config.rowBytes() / 2})
 			return err
 		})
 		if err != nil {

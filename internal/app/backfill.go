@@ -13,6 +13,7 @@ import (
 	"os"
 	"runtime/debug"
 
+	"github.com/bits-and-blooms/bloom/v3"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tallymeter/tallymeter/backfill"
@@ -39,8 +40,9 @@ type Backfill struct {
 // unless GOMEMLIMIT is set. By default, the heap may double between collections.
 func (b Backfill) LimitMemory() {
 	// Rows take up to three quarters. With less than ownNeeds beside them, the collector would never rest.
-	const ownNeeds = 48 << 20
-	memory := b.Config.Backfill.Memory
+	memory, filter := b.Config.Backfill.Memory, b.Config.Backfill.Bloom
+	filterBits, _ := bloom.EstimateParameters(uint(filter.ExpectedBuckets), filter.FalsePositiveRate)
+	ownNeeds := 48<<20 + int64(filterBits/8)
 	if debug.SetMemoryLimit(-1) == math.MaxInt64 {
 		debug.SetMemoryLimit(max(memory/8*7, memory/4*3+ownNeeds))
 		if os.Getenv("GOGC") == "" {

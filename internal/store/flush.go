@@ -34,8 +34,8 @@ const (
 	pipelines = 2
 	// maxRefusals is how often in a row the script may ask for a call to be built again.
 	maxRefusals = 20
-	// After so many refusals, a call puts readings into lists, which no rival writer can prevent.
-	refusalsWithBases = 2
+	// After so many refusals in a row, a call writes only lists, which rival writers can share.
+	refusalsWithBlocks = 2
 )
 
 // Flush writes a batch and moves the sources' positions, atomically in each shard. After any
@@ -167,21 +167,17 @@ func (f *flush) run(ctx context.Context, chains []*chain) error {
 	return nil
 }
 
-func (f *flush) readingsWriter() readings.Writer {
-	return readings.Writer{Layout: f.store.Layout, Format: f.store.Ledger.Format(), Retention: f.retention, Now: time.Now()}
+func (f *flush) readingsWriter(c *chain) readings.Writer {
+	writesBlocks := f.store.Ledger.Format() >= 2 && c.refusals < refusalsWithBlocks
+	return readings.Writer{Layout: f.store.Layout, WritesBlocks: writesBlocks, Retention: f.retention, Now: time.Now()}
 }
 
 // fetchBases reads the blocks into which the chains' next calls can merge their readings.
 func (f *flush) fetchBases(ctx context.Context, chains []*chain) {
-	p, w := f.store.client.Pipeline(), f.readingsWriter()
+	p := f.store.client.Pipeline()
 	takes := make([]func(), len(chains))
 	for i, c := range chains {
-		if c.refusals >= refusalsWithBases {
-			c.bases = nil
-		} else if c.bases == nil {
-			c.bases = readings.Bases{}
-		}
-		takes[i] = w.QueueBases(ctx, p, c.shard, c.buckets, c.bases)
+		takes[i] = f.readingsWriter(c).QueueBases(ctx, p, c.shard, c.buckets, &c.bases)
 	}
 	_, _ = p.Exec(ctx) // each command has its own result
 	for _, take := range takes {
@@ -193,11 +189,11 @@ func (f *flush) fetchBases(ctx context.Context, chains []*chain) {
 // refer to them. Writes that cannot be repeated, such as counts, go in the last call, which
 // also moves the position.
 func (f *flush) next(c *chain) *ledger.Call {
-	readingsWriter := f.readingsWriter()
+	readingsWriter := f.readingsWriter(c)
 	usageWriter := usage.Writer{Layout: f.store.Layout, Retention: f.retention}
 	c.changes, c.buckets = c.erases.Filter(f.store.Erases, c.changes, c.buckets)
 	c.sent = c.buckets
-	c.part, c.buckets = readingsWriter.Cut(c.buckets, c.changes.Shapes, c.bases)
+	c.part, c.buckets = readingsWriter.Cut(c.buckets, c.changes.Shapes, &c.bases)
 	reads, rest, fitsLast := c.reads.Cut()
 	c.rest = rest
 

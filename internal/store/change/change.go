@@ -97,6 +97,21 @@ func (b *Bucket) Add(index int, encoded []byte) int {
 	return cap(b.log) - before
 }
 
+// after returns the place in the log that follows the element at a place.
+func (b *Bucket) after(at int) int {
+	_, width := binary.Uvarint(b.log[at:])
+	size, sizeWidth := binary.Uvarint(b.log[at+width:])
+	return at + width + sizeWidth + int(size)
+}
+
+// HasAtLeast reports whether Add was given so many elements.
+func (b *Bucket) HasAtLeast(count int) bool {
+	for at := 0; count > 0 && at < len(b.log); count-- {
+		at = b.after(at)
+	}
+	return count == 0
+}
+
 // Split returns a bucket with the first elements, which take about so many bytes, and one
 // with the rest. The rest is nil if there is none.
 func (b *Bucket) Split(bytes int) (first, rest *Bucket) {
@@ -105,9 +120,7 @@ func (b *Bucket) Split(bytes int) (first, rest *Bucket) {
 	}
 	at := 0
 	for at < bytes {
-		_, width := binary.Uvarint(b.log[at:])
-		size, sizeWidth := binary.Uvarint(b.log[at+width:])
-		at += width + sizeWidth + int(size)
+		at = b.after(at)
 	}
 	if at == len(b.log) {
 		return b, nil

@@ -18,32 +18,37 @@ import (
 const (
 	// fewestMerged is how many readings a write needs to be worth a new block.
 	fewestMerged = 16
-	// basesAhead bounds the bases that are held for one shard.
-	basesAhead = 128
+	// Bases are read for between so many of a shard's next buckets, depending on their size.
+	fewestAhead, mostAhead = callBytes / maxBlockBytes, 128
 )
 
-// Bases has the blocks of a shard's next buckets, or "" for a bucket that has to take its readings
-// in a list. With nil, all do.
-type Bases map[BucketID]string
+// Bases are the bases of a shard's next buckets. The zero value has none.
+type Bases struct {
+	blocks  map[BucketID]string // "" for a bucket that has no base
+	largest int                 // the bytes of the largest so far
+}
 
-// wantsBase reports whether a write is for a bucket of the past that may exist, and is either large
-// or the bucket's last.
-func (w Writer) wantsBase(b *change.Bucket) bool {
-	if b.New || w.Format < 2 || !w.Layout.KeepAll || b.Number >= w.Layout.BucketOf(w.Now.UnixMilli()) {
+// ahead returns the number of buckets whose bases should take about as many bytes as one call.
+func (b *Bases) ahead() int {
+	if b.blocks == nil {
+		return fewestAhead
+	}
+	return min(max(callBytes/(b.largest+1), fewestAhead), mostAhead)
+}
+
+// lacksBase reports whether a bucket's base is worth reading, and has not been read. It is worth it
+// for a bucket of the past that may exist, if the write is either large or the bucket's last.
+func (w Writer) lacksBase(b *change.Bucket, bases *Bases) bool {
+	if b.New || !w.WritesBlocks || !w.Layout.KeepAll || !b.Finished && !b.HasAtLeast(fewestMerged) {
 		return false
 	}
-	count := 0
-	for range b.All() {
-		if count++; count == fewestMerged || b.Finished {
-			return true
-		}
-	}
-	return false
+	_, isRead := bases.blocks[BucketID{b.Series, b.Number}]
+	return !isRead && b.Number < w.Layout.BucketOf(w.Now.UnixMilli())
 }
 
 // QueueBases asks for the bases that a shard's next buckets lack. Call take once the pipeline has
 // run. It marks the buckets that Redis does not have as New. A failed command only costs time.
-func (w Writer) QueueBases(ctx context.Context, p redis.Pipeliner, shard int, buckets []*change.Bucket, bases Bases) (take func()) {
+func (w Writer) QueueBases(ctx context.Context, p redis.Pipeliner, shard int, buckets []*change.Bucket, bases *Bases) (take func()) {
 	type replies struct {
 		bucket *change.Bucket
 		block  *redis.StringCmd
@@ -51,19 +56,21 @@ func (w Writer) QueueBases(ctx context.Context, p redis.Pipeliner, shard int, bu
 	}
 	var asked []replies
 	k := keysOf(w.Layout, shard)
-	for _, b := range buckets[:min(len(buckets), basesAhead)] {
-		id := BucketID{b.Series, b.Number}
-		if _, known := bases[id]; !known && bases != nil && w.wantsBase(b) {
+	for _, b := range buckets[:min(len(buckets), bases.ahead())] {
+		if id := (BucketID{b.Series, b.Number}); w.lacksBase(b, bases) {
 			asked = append(asked, replies{b, p.Get(ctx, k.bucket(id)), p.LLen(ctx, k.secondList(id))})
 		}
 	}
 	return func() {
+		if bases.blocks == nil && len(asked) > 0 {
+			bases.blocks = map[BucketID]string{}
+		}
 		for _, got := range asked {
 			base := ""
 			if got.listed.Err() == nil && got.listed.Val() == 0 {
 				base, got.bucket.New = got.block.Val(), errors.Is(got.block.Err(), redis.Nil)
 			}
-			bases[BucketID{got.bucket.Series, got.bucket.Number}] = base
+			bases.blocks[BucketID{got.bucket.Series, got.bucket.Number}], bases.largest = base, max(bases.largest, len(base))
 		}
 	}
 }

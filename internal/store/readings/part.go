@@ -41,7 +41,7 @@ func (b *partBucket) id() BucketID { return BucketID{b.Series, b.Number} }
 
 // Cut takes the next call's part off the front of buckets. shapes are those of their readings.
 // It takes the bases that it uses out of bases.
-func (w Writer) Cut(buckets []*change.Bucket, shapes map[format.ShapeID]string, bases Bases) (part Part, rest []*change.Bucket) {
+func (w Writer) Cut(buckets []*change.Bucket, shapes map[format.ShapeID]string, bases *Bases) (part Part, rest []*change.Bucket) {
 	size := w.Layout.BucketSlots
 	var spare []string // slots for the next buckets
 	cost, bytes := 0, 0
@@ -54,7 +54,7 @@ func (w Writer) Cut(buckets []*change.Bucket, shapes map[format.ShapeID]string, 
 		if i > 0 && next.Number == buckets[i-1].Number && next.Series == buckets[i-1].Series {
 			return part, buckets[i:]
 		}
-		if i == basesAhead && bases != nil && w.wantsBase(next) {
+		if i > 0 && w.lacksBase(next, bases) {
 			return part, buckets[i:]
 		}
 		if len(spare) == 0 {
@@ -67,9 +67,9 @@ func (w Writer) Cut(buckets []*change.Bucket, shapes map[format.ShapeID]string, 
 		} else {
 			part.keepLatest(&b)
 		}
-		b.base = bases[b.id()]
-		delete(bases, b.id())
-		if b.base != "" || b.New && w.Format >= 2 {
+		b.base = bases.blocks[b.id()]
+		delete(bases.blocks, b.id())
+		if w.WritesBlocks && (b.New || b.base != "") {
 			b.blocks = w.encode(&b, shapes)
 		}
 		if w.Layout.KeepAll && b.blocks == nil {

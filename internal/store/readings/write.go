@@ -23,10 +23,10 @@ var Script = putSource + displacedSource + listsSource + writeSource
 // Writer turns readings into arguments of the flush script.
 type Writer struct {
 	Layout *format.Layout
-	// Format is the one in which the app was last found. From 2 on, a new bucket is written as blocks.
-	Format    int
-	Retention ledger.Retention
-	Now       time.Time
+	// WritesBlocks lets a bucket that is new or has a base be written as blocks. It needs format 2.
+	WritesBlocks bool
+	Retention    ledger.Retention
+	Now          time.Time
 }
 
 // Write adds a part to a call, and with it the given shapes.
