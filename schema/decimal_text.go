@@ -134,6 +134,9 @@ func (d Decimal) appendCoefficient(b []byte) []byte {
 
 // AppendText appends the number with no exponent and no trailing zeros. It never fails.
 func (d Decimal) AppendText(b []byte) ([]byte, error) {
+	if d.wide == nil && -maxShortPlaces <= d.exp && d.exp < 0 {
+		return d.appendFraction(b), nil
+	}
 	first := len(b)
 	if d.Sign() < 0 {
 		first++
@@ -149,6 +152,31 @@ func (d Decimal) AppendText(b []byte) ([]byte, error) {
 		b = slices.Insert(b, first, '0')
 	}
 	return slices.Insert(b, len(b)+d.exp, '.'), nil
+}
+
+const maxShortPlaces = 20
+
+// appendFraction is AppendText for the usual reading, which has up to maxShortPlaces places and
+// fits an int64. It writes the digits from the last to the first, and so never moves one.
+func (d Decimal) appendFraction(b []byte) []byte {
+	var text [len("-0.") + maxShortPlaces]byte
+	rest, at := uint64(d.coef), len(text)
+	if d.coef < 0 {
+		rest = -rest
+	}
+	for point := at + d.exp; rest > 0 || at >= point-1; rest /= 10 {
+		if at == point {
+			at--
+			text[at] = '.'
+		}
+		at--
+		text[at] = '0' + byte(rest%10)
+	}
+	if d.coef < 0 {
+		at--
+		text[at] = '-'
+	}
+	return append(b, text[at:]...)
 }
 
 // String returns the text of AppendText.

@@ -98,8 +98,8 @@ func (f *rowFormat) addJSON(r *replyText, row *buckets.ConsumptionRow) {
 	r.add("{")
 	for i := range f.columns {
 		c := &f.columns[i]
-		r.addString(between(i, ","), c.name)
-		r.add(":")
+		r.add(between(i, ","))
+		r.bytes = append(append(append(r.bytes, '"'), c.name...), '"', ':') // no column's name needs an escape
 		if c.text != nil {
 			r.addString("", c.text(row))
 		} else {
