@@ -93,6 +93,6 @@ func (s *server) dayWithKeys(ctx context.Context, q usage.Query, day calendar.Da
 	if daily.Counts[day].IsZero() {
 		return dayRow{Date: day.String(), Keys: []usage.KeyCount{}}, nil
 	}
-	totals, err := s.queries.KeysOfDay(ctx, q, day, part.top())
+	totals, err := s.queries.KeysOfDay(ctx, q, day, daily.Counts[day], part.top())
 	return dayRow{day.String(), totals.Total, cutPage(totals.Keys, part)}, err
 }

@@ -52,7 +52,13 @@ func (l *lane) noticeRollback(ctx context.Context, stored [][]string) (*replayMa
 	if err := r.saveRollback(ctx); err != nil {
 		return nil, err
 	}
-	return r, l.Store.Ledger.Replays().Set(ctx, updates)
+	if err := l.Store.Ledger.Replays().Set(ctx, updates); err != nil {
+		return nil, err
+	}
+	if r.rolledBack {
+		l.Logger.Warn("Redis has gone back in time, and answers say so until its records have been read again", "partitions", l.ids)
+	}
+	return r, nil
 }
 
 // saveRollback stores when Redis was seen to have gone back, if it was. A backfill's

@@ -49,12 +49,15 @@ func (s *Service) Daily(ctx context.Context, q usage.Query, byKey bool) (daily u
 	return daily, caveats, err
 }
 
-// KeysOfDay is Totals for one day of an answer from Daily, whose caveats cover it.
-func (s *Service) KeysOfDay(ctx context.Context, q usage.Query, day calendar.Day, top int) (usage.Totals, error) {
+// KeysOfDay is Totals for one day of an answer from Daily, whose caveats cover it. They do not
+// cover a later loss, so it fails if the day now has fewer uses than Daily counted.
+func (s *Service) KeysOfDay(ctx context.Context, q usage.Query, day calendar.Day, counted usage.Count, top int) (usage.Totals, error) {
 	q.From, q.To = day, day
 	totals, err := s.store.Usage.Totals(ctx, q, top)
 	if err == nil && totals.From != day {
 		err = fmt.Errorf("the counts of %s expired while they were read", day)
+	} else if err == nil && totals.Total.Cmp(counted) < 0 {
+		err = fmt.Errorf("some counts of %s went missing while they were read, so ask again", day)
 	}
 	return totals, err
 }

@@ -1,9 +1,12 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -53,7 +56,13 @@ func (t *trialRun) replayOnce(ctx context.Context, promote func(local.Pair) erro
 	if err != nil {
 		return 0, err
 	}
-	before, err := owner.counter(ctx, rewindsMetric)
+	// The metric of rewinds would not do. After a crash it also rises for the partitions of the
+	// other topic, which may reach Redis again sooner.
+	rollbacksSeen := func() (int, error) {
+		text, err := os.ReadFile(filepath.Join(t.dir, owner.name+".log"))
+		return bytes.Count(text, []byte("Redis has gone back in time")), err
+	}
+	before, err := rollbacksSeen()
 	if err != nil {
 		return 0, err
 	}
@@ -65,7 +74,7 @@ func (t *trialRun) replayOnce(ctx context.Context, promote func(local.Pair) erro
 	watching, cancel := context.WithTimeout(ctx, 20*time.Second)
 	defer cancel()
 	for sleep(watching, tick/2) {
-		if now, err := owner.counter(watching, rewindsMetric); err == nil && now > before {
+		if now, err := rollbacksSeen(); err == nil && now > before {
 			if wrong, err = t.askUntilCaughtUp(ctx); err != nil {
 				return wrong, err
 			}
