@@ -104,6 +104,10 @@ func (b *bench) bill(c *consumer, r registers) (millis float64) {
 	b.report.ratio(work, inMillis(took[0]), "`agg=delta`: "+inMillis(took[1]), took[0]/took[1], goal{})
 	b.report.ratio("the same", inMillis(took[0]), "only fetching their blocks: "+inMillis(took[2]), took[0]/took[2], atMost(3, "×"))
 
+	var want int64
+	for i := range r {
+		want += int64(r[i][firstOfJuly] - r[i][firstOfJune])
+	}
 	// A new instance for each file, so that no earlier work sets its peak.
 	peak := func(step string, periods int) float64 {
 		c := b.startConsumer("READINGS", "")
@@ -112,10 +116,6 @@ func (b *bench) bill(c *consumer, r registers) (millis float64) {
 		reply := must(http.Get(c.url + q.consumption + "&format=csv&step=" + step))
 		defer func() { _ = reply.Body.Close() }()
 		rows, total := addUpValues(reply.Body)
-		var want int64
-		for i := range r {
-			want += int64(r[i][firstOfJuly] - r[i][firstOfJune])
-		}
 		expect("rows of the bill", rows, periods*len(r))
 		expect("the bill's total", total.Cmp(schema.NewDecimal(want, -2)), 0)
 		m.poll()

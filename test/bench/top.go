@@ -97,10 +97,7 @@ func (b *bench) topAndReport(keys int, inWords string) (reportMillis, peakMiB fl
 	peer.stop()
 
 	ask := func() (top []keyCount, millis float64) {
-		var reply struct {
-			Keys    []keyCount
-			Caveats []struct{ Code string }
-		}
+		var reply totalsReply
 		began := time.Now()
 		c.get(fmt.Sprintf("/v1/usage/config/totals?from=%s&to=%s&limit=%d", from, to, topKeys), &reply)
 		millis = millisSince(began)

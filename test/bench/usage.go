@@ -67,7 +67,8 @@ func (b *bench) produceUsage(events int, pick func() int, encode func(string, ti
 }
 
 type totalsReply struct {
-	Keys []keyCount
+	Keys    []keyCount
+	Caveats []struct{ Code string }
 }
 
 type keyCount struct {

@@ -21,9 +21,11 @@ import (
 	"github.com/tallymeter/tallymeter/internal/testenv/local"
 )
 
+func (w *world) logFile(name string) string { return filepath.Join(w.dir, name+".log") }
+
 // spawn starts one of the product's commands, which adds to the log of that name.
 func (w *world) spawn(logName string, env []string, program string, args ...string) (*local.Process, error) {
-	file, err := os.OpenFile(filepath.Join(w.dir, logName+".log"), os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
+	file, err := os.OpenFile(w.logFile(logName), os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
 	if err != nil {
 		return nil, err
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"path/filepath"
 	"regexp"
 	"strconv"
 
@@ -40,7 +39,7 @@ func (w *world) checkLetters(ctx context.Context) error {
 		return err
 	}
 	for _, c := range w.consumers {
-		text, err := os.ReadFile(filepath.Join(w.dir, c.name+".log"))
+		text, err := os.ReadFile(w.logFile(c.name))
 		if err != nil {
 			return err
 		}

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"time"
 
@@ -59,7 +58,7 @@ func (t *trialRun) replayOnce(ctx context.Context, promote func(local.Pair) erro
 	// The metric of rewinds would not do. After a crash it also rises for the partitions of the
 	// other topic, which may reach Redis again sooner.
 	rollbacksSeen := func() (int, error) {
-		text, err := os.ReadFile(filepath.Join(t.dir, owner.name+".log"))
+		text, err := os.ReadFile(t.logFile(owner.name))
 		return bytes.Count(text, []byte("Redis has gone back in time")), err
 	}
 	before, err := rollbacksSeen()
